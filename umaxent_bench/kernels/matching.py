@@ -1,0 +1,163 @@
+"""Feature matching: the convex dual of maximum causal entropy IRL, and its Hessian."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import Floats, kernel
+from .lanes import WIDTH, load, splat, store
+from .planning import Plan, back_up, visit
+from .sparse import Rows
+from .vectors import dot, moved
+
+
+class Matching(NamedTuple):
+    """Minimises  start . V_0 - weights . target + ridge |weights|^2 / 2."""
+
+    transitions: Rows
+    features: Rows  # A row for each state, or for each state and action.
+    start: Floats
+    target: Floats
+    discount: float
+    ridge: float
+    causal: bool
+    full_hessian: bool
+    plan: Plan  # This and the next two are outputs, from where it was last evaluated.
+    visits: Floats  # (T, S)
+    totals: Floats  # (S, A)
+
+    def evaluate(self, weights: Floats) -> tuple[float, Floats]:
+        n_states, n_actions = self.totals.shape
+        reward = linear_reward(self.features, weights, n_states, n_actions)
+        back_up(self.transitions, reward, self.discount, self.causal, self.plan)
+        totals = visit(self.transitions, self.start, self.plan, self.discount, self.visits)
+        for s in range(n_states):
+            for a in range(n_actions):
+                self.totals[s, a] = totals[s, a]
+        excess = moved(feature_totals(self.features, totals, len(weights)), -1.0, self.target)
+        value = dot(self.start, self.plan.values[0]) - dot(weights, self.target)
+        return value + self.ridge * dot(weights, weights) / 2, moved(excess, self.ridge, weights)
+
+    def curvature(self) -> Floats:
+        size = len(self.target)
+        if not self.full_hessian:
+            return feature_variances(self.features, self.totals, size, self.ridge)
+        return hessian(
+            self.transitions, self.features, self.plan, self.visits, size, self.discount, self.discount, self.ridge
+        )
+
+
+@kernel
+def linear_reward(features: Rows, weights: Floats, n_states: int, n_actions: int) -> Floats:
+    starts, columns, values = features
+    per_state = len(starts) == n_states + 1
+    reward = np.zeros((n_states, n_actions))
+    for s in range(n_states):
+        for a in range(n_actions):
+            row = s if per_state else s * n_actions + a
+            for j in range(starts[row], starts[row + 1]):
+                reward[s, a] += values[j] * weights[columns[j]]
+    return reward
+
+
+@kernel
+def feature_totals(features: Rows, mass: Floats, size: int) -> Floats:
+    """Return the sum over states and actions of `mass` times the feature vector."""
+    starts, columns, values = features
+    n_states, n_actions = mass.shape
+    per_state = len(starts) == n_states + 1
+    totals = np.zeros(size)
+    for s in range(n_states):
+        for a in range(n_actions):
+            row = s if per_state else s * n_actions + a
+            for j in range(starts[row], starts[row + 1]):
+                totals[columns[j]] += mass[s, a] * values[j]
+    return totals
+
+
+@kernel
+def feature_variances(features: Rows, mass: Floats, size: int, ridge: float) -> Floats:
+    """Return a (1, K) stand-in for the Hessian that ignores the correlation between steps."""
+    starts, columns, values = features
+    squares, whole = np.empty(len(values)), 0.0
+    for j in range(len(values)):
+        squares[j] = values[j] * values[j]
+    for s in range(mass.shape[0]):
+        for a in range(mass.shape[1]):
+            whole += mass[s, a]
+    first = feature_totals(features, mass, size)
+    second = feature_totals(Rows(starts, columns, squares), mass, size)
+    variances = np.empty((1, size))
+    for k in range(size):
+        variances[0, k] = second[k] - first[k] * first[k] / whole + ridge
+    return variances
+
+
+@kernel
+def hessian(
+    transitions: Rows,
+    features: Rows,
+    plan: Plan,
+    visits: Floats,
+    size: int,
+    discount: float,
+    decay: float,
+    ridge: float,
+) -> Floats:
+    """Return  sum_t decay^t sum_s visits Cov_a(grad Q) + ridge I,  as a (K, K) array.
+
+    `decay` is the discount for the dual's Hessian, and 1 for the Fisher information. Tilted
+    outcomes respond to the weights too, and add their own covariance.
+    """
+    starts, successors, _ = transitions
+    policy, outcomes = plan.policy, plan.outcomes
+    horizon, n_states, n_actions = policy.shape
+    n_pairs, tilted = n_states * n_actions, len(outcomes) > 1
+    n_terms = n_pairs + (len(successors) if tilted else 0)
+    # A K-vector is cut into chunks of WIDTH, and an array holds all its first chunks first.
+    chunks = (size + WIDTH - 1) // WIDTH
+    dense = np.zeros((chunks * n_pairs, WIDTH))
+    for pair in range(n_pairs):
+        row = pair if len(features.starts) == n_pairs + 1 else pair // n_actions
+        for j in range(features.starts[row], features.starts[row + 1]):
+            k = features.columns[j]
+            dense[k // WIDTH * n_pairs + pair, k % WIDTH] = features.values[j]
+    later, now = np.zeros((chunks * n_states, WIDTH)), np.zeros((chunks * n_states, WIDTH))
+    # One step's covariance is the sum over terms of mass * outer(offset, offset).
+    offsets, masses = np.empty((chunks * n_terms, WIDTH)), np.empty(n_terms)
+    sums = np.zeros((size * chunks, WIDTH))
+    for t in range(horizon - 1, -1, -1):
+        when, weight = min(t, len(outcomes) - 1), decay**t
+        for chunk in range(chunks):
+            ahead, terms = chunk * n_states, chunk * n_terms
+            for s in range(n_states):
+                value = splat(0.0)
+                for a in range(n_actions):
+                    pair, future = s * n_actions + a, splat(0.0)
+                    masses[pair] = weight * visits[t, s] * policy[t, s, a]
+                    for j in range(starts[pair], starts[pair + 1]):
+                        future = future + splat(outcomes[when, j]) * load(later, ahead + successors[j])
+                    for j in range(starts[pair], starts[pair + 1 if tilted else pair]):
+                        masses[n_pairs + np.int64(j)] = masses[pair] * outcomes[when, j]
+                        store(offsets, terms + n_pairs + np.int64(j), load(later, ahead + successors[j]) - future)
+                    q = load(dense, chunk * n_pairs + pair) + splat(discount) * future
+                    store(offsets, terms + pair, q)
+                    value = value + splat(policy[t, s, a]) * q
+                store(now, ahead + s, value)
+                for pair in range(s * n_actions, (s + 1) * n_actions):
+                    store(offsets, terms + pair, load(offsets, terms + pair) - value)
+        for k in range(size):
+            own, lane = np.uint64(k // WIDTH * n_terms), np.uint64(k % WIDTH)
+            for chunk in range(k // WIDTH + 1):
+                row_sum = load(sums, k * chunks + chunk)
+                for term in range(np.uint64(n_terms)):
+                    share = splat(masses[term] * offsets[own + term, lane])
+                    row_sum = row_sum + share * load(offsets, chunk * n_terms + np.int64(term))
+                store(sums, k * chunks + chunk, row_sum)
+        later, now = now, later
+    result = np.empty((size, size))
+    for k in range(size):
+        for j in range(k + 1):
+            result[k, j] = result[j, k] = sums[k * chunks + j // WIDTH, j % WIDTH]
+        result[k, k] += ridge
+    return result

@@ -1,0 +1,136 @@
+"""The objective of a MaxEnt program seen through a channel, and its EM step."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import Floats, kernel
+from .optimise import NEWTON, QUASI_NEWTON, m_step_stop, minimise
+from .sparse import Rows, multiply, multiply_left
+from .vectors import dot, largest, moved
+
+
+class Program(NamedTuple):
+    """Minimises  -sum_w q(w) log m(w) + ridge |weights|^2 / 2,  where m = p @ channel.
+
+    With `exact` set, `frequencies` are over elements, and this is classic MaxEnt's convex dual.
+    """
+
+    features: Floats  # (X, K)
+    spread: Floats  # (K,)
+    channel: Rows  # (X, symbols)
+    frequencies: Floats
+    ridge: float
+    exact: bool | np.bool_
+    full_hessian: bool
+    distribution: Floats  # (X,), p where last evaluated
+    expected: Floats  # (X,), the E-step's result where last evaluated
+
+    def evaluate(self, weights: Floats) -> tuple[float, Floats]:
+        log_p = log_distribution(self.features, weights, self.distribution)
+        log_likelihood = 0.0
+        if self.exact:
+            log_likelihood = dot(self.frequencies, log_p)
+            for x in range(len(log_p)):
+                self.expected[x] = self.frequencies[x]
+        else:
+            ratio = multiply_left(self.distribution, self.channel, len(self.frequencies))
+            for symbol in range(len(ratio)):
+                frequency = self.frequencies[symbol]
+                if frequency > 0:
+                    log_likelihood += frequency * np.log(ratio[symbol])
+                ratio[symbol] = frequency / ratio[symbol] if frequency > 0 else 0.0
+            explained = multiply(self.channel, ratio)
+            for x in range(len(log_p)):
+                self.expected[x] = self.distribution[x] * explained[x]
+        excess = _mean(self.features, moved(self.distribution, -1.0, self.expected))
+        value = self.ridge * dot(weights, weights) / 2 - log_likelihood
+        return value, moved(excess, self.ridge, weights)
+
+    def curvature(self) -> Floats:
+        return _covariance(self.features, self.distribution, self.ridge, self.full_hessian)
+
+    def em_step(self, weights: Floats) -> tuple[Floats, float]:
+        residual = largest(self.evaluate(weights)[1])
+        dual = Program(
+            self.features,
+            self.spread,
+            self.channel,
+            self.expected,
+            self.ridge,
+            np.bool_(True),  # A literal True is a type of its own, and would compile again.
+            self.full_hessian,
+            self.distribution,
+            self.expected,
+        )
+        memory = NEWTON if self.full_hessian else QUASI_NEWTON
+        tol, max_iter = m_step_stop(residual)
+        return minimise(dual, weights, self.spread, memory, tol, max_iter)[0], residual
+
+
+@kernel
+def log_distribution(features: Floats, weights: Floats, distribution: Floats) -> Floats:
+    """Return log p, where p(x) is proportional to exp(weights . features[x]), and store p."""
+    log_p = np.empty(len(features))
+    peak, total = -math.inf, 0.0
+    for x in range(len(log_p)):
+        score = 0.0
+        for k in range(len(weights)):
+            score += features[x, k] * weights[k]
+        log_p[x] = score
+        peak = max(peak, score)
+    for x in range(len(log_p)):
+        distribution[x] = math.exp(log_p[x] - peak)
+        total += distribution[x]
+    log_total = math.log(total)
+    for x in range(len(log_p)):
+        distribution[x] /= total
+        log_p[x] = log_p[x] - peak - log_total
+    return log_p
+
+
+@kernel
+def centre(features: Floats) -> Floats:
+    """Shift each feature in place to straddle 0, which leaves the model alone; return the ranges.
+
+    A constant feature gets the range 1, and one that is not finite gets NaN.
+    """
+    spread = np.empty(features.shape[1])
+    for k in range(len(spread)):
+        low, high, poison = math.inf, -math.inf, 0.0
+        for x in range(len(features)):
+            low, high = min(low, features[x, k]), max(high, features[x, k])
+            poison += 0.0 * features[x, k]
+        spread[k] = (high - low if high > low else 1.0) + poison
+        for x in range(len(features)):
+            features[x, k] -= low + (high - low) / 2
+    return spread
+
+
+@kernel
+def _mean(features: Floats, mass: Floats) -> Floats:
+    mean = np.zeros(features.shape[1])
+    for x in range(len(mass)):
+        for k in range(len(mean)):
+            mean[k] += mass[x] * features[x, k]
+    return mean
+
+
+@kernel
+def _covariance(features: Floats, distribution: Floats, ridge: float, full: bool) -> Floats:
+    mean = _mean(features, distribution)
+    size = len(mean)
+    covariance, offset = np.zeros((size if full else 1, size)), np.empty(size)
+    for x in range(len(features)):
+        for k in range(size):
+            offset[k] = features[x, k] - mean[k]
+            weighted = distribution[x] * offset[k]
+            if full:
+                for j in range(k + 1):
+                    covariance[k, j] += weighted * offset[j]
+            else:
+                covariance[0, k] += weighted * offset[k]
+    for k in range(size):
+        covariance[k if full else 0, k] += ridge
+    return covariance

@@ -1,0 +1,201 @@
+"""The two iterations behind every fit: a quasi-Newton descent and accelerated EM.
+
+Each is written once. Given a NamedTuple that has the methods below it runs compiled, and
+through `interpreted` it runs on any Python object.
+"""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+from numba import types
+from numba.extending import overload_method
+
+from .jit import OPTIONS, Floats, kernel
+from .vectors import dot, factorise, largest, moved, reach, solve
+
+# The weights, the largest entry of their residual, and the number of evaluations.
+Solution = tuple[Floats, float, int]
+
+NEWTON = 0  # As `memory`: the curvature is the exact Hessian, so remember no steps.
+QUASI_NEWTON = 30
+_M_STEP_LIMIT = 200
+_LINE_SEARCH_LIMIT = 30
+_LONGEST_REACH = 10.0
+
+
+class Objective(Protocol):
+    def evaluate(self, weights: Floats) -> tuple[float, Floats]:
+        """Return the value to minimise, and its gradient."""
+
+    def curvature(self) -> Floats:
+        """Return the complete-data Hessian (K, K), or a diagonal (1, K), where last evaluated."""
+
+
+class FixedPoint(Protocol):
+    def em_step(self, weights: Floats) -> tuple[Floats, float]:
+        """Return the weights after one E-step and M-step, and the residual before them."""
+
+
+_METHOD = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+# Functions passed as arguments defeat Numba's disk cache; methods of an argument do not.
+@overload_method(types.BaseNamedTuple, "evaluate", jit_options=_METHOD, strict=False)
+def _evaluate(self: Any, weights: Any) -> Any:
+    return self.instance_class.evaluate
+
+
+@overload_method(types.BaseNamedTuple, "curvature", jit_options=_METHOD, strict=False)
+def _curvature(self: Any) -> Any:
+    return self.instance_class.curvature
+
+
+@overload_method(types.BaseNamedTuple, "em_step", jit_options=_METHOD, strict=False)
+def _em_step(self: Any, weights: Any) -> Any:
+    return self.instance_class.em_step
+
+
+@kernel
+def minimise(
+    objective: Objective, weights: Floats, spread: Floats, memory: int, tol: float, max_iter: int
+) -> Solution:
+    """Run L-BFGS seeded with the objective's curvature; with no memory, that is damped Newton.
+
+    `spread` holds each feature's range, which makes step limits independent of units.
+    """
+    steps, changes = np.empty((memory, len(weights))), np.empty((memory, len(weights)))
+    value, gradient = objective.evaluate(weights)
+    evaluations, stored, stalled = 1, np.int64(0), 0
+    best = largest(gradient)
+    while tol < largest(gradient) < math.inf and evaluations < max_iter and stalled < 20:
+        direction = _direction(objective.curvature(), spread, gradient, steps, changes, stored)
+        slope = dot(gradient, direction)
+        longest = (_LONGEST_REACH + reach(weights, spread)) / max(reach(direction, spread), 1e-300)
+        step, low, high = min(1.0, longest), 0.0, math.inf
+        rounding = 1e-11 * (1 + abs(value))
+        trial, trial_value, trial_gradient, accepted = weights, value, gradient, False
+        for _ in range(min(_LINE_SEARCH_LIMIT, max_iter - evaluations)):
+            trial = moved(weights, step, direction)
+            trial_value, trial_gradient = objective.evaluate(trial)
+            evaluations += 1
+            trial_slope = dot(trial_gradient, direction)
+            # Near the solution values differ by rounding alone, so the slope decides.
+            accepted = trial_value < value + 1e-4 * step * slope or (
+                trial_value <= value + rounding and trial_slope <= -0.8 * slope
+            )
+            if accepted and (trial_slope >= 0.9 * slope or step >= longest or high < math.inf):
+                break
+            if accepted:
+                low, step = step, min(4 * step, longest)
+            else:
+                high, step = step, low + 0.3 * (step - low)
+        if not accepted:
+            if stored == 0:
+                break
+            stored = np.int64(0)
+            value, gradient = objective.evaluate(weights)
+            continue
+        progressed = trial_value < value - rounding or largest(trial_gradient) < best
+        stalled, best = 0 if progressed else stalled + 1, min(best, largest(trial_gradient))
+        stored = _remember(steps, changes, stored, weights, trial, gradient, trial_gradient)
+        weights, value, gradient = trial, trial_value, trial_gradient
+    return weights, largest(gradient), evaluations
+
+
+@kernel
+def _remember(
+    steps: Floats,
+    changes: Floats,
+    stored: np.int64,
+    weights: Floats,
+    trial: Floats,
+    gradient: Floats,
+    trial_gradient: Floats,
+) -> np.int64:
+    """Add a step and its change of gradient to the ring, if the curvature along it is positive."""
+    step, change = moved(trial, -1.0, weights), moved(trial_gradient, -1.0, gradient)
+    if len(steps) == 0 or dot(step, change) <= 0:
+        return stored
+    for k in range(len(step)):
+        steps[stored % len(steps), k] = step[k]
+        changes[stored % len(steps), k] = change[k]
+    return stored + 1
+
+
+@kernel
+def _direction(
+    curvature: Floats,
+    spread: Floats,
+    gradient: Floats,
+    steps: Floats,
+    changes: Floats,
+    stored: np.int64,
+) -> Floats:
+    """The two-loop recursion of L-BFGS."""
+    factorise(curvature, spread)
+    memory, size = steps.shape
+    kept = min(int(stored), memory)
+    shares, products = np.empty(kept), np.empty(kept)
+    direction = moved(gradient, -2.0, gradient)
+    for age in range(kept):
+        i = (stored - 1 - age) % memory
+        products[age] = dot(steps[i], changes[i])
+        shares[age] = dot(steps[i], direction) / products[age]
+        for k in range(size):
+            direction[k] -= shares[age] * changes[i, k]
+    direction = solve(curvature, direction)
+    if kept:
+        latest = changes[(stored - 1) % memory]
+        direction = moved(direction, products[0] / dot(latest, solve(curvature, latest)) - 1, direction)
+    for age in range(kept - 1, -1, -1):
+        i = (stored - 1 - age) % memory
+        share = shares[age] - dot(changes[i], direction) / products[age]
+        for k in range(size):
+            direction[k] += share * steps[i, k]
+    return direction
+
+
+@kernel
+def m_step_stop(residual: float) -> tuple[float, int]:
+    """Return an M-step's `tol` and `max_iter`. Extrapolation magnifies its error, so be strict."""
+    return max(1e-4 * min(residual, 1e-2), 1e-13), int(np.int64(_M_STEP_LIMIT))
+
+
+@kernel
+def squarem(problem: FixedPoint, weights: Floats, spread: Floats, tol: float, max_iter: int) -> Solution:
+    """Iterate EM to its fixed point, extrapolating each pair of steps (Varadhan and Roland, 2008).
+
+    With random moves the likelihood may fall along EM's own path, so it cannot be the
+    safeguard. A leap is dropped instead when the residual grows sharply after it.
+    """
+    cap, length, evaluations = 1.0, 1.0, 0
+    origin, second, before = weights, weights, math.inf
+    phase = 0  # Two plain steps, then one that settles the leap.
+    while True:
+        after, residual = problem.em_step(weights)
+        evaluations += 1
+        if residual <= tol or evaluations >= max_iter or (phase < 2 and residual == math.inf):
+            return weights, residual, evaluations
+        if phase == 0:
+            origin = weights
+        elif phase == 1:
+            second, before = after, residual
+            after, length = _leap(origin, weights, second, spread, cap)
+        elif residual == math.inf:
+            after, cap = second, max(1.0, length / 4)
+        elif length >= cap:
+            cap *= 4
+        weights, phase = after, (phase + 1) % 3
+
+
+@kernel
+def _leap(origin: Floats, first: Floats, second: Floats, spread: Floats, cap: float) -> tuple[Floats, float]:
+    step = moved(first, -1.0, origin)
+    bend = moved(moved(second, -1.0, first), -1.0, step)
+    step_size = bend_size = 1e-300
+    for k in range(len(step)):
+        step_size += (step[k] * spread[k]) ** 2
+        bend_size += (bend[k] * spread[k]) ** 2
+    length = max(1.0, min(math.sqrt(step_size / bend_size), cap))
+    return moved(moved(origin, 2 * length, step), length * length, bend), length

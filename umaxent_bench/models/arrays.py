@@ -1,0 +1,175 @@
+"""Turn what callers pass into private float arrays, or say what is wrong and where."""
+
+import math
+import numbers
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from ..kernels.sparse import Rows, compress, normalise
+from . import limits
+
+# Rows may miss 1 by what rounding each entry to three decimals explains.
+_SLACK_PER_ENTRY, _MOST_SLACK = 0.0005, 0.02
+
+
+def is_pandas(value: object) -> bool:
+    pandas = sys.modules.get("pandas")  # Nobody can hold a DataFrame without having imported it.
+    return pandas is not None and isinstance(value, (pandas.Series, pandas.DataFrame))
+
+
+def is_sparse(value: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and type(value) is not np.ndarray and bool(sparse.issparse(value))
+
+
+def read_only(array: Any) -> Any:
+    array.setflags(write=False)
+    return array
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def positive_number(name: str, value: Any) -> float:
+    is_number = type(value) is float or (isinstance(value, numbers.Real) and not isinstance(value, bool))
+    if not (is_number and 0 < value < math.inf):
+        raise ValueError(f"{name} must be a positive, finite number, not {value!r}")
+    return float(value)
+
+
+def aligned(name: str, table: Any, labels: Sequence[Any], of: str, *, axis: int = 0, fill: float | None = None) -> Any:
+    """Order one axis of a pandas object by `labels`. Missing labels get `fill`, if there is one."""
+    own = table.axes[axis]
+    if own.has_duplicates:
+        raise ValueError(f"{name} has the label {own[own.duplicated()].tolist()[0]!r} twice")
+    known = set(labels)
+    for label in own.tolist():
+        if label not in known:
+            hint = f", which are numbered 0 to {len(labels) - 1}" if isinstance(labels, range) else ""
+            raise ValueError(
+                f"{name} has the label {label!r}, which is not among the {of}{hint}. pandas inputs "
+                "are matched by label; pass .to_numpy() to match by position"
+            )
+    if fill is None and len(own) < len(labels):
+        missing = next(label for label in labels if label not in own)
+        raise ValueError(f"{name} has no entry labelled {missing!r}, which is one of the {of}")
+    return table.reindex(**{("index", "columns")[axis]: list(labels)}, fill_value=fill)
+
+
+def floats(name: str, value: Any, shapes: dict[int, str]) -> Floats:
+    """Return a C-ordered float64 copy, whose number of dimensions is a key of `shapes`."""
+    if is_sparse(value):
+        raise ValueError(f"{name} must be a dense array; pass .toarray()")
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind in "cmM" or np.ma.is_masked(value):
+            raise TypeError("it holds complex, time or masked values")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+    if given.ndim not in shapes:
+        raise ValueError(f"{name} must have shape {' or '.join(shapes.values())}, not {given.shape}")
+    if given.size == 0:
+        raise ValueError(f"{name} is empty: there is no data in shape {given.shape}")
+    if given.size > limits.CELLS:
+        limits.check(f"the number of entries in {name}", given.size, limits.CELLS)
+    try:
+        return given.astype(np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must hold real numbers only: {error}") from None
+
+
+def require_finite(name: str, array: Floats) -> Floats:
+    fine = np.abs(array) <= limits.MAGNITUDE
+    if not fine.all():
+        place = np.argwhere(~fine)[0].tolist()
+        raise ValueError(
+            f"{name}{place} is {array[tuple(place)]}; entries must be finite, and at most "
+            f"{limits.MAGNITUDE:g} in size"
+        )
+    return array
+
+
+def vector(name: str, value: Any, labels: Sequence[Any], of: str, fill: float | None = None) -> Floats:
+    """Return one finite number for each label."""
+    if is_pandas(value):
+        value = aligned(name, value, labels, of, fill=fill)
+    array = floats(name, value, {1: f"({of},)"})
+    if len(array) != len(labels):
+        raise ValueError(f"{name} has {len(array)} entries, but there are {len(labels)} {of}")
+    return array if np.abs(array).max() <= limits.MAGNITUDE else require_finite(name, array)
+
+
+def sparse_rows(name: str, matrix: Any) -> Rows:
+    """Copy a SciPy sparse matrix, trusting none of its indices."""
+    from scipy import sparse
+
+    if matrix.ndim != 2 or matrix.dtype.kind == "c":
+        raise ValueError(f"{name}, when sparse, must be two-dimensional and real")
+    limits.check(f"the number of rows of {name}", matrix.shape[0], limits.CELLS)
+    limits.check(f"the number of columns of {name}", matrix.shape[1], limits.STATES)
+    try:
+        copy = matrix.copy()
+        if hasattr(copy, "check_format"):
+            copy.check_format(full_check=True)
+        entries = copy.tocoo()
+        csr = sparse.csr_array((entries.data.astype(np.float64), entries.coords), shape=matrix.shape)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
+    csr.eliminate_zeros()
+    return Rows(csr.indptr.astype(np.uint64), csr.indices.astype(np.uint32), csr.data)
+
+
+def to_scipy(rows: Rows, width: int) -> Any:
+    from scipy import sparse
+
+    parts = rows.values.copy(), rows.columns.astype(np.int64), rows.starts.astype(np.int64)
+    return sparse.csr_array(parts, shape=(len(rows.starts) - 1, width))
+
+
+def distributions(rows: Rows, place: Callable[[int], str], hint: Callable[[], str] = str) -> Rows:
+    """Renormalise rows in place, or describe the first that is not a probability distribution."""
+    bad = normalise(rows.starts, rows.values, _SLACK_PER_ENTRY, _MOST_SLACK)
+    if bad < 0:
+        return rows
+    values = rows.values[rows.starts[bad] : rows.starts[bad + 1]]
+    wrong = values[~(values >= 0) | np.isinf(values)]
+    if len(wrong):
+        raise ValueError(f"{place(bad)} holds {wrong[0]}, which is not a probability")
+    raise ValueError(f"{place(bad)} sums to {values.sum():.6g}, not 1{hint()}")
+
+
+def sums_to_one(array: Any, axis: int) -> bool:
+    return bool(np.all(np.abs(array.sum(axis=axis) - 1) <= _MOST_SLACK))
+
+
+def channel_rows(channel: Any, sources: Sequence[Any], of: str) -> tuple[Rows, Sequence[Any]]:
+    """Return a channel with one row for each of `sources`, and the labels of its symbols."""
+    symbols = None
+    if is_pandas(channel) and channel.ndim == 2:
+        if set(channel.columns) == set(sources) != set(channel.index):
+            raise ValueError(f"channel has the {of} as its columns, not its rows; pass its transpose")
+        channel, symbols = aligned("channel", channel, sources, of), channel.columns.tolist()
+        if channel.columns.has_duplicates:
+            raise ValueError("channel has two columns with the same label")
+    if is_sparse(channel):
+        rows = sparse_rows("channel", channel)
+    else:
+        channel = floats("channel", channel, {2: f"({of}, symbols)"})
+        rows = compress(channel)
+    height, width = channel.shape
+
+    def hint() -> str:
+        fits = width == len(sources) and sums_to_one(channel, axis=0)
+        return ". Its columns sum to 1, so pass its transpose" if fits else ""
+
+    if height != len(sources):
+        raise ValueError(f"channel has {height} rows, but there are {len(sources)} {of}{hint()}")
+    distributions(rows, lambda row: f"channel row {sources[row]!r}", hint)
+    return rows, range(width) if symbols is None else symbols

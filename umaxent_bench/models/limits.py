@@ -1,0 +1,17 @@
+"""Limits on size, checked before anything is allocated. docs/limits.md lists them for users."""
+
+HORIZON = 10**6
+STATES = 10**7  # Also elements, symbols and features.
+CELLS = 25 * 10**7  # Entries in any one array: 2 GB of float64.
+DIAGNOSED_WEIGHTS = 2000
+RESTARTS = 10**4
+MAGNITUDE = 1e100  # Leaves room to multiply and square without overflow.
+TRIALS = 10**6
+RESULT_ROWS = 2 * 10**7
+MAP_CELLS = 400
+JOBS = 1024
+
+
+def check(what: str, size: float, limit: float) -> None:
+    if size > limit:
+        raise ValueError(f"{what} is {size:,}, above the limit of {limit:,}")

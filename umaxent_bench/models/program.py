@@ -1,0 +1,56 @@
+"""A MaxEnt program with its data."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from ..kernels.maxent import centre
+from ..kernels.sparse import Rows, identity
+from . import arrays, limits
+
+
+class ObservedProgram(NamedTuple):
+    features: Floats  # Centred, so that a large offset costs no precision.
+    spread: Floats
+    channel: Rows
+    frequencies: Floats
+    n: float
+    exact: bool
+    feature_names: Sequence[Any]
+    symbols: Sequence[Any]
+
+    def refuse_impossible_symbols(self) -> None:
+        emitted = np.bincount(self.channel.columns, minlength=len(self.symbols)) > 0
+        for symbol in np.flatnonzero(~emitted & (self.frequencies > 0)):
+            raise ValueError(f"counts has symbol {self.symbols[symbol]!r}, which no element of the channel emits")
+
+
+def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgram:
+    matrix = arrays.floats("features", features, {2: "(elements, features)"})
+    elements: Sequence[Any] = range(matrix.shape[0])
+    names: Sequence[Any] = range(matrix.shape[1])
+    if arrays.is_pandas(features):
+        elements, names = features.index.tolist(), features.columns.tolist()
+        arrays.aligned("features", features, elements, "elements")
+        if not any(map(arrays.is_pandas, (counts, channel))):
+            elements = range(len(elements))
+    spread = centre(matrix)
+    if not spread.max() <= limits.MAGNITUDE:
+        arrays.require_finite("features", arrays.floats("features", features, {2: ""}))
+
+    if channel is None:
+        rows, symbols = identity(len(elements)), elements
+    else:
+        rows, symbols = arrays.channel_rows(channel, elements, "elements")
+    tally = arrays.vector("counts", counts, symbols, "elements" if channel is None else "symbols", fill=0)
+    if tally.min() < 0:
+        raise ValueError(f"counts[{symbols[tally.argmin()]!r}] is {tally.min()}, which is negative")
+    n = float(tally.sum())
+    if n == 0:
+        raise ValueError("counts are all zero: there is no data to fit")
+    program = ObservedProgram(matrix, spread, rows, tally / n, n, channel is None, names, symbols)
+    if len(rows.values) < len(elements) * len(symbols) and channel is not None:
+        program.refuse_impossible_symbols()
+    return program

@@ -1,0 +1,1 @@
+"""The public fitting functions, and the loops that drive the kernels."""
