@@ -21,7 +21,9 @@ def evaluation_matrix(transitions: Rows, policy: Floats, discount: float) -> Flo
 
 
 @kernel
-def greedy(transitions: Rows, reward: Floats, values: Floats, discount: float, tie: float) -> tuple[Floats, Floats]:
+def greedy(
+    transitions: Rows, reward: Floats, values: Floats, discount: float, tie: float
+) -> tuple[Floats, Floats]:
     """Return Q = r + discount P V, and the policy that mixes actions within `tie` of the best."""
     starts, successors, chances = transitions
     n_states, n_actions = reward.shape

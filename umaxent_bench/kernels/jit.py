@@ -45,7 +45,11 @@ class _CompactCompiler(compiler.CompilerBase):  # type: ignore[misc]
 
 
 # Fused multiply-add only: the other fastmath flags break inf and NaN checks or reorder sums.
-OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "pipeline_class": _CompactCompiler}
+OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+    "pipeline_class": _CompactCompiler,
+}
 
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 _FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]

@@ -43,7 +43,14 @@ class Matching(NamedTuple):
         if not self.full_hessian:
             return feature_variances(self.features, self.totals, size, self.ridge)
         return hessian(
-            self.transitions, self.features, self.plan, self.visits, size, self.discount, self.discount, self.ridge
+            self.transitions,
+            self.features,
+            self.plan,
+            self.visits,
+            size,
+            self.discount,
+            self.discount,
+            self.ridge,
         )
 
 
@@ -139,7 +146,11 @@ def hessian(
                         future = future + splat(outcomes[when, j]) * load(later, ahead + successors[j])
                     for j in range(starts[pair], starts[pair + 1 if tilted else pair]):
                         masses[n_pairs + np.int64(j)] = masses[pair] * outcomes[when, j]
-                        store(offsets, terms + n_pairs + np.int64(j), load(later, ahead + successors[j]) - future)
+                        store(
+                            offsets,
+                            terms + n_pairs + np.int64(j),
+                            load(later, ahead + successors[j]) - future,
+                        )
                     q = load(dense, chunk * n_pairs + pair) + splat(discount) * future
                     store(offsets, terms + pair, q)
                     value = value + splat(policy[t, s, a]) * q

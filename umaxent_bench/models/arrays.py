@@ -44,7 +44,9 @@ def positive_number(name: str, value: Any) -> float:
     return float(value)
 
 
-def aligned(name: str, table: Any, labels: Sequence[Any], of: str, *, axis: int = 0, fill: float | None = None) -> Any:
+def aligned(
+    name: str, table: Any, labels: Sequence[Any], of: str, *, axis: int = 0, fill: float | None = None
+) -> Any:
     """Order one axis of a pandas object by `labels`. Missing labels get `fill`, if there is one."""
     own = table.axes[axis]
     if own.has_duplicates:

@@ -45,7 +45,13 @@ class MDP:
     _spread: Floats
 
     def __init__(
-        self, transitions: Any, start: Any, features: Any = None, *, horizon: int | None, discount: float = 1.0
+        self,
+        transitions: Any,
+        start: Any,
+        features: Any = None,
+        *,
+        horizon: int | None,
+        discount: float = 1.0,
     ) -> None:
         discount = arrays.positive_number("discount", discount)
         if discount > 1:
@@ -70,7 +76,9 @@ class MDP:
         )
 
     @classmethod
-    def from_gymnasium(cls, env: Any, features: Any = None, *, horizon: int | None, discount: float = 1.0) -> "MDP":
+    def from_gymnasium(
+        cls, env: Any, features: Any = None, *, horizon: int | None, discount: float = 1.0
+    ) -> "MDP":
         """Read a Gymnasium toy-text environment. A state that ends an episode becomes absorbing."""
         from scipy import sparse
 
@@ -80,7 +88,9 @@ class MDP:
         n_states, n_actions = len(inner.P), len(inner.P[0])
         outcomes = [(s, a, *outcome) for s in inner.P for a in inner.P[s] for outcome in inner.P[s][a]]
         ends = {successor for _, _, chance, successor, _, done in outcomes if done and chance > 0}
-        entries = [(p, s * n_actions + a, successor) for s, a, p, successor, _, _ in outcomes if s not in ends]
+        entries = [
+            (p, s * n_actions + a, successor) for s, a, p, successor, _, _ in outcomes if s not in ends
+        ]
         entries += [(1.0, s * n_actions + a, s) for s in ends for a in range(n_actions)]
         chances, pairs, successors = map(np.array, zip(*entries, strict=True))
         transitions = sparse.coo_array((chances, (pairs, successors)), shape=(n_states * n_actions, n_states))
@@ -159,7 +169,9 @@ def _transition_rows(transitions: Any) -> tuple[Rows, int, int]:
             hint = ". It sums to 1 along its first axis, so pass its transpose"
         rows = compress(dense.reshape(-1, n_states))
     arrays.distributions(
-        rows, lambda row: f"transitions row for state {row // n_actions}, action {row % n_actions}", lambda: hint
+        rows,
+        lambda row: f"transitions row for state {row // n_actions}, action {row % n_actions}",
+        lambda: hint,
     )
     return rows, n_states, n_actions
 
@@ -171,7 +183,9 @@ def _feature_fields(features: Any, n_states: int, n_actions: int) -> dict[str, A
         labelled = arrays.is_pandas(features)
         if labelled:
             features = arrays.aligned("features", features, range(n_states), "states")
-        dense = arrays.require_finite("features", arrays.floats("features", features, {2: "(S, K)", 3: "(S, A, K)"}))
+        dense = arrays.require_finite(
+            "features", arrays.floats("features", features, {2: "(S, K)", 3: "(S, A, K)"})
+        )
         shape = dense.shape
         if shape[:-1] not in ((n_states,), (n_states, n_actions)):
             raise ValueError(

@@ -24,7 +24,9 @@ class ObservedProgram(NamedTuple):
     def refuse_impossible_symbols(self) -> None:
         emitted = np.bincount(self.channel.columns, minlength=len(self.symbols)) > 0
         for symbol in np.flatnonzero(~emitted & (self.frequencies > 0)):
-            raise ValueError(f"counts has symbol {self.symbols[symbol]!r}, which no element of the channel emits")
+            raise ValueError(
+                f"counts has symbol {self.symbols[symbol]!r}, which no element of the channel emits"
+            )
 
 
 def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgram:

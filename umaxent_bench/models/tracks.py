@@ -83,7 +83,9 @@ def observed_tracks(mdp: MDP, observations: Any, channel: Any, actions: Any) -> 
         symbols: Integers = np.arange(n_symbols, dtype=np.int32)
     else:
         rows, n_symbols = _channel(mdp, channel)
-        offsets, symbols = _sequences("observations", observations, n_symbols, "states" if channel is None else "symbols")
+        offsets, symbols = _sequences(
+            "observations", observations, n_symbols, "states" if channel is None else "symbols"
+        )
     lengths = offsets[1:] - offsets[:-1]
     longest = int(lengths.max())
     if mdp.horizon is not None and longest > mdp.horizon:
@@ -198,7 +200,9 @@ def _log_likelihoods(tracks: Any, n_states: int) -> tuple[Integers, Floats, floa
             track = arrays.aligned(name, _in_step_order(name, track), range(n_states), "states", axis=1)
         parts.append(arrays.floats(name, track, {2: "(steps, states)"}))
         if parts[-1].shape[1] != n_states:
-            raise ValueError(f"{name} has {parts[-1].shape[1]} log-likelihoods a step, but there are {n_states} states")
+            raise ValueError(
+                f"{name} has {parts[-1].shape[1]} log-likelihoods a step, but there are {n_states} states"
+            )
     offsets, logs = _offsets("observations", parts), np.concatenate(parts)
     peaks = logs.max(axis=1)
     for where in np.flatnonzero(~(np.abs(peaks) <= limits.MAGNITUDE)):

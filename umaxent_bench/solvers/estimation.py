@@ -22,7 +22,9 @@ class Settings(NamedTuple):
     max_iter: int
 
 
-def checked_settings(n: float, prior_std: float | None, estimator: str, tol: float, max_iter: int) -> Settings:
+def checked_settings(
+    n: float, prior_std: float | None, estimator: str, tol: float, max_iter: int
+) -> Settings:
     if not isinstance(estimator, str) or estimator not in ("likelihood", "em"):
         raise ValueError(f"estimator must be 'likelihood' or 'em', not {estimator!r}")
     ridge = 0.0

@@ -106,12 +106,16 @@ class Fit:
 
     def __repr__(self) -> str:
         outcome = "converged" if self.converged else "did not converge"
-        lines = [f"{type(self).__name__}: {outcome} in {self.iterations} iterations, residual {self.residual:.2g}"]
+        lines = [
+            f"{type(self).__name__}: {outcome} in {self.iterations} iterations, residual {self.residual:.2g}"
+        ]
         if self.log_likelihood is not None:
             lines.append(f"log-likelihood {self.log_likelihood:.4f}")
         names = [str(name) for name in self._estimation.names[:_PRINTED_WEIGHTS]]
         width = max(map(len, names))
-        lines += [f"  {name:<{width}}  {weight:>11.6g}" for name, weight in zip(names, self.weights, strict=False)]
+        lines += [
+            f"  {name:<{width}}  {weight:>11.6g}" for name, weight in zip(names, self.weights, strict=False)
+        ]
         if len(self.weights) > len(names):
             lines.append(f"  and {len(self.weights) - len(names)} more weights")
         return "\n".join(lines)

@@ -44,7 +44,13 @@ class TargetEstimation(_IRLEstimation):
     maximises_likelihood = False
 
     def __init__(
-        self, mdp: MDP, target: Floats, n: float, settings: Settings, variant: Variant, start: Floats | None = None
+        self,
+        mdp: MDP,
+        target: Floats,
+        n: float,
+        settings: Settings,
+        variant: Variant,
+        start: Floats | None = None,
     ) -> None:
         super().__init__(mdp, n, settings, variant)
         self._target, self._start = target, start
@@ -79,7 +85,9 @@ class TrackEstimation(_IRLEstimation):
             objective = watched(self.objective(), callback)
             return interpreted(minimise)(objective, start, self.spread, QUASI_NEWTON, tol, max_iter)
         variant = self.variant
-        em = ExpectationMaximisation(self.smoother(padded=True), self.settings.ridge, variant.causal, variant.own_starts)
+        em = ExpectationMaximisation(
+            self.smoother(padded=True), self.settings.ridge, variant.causal, variant.own_starts
+        )
         return interpreted(squarem)(watched(em, callback), start, self.spread, tol, max_iter)
 
     def log_likelihood(self, weights: Floats) -> float:
@@ -114,7 +122,9 @@ class IRLFit(Fit):
         if not isinstance(estimation, TrackEstimation):
             raise ValueError("a posterior needs trajectories, and match_features has none")
         if arrays.whole_number("trajectory", trajectory, least=0) >= len(estimation.tracks):
-            raise ValueError(f"trajectory is {trajectory}, but they are numbered 0 to {len(estimation.tracks) - 1}")
+            raise ValueError(
+                f"trajectory is {trajectory}, but they are numbered 0 to {len(estimation.tracks) - 1}"
+            )
         return self._smoother.posterior(self._plan, int(trajectory))
 
     @cached_property
@@ -191,7 +201,9 @@ def match_features(
     return IRLFit._solving(TargetEstimation(mdp, mdp._per_feature("target", target), n, settings, Variant()))
 
 
-def log_likelihood(mdp: MDP, weights: Any, observations: Any, channel: Any = None, *, actions: Any = None) -> float:
+def log_likelihood(
+    mdp: MDP, weights: Any, observations: Any, channel: Any = None, *, actions: Any = None
+) -> float:
     """Return the log-probability of the data, summed over trajectories; see `fit_irl` for its form.
 
     It includes the start state and the transitions, not only the agent's choices.

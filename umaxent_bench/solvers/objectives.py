@@ -19,10 +19,14 @@ _SMALL_PLAN = 10**5  # Entries. A larger one iterates in Python, where Ctrl-C ca
 
 
 def _affords_hessian(mdp: MDP) -> bool:
-    return mdp.horizon is not None and affords_hessian(mdp.horizon * mdp.n_states * mdp.n_actions, mdp.n_features)
+    return mdp.horizon is not None and affords_hessian(
+        mdp.horizon * mdp.n_states * mdp.n_actions, mdp.n_features
+    )
 
 
-def matching(mdp: MDP, target: Floats, ridge: float, causal: bool = True, start: Floats | None = None) -> Matching:
+def matching(
+    mdp: MDP, target: Floats, ridge: float, causal: bool = True, start: Floats | None = None
+) -> Matching:
     plan = empty_plan(mdp, causal)
     return Matching(
         mdp._transitions,
@@ -70,7 +74,16 @@ class Likelihood:
         if not _affords_hessian(mdp):
             return feature_variances(mdp._features, counts.sum(axis=0), mdp.n_features, self._ridge)
         visits = counts.sum(axis=2)
-        return hessian(mdp._transitions, mdp._features, self._plan, visits, mdp.n_features, mdp.discount, 1.0, self._ridge)
+        return hessian(
+            mdp._transitions,
+            mdp._features,
+            self._plan,
+            visits,
+            mdp.n_features,
+            mdp.discount,
+            1.0,
+            self._ridge,
+        )
 
 
 class ExpectationMaximisation:
@@ -79,7 +92,9 @@ class ExpectationMaximisation:
     With `own_starts`, matching starts from the posterior's first states instead of the MDP's.
     """
 
-    def __init__(self, smoother: Smoother, ridge: float, causal: bool = True, own_starts: bool = False) -> None:
+    def __init__(
+        self, smoother: Smoother, ridge: float, causal: bool = True, own_starts: bool = False
+    ) -> None:
         mdp = self._mdp = smoother.mdp
         self._smoother, self._own_starts = smoother, own_starts
         self._discounts = mdp.discount ** np.arange(mdp.horizon or 0)

@@ -52,7 +52,9 @@ def state_visits(mdp: MDP, plan: Plan) -> Floats:
     return visits
 
 
-def solve_chain(mdp: MDP, policy: Floats, discount: float, vector: Floats, transposed: bool = False) -> Floats:
+def solve_chain(
+    mdp: MDP, policy: Floats, discount: float, vector: Floats, transposed: bool = False
+) -> Floats:
     """Solve  (I - discount M) x = vector,  where M is the chain that an (S, A) policy induces."""
     if mdp.n_states <= _DENSE_STATES:
         dense = evaluation_matrix(mdp._transitions, policy, discount)

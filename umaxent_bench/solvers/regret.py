@@ -26,7 +26,9 @@ class Regret:
         policy = self._optimal(learned_reward)[1]
         losses = (policy * (self._values[:, None] - self._q)).sum(axis=1)
         # V* - V^policy is the discounted sum of one-step losses, which avoids a cancellation.
-        return float(np.abs(solve_chain(self._mdp, policy, self._discount, losses)).sum()), float(losses.sum())
+        return float(np.abs(solve_chain(self._mdp, policy, self._discount, losses)).sum()), float(
+            losses.sum()
+        )
 
     def _optimal(self, reward: Floats) -> tuple[Floats, Floats]:
         """Return Q* and the policy that mixes tied actions evenly, by policy iteration."""
@@ -40,7 +42,9 @@ class Regret:
                 return greedy(mdp._transitions, reward, values, discount, TIE)
 
 
-def inverse_learning_error(mdp: MDP, true_weights: Any, learned_weights: Any, *, discount: float = 0.95) -> float:
+def inverse_learning_error(
+    mdp: MDP, true_weights: Any, learned_weights: Any, *, discount: float = 0.95
+) -> float:
     """Return  sum_s |V*(s) - V^π(s)|,  where π is optimal for the learned reward.
 
     Both values use the true reward, `discount` and no horizon. Tied actions are mixed evenly.
@@ -48,7 +52,9 @@ def inverse_learning_error(mdp: MDP, true_weights: Any, learned_weights: Any, *,
     require_mdp(mdp)
     discount = arrays.positive_number("discount", discount)
     if discount >= 1:
-        raise ValueError(f"discount is {discount}, but must be below 1: these values have no horizon, so they would be infinite")
+        raise ValueError(
+            f"discount is {discount}, but must be below 1: these values have no horizon, so they would be infinite"
+        )
     truth = mdp._reward(mdp._per_feature("true_weights", true_weights))
     learned = mdp._reward(mdp._per_feature("learned_weights", learned_weights))
     return Regret(mdp, truth, discount).errors(learned)[0]

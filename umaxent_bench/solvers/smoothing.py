@@ -110,7 +110,9 @@ class Smoother:
     @cached_property
     def _room(self) -> int:
         tracks = self.tracks
-        room = room_needed(tracks.log_evidence, tracks.offsets, tracks.symbols, self._shortest, self.mdp.n_states)
+        room = room_needed(
+            tracks.log_evidence, tracks.offsets, tracks.symbols, self._shortest, self.mdp.n_states
+        )
         limits.check("the longest trajectory's steps * possible states", room, limits.CELLS)
         return room
 

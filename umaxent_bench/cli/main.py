@@ -1,0 +1,110 @@
+"""The `umaxent-bench` command."""
+
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..runner.catalogue import built_in_suites
+from . import fit
+
+BAD_INPUT, FAILED = 2, 3
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.add_typer(fit.app, name="fit")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Maximum entropy and inverse reinforcement learning through a noisy sensor."""
+
+
+@app.command("list")
+def list_suites() -> None:
+    """List the built-in suites."""
+    for name, path in built_in_suites().items():
+        print(f"{name:<12} {tomllib.loads(path.read_text(encoding='utf-8'))['title']}")
+
+
+@app.command()
+def run(
+    suite: Annotated[str, typer.Argument(help="A built-in name, or the path of a TOML file.")],
+    out: Annotated[Path | None, typer.Option(help="The result folder. [default: runs/SUITE]")] = None,
+    trials: Annotated[int | None, typer.Option(help="Override the suite's number of trials.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Override the suite's seed.")] = None,
+    jobs: Annotated[int | None, typer.Option(help="Worker processes. [default: one a core]")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Dask cluster.")] = None,
+    data: Annotated[Path | None, typer.Option(help="The CSV file, for a suite of real data.")] = None,
+) -> None:
+    """Run a suite, or carry on with one, and write its tables, figures and report."""
+    from ..reporting import tables
+    from ..reporting.page import REPORT
+    from ..workflow import execute
+
+    results, folder, computed = execute(suite, out, None, trials, seed, jobs, scheduler, data)
+    print(f"Mean {results.headline_metric}\n{tables.short_table(results).to_string()}\n")
+    for number, claim, verdict in tables.verdicts(results).itertuples(index=False):
+        print(f"Claim {number}. {claim}: {verdict}")
+    fits, unconverged, failed = map(results.count, ("trials", "unconverged", "failed"))
+    print(f"{fits:,} fits ({computed:,} computed now): {unconverged:,} did not converge, {failed:,} failed")
+    print(f"Report: {folder / REPORT}")
+    for method, error, count in tables.failures(results).head(10).itertuples(index=False):
+        print(f"{method} failed {count:,} times: {error}", file=sys.stderr)
+    raise typer.Exit(FAILED if failed else 0)
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Rebuild a run's figures, tables and report, without solving again."""
+    from ..reporting.page import REPORT
+    from ..workflow import rebuild_report
+
+    rebuild_report(folder)
+    print(f"Report: {folder / REPORT}")
+
+
+@app.command()
+def compare(
+    base: Annotated[Path, typer.Argument(metavar="BASE_DIR")],
+    new: Annotated[Path, typer.Argument(metavar="NEW_DIR")],
+    tolerance: Annotated[float, typer.Option(help="The relative loss of accuracy to ignore.")] = 0.02,
+) -> None:
+    """Pair the trials of two runs, and fail if the new one is less accurate."""
+    from ..reporting import compare as comparing
+    from ..reporting.results import read_results
+    from ..reporting.tables import number
+
+    comparison = comparing.compare(read_results(base), read_results(new), tolerance)
+    print(comparison.table.to_string(index=False, float_format=number, na_rep=""))
+    for note in comparison.notes:
+        print(f"Note: {note}")
+    for row in comparison.regressions.itertuples():
+        print(f"Accuracy regression: {row.method}, {row.metric}")
+    raise typer.Exit(FAILED if len(comparison.regressions) else 0)
+
+
+def main() -> None:
+    try:
+        app(prog_name="umaxent-bench")
+    except (ValueError, OSError) as error:
+        named_file = isinstance(error, OSError) and error.filename
+        message = (
+            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named_file else error
+        )
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,151 @@
+"""The fugitive on random maps, across noise levels, and when the learner's assumptions fail."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ..kernels.jit import Floats
+from ..models import limits
+from . import irl_claims
+from .claims import FAILS, HOLDS, Claim, Scores
+from .contract import Better, Experiment, Method, Setting, stream
+from .figures import Figure, Grids
+from .fugitive import MOUNTAIN, OPEN, OTHER_HOUSE, REAL_HOUSE, TOWER, World, shadowed_world
+from .ile import Shadow
+from .irl_methods import METHODS
+from .programs import CountRange
+from .pursuit import METRICS, Condition, Pursuit, Sigma, Task
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SIGMA_LABEL = "Ping noise, σ"
+
+
+class Scenario(Task):
+    rows: CountRange
+    columns: CountRange
+    shadow: Shadow
+    sigmas: Annotated[list[Sigma], Field(min_length=1)]
+    conditions: Annotated[dict[str, Condition], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _is_drawable(self) -> Self:
+        limits.check("rows * columns", self.rows[1] * self.columns[1], limits.MAP_CELLS)
+        if len(set(self.sigmas)) < len(self.sigmas):
+            raise ValueError("sigmas holds a value twice")
+        return self
+
+    def random_world(self, rng: np.random.Generator) -> World:
+        """One mountain cannot cut a grid of two or more rows and columns in two."""
+        height, width = rng.integers(*self.rows, endpoint=True), rng.integers(*self.columns, endpoint=True)
+        marks = [TOWER, MOUNTAIN, REAL_HOUSE, OTHER_HOUSE] + [OPEN] * int(height * width - 4)
+        rows = tuple("".join(row) for row in rng.permutation(marks).reshape(height, width))
+        return shadowed_world(rows, self.shadow.in_view, self.shadow.in_shadow)
+
+
+class _Trial(Pursuit):
+    def score(self, answer: Any) -> dict[str, float]:
+        scores, zero_error = super().score(answer), self.zero_weights_error
+        return {
+            **scores,
+            "accurate": float(scores["ile"] < 0.05 * zero_error),
+            "ile_zero_weights": zero_error,
+        }
+
+
+class Sensitivity(Experiment[Scenario]):
+    scenario_type = Scenario
+    methods: ClassVar[Mapping[str, Method]] = METHODS
+    metrics: ClassVar[Mapping[str, Better]] = {"accurate": "higher", **METRICS, "ile_zero_weights": None}
+    size_label = "Trajectories, N"
+    provenance = (
+        "This experiment is not in the paper, and every parameter below is ours. The rules for claims 4 to 8 "
+        "are applied at each noise level in turn, whichever level the claim speaks of. U is the mean error of "
+        "all-zero weights, and 'last' is the mean error at the largest N."
+    )
+
+    def check_sizes(self, sizes: Sequence[int]) -> None:
+        self.scenario.check_size(max(sizes))
+
+    def settings(self) -> list[Setting]:
+        return [
+            {"condition": name, "sigma": sigma}
+            for name in self.scenario.conditions
+            for sigma in self.scenario.sigmas
+        ]
+
+    def draw(self, seed: int, setting: Setting, trial: int) -> Pursuit:
+        scenario = self.scenario
+        world, condition = (
+            scenario.random_world(stream(seed, trial, "map")),
+            scenario.conditions[str(setting["condition"])],
+        )
+        return _Trial(scenario, world, float(setting["sigma"]), condition, (seed, trial))
+
+    def claims(self, trials: "pd.DataFrame") -> Iterator[Claim]:
+        zero_error = trials.groupby("trial")["ile_zero_weights"].first().mean()
+        for setting in self.settings():
+            scores, name = Scores(trials, "ile", **setting), _name(setting["condition"], setting["sigma"])
+            yield from irl_claims.judge(
+                scores, scores, {f"σ = {setting['sigma']:g}": scores}, zero_error, name
+            )
+
+    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+        sigmas, conditions = self.scenario.sigmas, self.scenario.conditions
+        columns, methods = [f"{sigma:g}" for sigma in sigmas], summary["method"].unique().tolist()
+        last = summary[summary["n"] == summary["n"].max()]
+
+        def panels(metric: str, statistic: str) -> dict[str, Floats]:
+            table = last[last["metric"] == metric].pivot(
+                index="method", columns=["condition", "sigma"], values=statistic
+            )
+            return {name: table[name].loc[methods, sigmas].to_numpy() for name in conditions}
+
+        caption = "Where each method works: the share of random maps on which its error at the largest N is under 5% of zero weights'."
+        yield Grids(
+            "accuracy",
+            caption,
+            panels("accurate", "mean"),
+            methods,
+            columns,
+            "",
+            _SIGMA_LABEL,
+            "Share of maps learned accurately",
+        )
+        caption = "Median KL divergence between true and learned trajectories, at the largest N."
+        yield Grids(
+            "policy_kl",
+            caption,
+            panels("policy_kl", "median"),
+            methods,
+            columns,
+            "",
+            _SIGMA_LABEL,
+            "Policy KL divergence (nats)",
+            "log",
+        )
+
+        verdicts = claims.set_index(["number", "case"])["verdict"].map({HOLDS: 1.0, FAILS: 0.0})
+        rows = [(number, reading) for reading in irl_claims.READINGS for number in range(4, 9)]
+        tables = {
+            name: np.array(
+                [
+                    [verdicts[number, irl_claims.case_name(reading, _name(name, sigma))] for sigma in sigmas]
+                    for number, reading in rows
+                ]
+            )
+            for name in conditions
+        }
+        labels = [f"Claim {number}, {reading}" for number, reading in rows]
+        caption = "Where the rule for each of the paper's claims is met, under both readings of a ping."
+        yield Grids("claims", caption, tables, labels, columns, "", _SIGMA_LABEL, "", "verdict")
+
+
+def _name(condition: object, sigma: object) -> str:
+    return f"{condition}, σ = {sigma}"
+
+
+EXPERIMENT = Sensitivity

@@ -1,0 +1,167 @@
+"""Line and scatter figures, drawn from a run's summary."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullLocator
+
+from ..experiments.figures import Curves, Drift
+from .results import Results
+from .styles import Style, styles
+from .tables import setting_name, within
+
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_MOST_TIME_PANELS = 4
+
+
+def tick_label(value: float, _: Any = None) -> str:
+    """Plain text, since mathtext is switched off to keep people's names literal."""
+    power = math.log10(value) if value > 0 else 0.0
+    if abs(power) >= 4 and abs(power - round(power)) < 1e-9:
+        return f"10{str(round(power)).translate(_SUPERSCRIPTS)}"
+    return f"{value:g}"
+
+
+def plain_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(tick_label)
+    axis.set_minor_locator(NullLocator())
+
+
+def _panels(
+    count: int, methods: Sequence[str], looks: dict[str, Style], share: bool, *extra: Line2D
+) -> tuple[Figure, list[Axes]]:
+    columns = min(count, 2)
+    rows = math.ceil(count / columns)
+    handles = [
+        Line2D([], [], label=method + looks[method].note, **looks[method].arguments()) for method in methods
+    ]
+    handles += extra
+    width = 4.7 * columns if columns > 1 else 6.5
+    legend_columns = max(
+        1, min(len(handles), 4, int(width * 12 / (8 + max(len(str(h.get_label())) for h in handles))))
+    )
+    figure = Figure(
+        (width, 3.5 * rows + 0.24 * math.ceil(len(handles) / legend_columns)), layout="constrained"
+    )
+    axes = list(figure.subplots(rows, columns, squeeze=False, sharey=share).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    for used in axes[:count]:
+        used.grid(color="0.92")
+        used.set_axisbelow(True)
+        used.tick_params(labelleft=True)
+    figure.legend(
+        handles,
+        [h.get_label() for h in handles],
+        loc="outside lower center",
+        ncols=legend_columns,
+        handlelength=3,
+    )
+    return figure, axes[:count]
+
+
+def _band(axes: Axes, rows: pd.DataFrame, x: str, statistic: str, look: Style) -> None:
+    rows = rows.replace([np.inf, -np.inf], np.nan)
+    axes.plot(rows[x], rows[statistic], markersize=5, linewidth=1.4, **look.arguments())
+    axes.fill_between(
+        rows[x],
+        rows[f"{statistic}_low"],
+        rows[f"{statistic}_high"],
+        color=look.colour,
+        alpha=0.15,
+        linewidth=0,
+    )
+
+
+def _log_y(axes: Axes, values: pd.Series, linear_below: float | None) -> None:
+    if linear_below is not None:
+        axes.set_yscale("symlog", linthresh=linear_below, linscale=0.6)
+        axes.set_ylim(
+            -linear_below / 10, 1.5 * max(values[np.isfinite(values)].to_numpy().max(initial=0), linear_below)
+        )
+    elif values.between(0, np.inf, inclusive="neither").any():
+        axes.set_yscale("log")
+    plain_ticks(axes.yaxis)
+
+
+def draw_curves(spec: Curves, results: Results) -> Figure:
+    methods, looks = spec.methods or results.methods, styles(results.methods)
+    summary = results.summary[
+        (results.summary["metric"] == spec.metric) & results.summary["method"].isin(methods)
+    ]
+    panels = [
+        (setting, statistic) for statistic in spec.statistics for setting in results.manifest["settings"]
+    ]
+    figure, all_axes = _panels(len(panels), methods, looks, share=len(spec.statistics) == 1)
+    doubling = all(n & (n - 1) == 0 for n in summary["n"].unique())
+    for axes, (setting, statistic) in zip(all_axes, panels, strict=True):
+        rows = within(summary, setting)
+        for method in methods:
+            _band(axes, rows[rows["method"] == method], "n", statistic, looks[method])
+        axes.set_xlim(summary["n"].min() / 1.3, summary["n"].max() * 1.3)
+        axes.set_xscale("log", base=4 if doubling else 10)
+        plain_ticks(axes.xaxis)
+        _log_y(axes, summary[statistic], spec.linear_below)
+        what = f"{statistic} of {results.manifest['suite']['trials']:,} trials, 95% bands"
+        axes.set_title(f"{setting_name(setting)} ({what})" if setting else what.capitalize())
+        scale = "" if spec.linear_below is None else f" (linear below {spec.linear_below:g})"
+        axes.set(xlabel=results.experiment.size_label, ylabel=spec.label + scale)
+    return figure
+
+
+def draw_drift(spec: Drift, results: Results) -> Figure:
+    looks, summary = styles(results.methods), results.summary
+    last = summary[summary["n"] == summary["n"].max()].sort_values(spec.setting)
+    reference: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1}
+    key = Line2D([], [], label=spec.reference_label, **reference)
+    figure, all_axes = _panels(len(spec.panels), results.methods, looks, False, key)
+    for axes, (metric, (label, value)) in zip(all_axes, spec.panels.items(), strict=True):
+        for method in results.methods:
+            _band(
+                axes, within(last, {"metric": metric, "method": method}), spec.setting, "mean", looks[method]
+            )
+        axes.axhline(value, **reference)
+        axes.set(
+            xlabel=spec.setting_label,
+            ylabel=label,
+            title=f"Mean of {results.manifest['suite']['trials']:,} trials, 95% bands",
+        )
+    return figure
+
+
+def draw_accuracy_against_time(results: Results) -> Figure:
+    """One point for each method and size. Many settings are averaged into one panel."""
+    metric, looks, settings = results.headline_metric, styles(results.methods), results.manifest["settings"]
+    if results.manifest["metrics"][metric] is None:
+        metric = next(name for name, better in results.manifest["metrics"].items() if better)
+    better, pooled = results.manifest["metrics"][metric], len(settings) > _MOST_TIME_PANELS
+    figure, all_axes = _panels(1 if pooled else len(settings), results.methods, looks, share=True)
+    for axes, setting in zip(all_axes, [{}] if pooled else settings, strict=True):
+        table = within(results.summary, setting).groupby(["metric", "method", "n"])[["mean", "median"]].mean()
+        scores, seconds = (
+            table.loc[metric, "mean"].replace(np.inf, np.nan),
+            1000 * table.loc["seconds", "median"],
+        )
+        for method in results.methods:
+            style = looks[method].arguments()
+            axes.plot(seconds[method], scores[method], markersize=3, linewidth=0.8, alpha=0.6, **style)
+            axes.plot(seconds[method].iloc[-1], scores[method].iloc[-1], markersize=9, **style)
+        if seconds.notna().any():
+            axes.set_xscale("log")
+        plain_ticks(axes.xaxis)
+        if seconds.max() < 30 * seconds.min():
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+        if better == "lower":
+            _log_y(axes, scores, None)
+        title = f"Mean over {len(settings)} settings" if pooled else setting_name(setting)
+        axes.set(
+            xlabel="Median milliseconds a fit", ylabel=f"Mean {metric} ({better} is better)", title=title
+        )
+    return figure

@@ -1,0 +1,133 @@
+"""The contents of a result folder, and their format."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..experiments.claims import Claim
+from ..experiments.contract import Experiment
+from ..runner.folder import MANIFEST, MANIFEST_KIND
+from ..runner.provenance import PACKAGE_FINGERPRINT, machine, versions
+from ..runner.run import Run
+from ..runner.suite import parse_suite
+from ..runner.work import Row
+from . import exports
+from .summary import summarise
+
+FORMAT = 1
+TRIALS, SUMMARY, CLAIMS = "trials.csv", "summary.csv", "claims.csv"
+_CLAIM_TEXT = Claim._fields[1:]
+
+
+@dataclass(frozen=True)
+class Results:
+    manifest: dict[str, Any]
+    summary: pd.DataFrame
+    claims: pd.DataFrame
+    trials: pd.DataFrame | None  # A published folder has none.
+
+    @property
+    def setting_columns(self) -> list[str]:
+        return list(self.manifest["settings"][0])
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.manifest["methods"])
+
+    @property
+    def headline_metric(self) -> str:
+        return str(next(iter(self.manifest["metrics"])))
+
+    @cached_property
+    def experiment(self) -> Experiment[Any]:
+        return parse_suite(self.manifest["suite"], MANIFEST)[1]
+
+    def count(self, column: str) -> int:
+        """Return how many fits there were: `trials` in all, `unconverged` or `failed`."""
+        return int(self.summary.loc[self.summary["metric"] == self.headline_metric, column].sum())
+
+    def data_files(self) -> dict[str, bytes]:
+        files = {SUMMARY: exports.to_csv(self.summary, "%.7g"), CLAIMS: exports.to_csv(self.claims)}
+        return files if self.trials is None else {TRIALS: exports.to_csv(self.trials), **files}
+
+
+def results_of(run: Run, rows: Sequence[Row]) -> Results:
+    experiment = run.job.experiment
+    settings = experiment.settings()
+    columns = [
+        *settings[0],
+        "trial",
+        "n",
+        "method",
+        *experiment.metrics,
+        "converged",
+        "iterations",
+        "seconds",
+        "error",
+        "digest",
+    ]
+    types = {**dict.fromkeys([*experiment.metrics, "seconds"], float), "iterations": "Int64", "error": "str"}
+    trials = pd.DataFrame(rows, columns=columns).astype(types)
+    manifest = {
+        "kind": MANIFEST_KIND,
+        "format": FORMAT,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "suite": run.suite.model_dump(mode="json", exclude_none=True),
+        "seed": run.suite.seed,
+        "settings": settings,
+        "metrics": dict(experiment.metrics),
+        "methods": {name: method.fingerprint for name, method in run.job.methods.items()},
+        "package_fingerprint": PACKAGE_FINGERPRINT,
+        "data_fingerprint": run.data_fingerprint,
+        "versions": versions(),
+        "machine": machine(),
+    }
+    claims = pd.DataFrame(experiment.claims(trials), columns=Claim._fields).sort_values(
+        "number", kind="stable"
+    )
+    return Results(manifest, summarise(trials, list(settings[0]), list(experiment.metrics)), claims, trials)
+
+
+def read_results(folder: Path) -> Results:
+    if not (folder / MANIFEST).is_file():
+        raise ValueError(f"{folder} is not a result folder: it has no {MANIFEST}")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format"] != FORMAT:
+            raise ValueError(f"its format is {manifest['format']!r}, but this release reads format {FORMAT}")
+        setting = manifest["settings"][0]
+        text = [name for name, value in setting.items() if isinstance(value, str)]
+        text += ["method", "metric", "error", "digest", *_CLAIM_TEXT]
+
+        def table(name: str, *columns: str) -> pd.DataFrame:
+            read = exports.from_csv(folder / name, text)
+            for column in set(columns) - set(read.columns):
+                raise ValueError(f"{name} has no column {column!r}")
+            return read
+
+        keys = *setting, "n", "method"
+        summary = table(
+            SUMMARY,
+            *keys,
+            "metric",
+            "mean",
+            "median",
+            "mean_low",
+            "mean_high",
+            "trials",
+            "unconverged",
+            "failed",
+        )
+        trials = None
+        if (folder / TRIALS).exists():
+            trials = table(TRIALS, *keys, "trial", *manifest["metrics"], "converged", "error", "digest")
+        return Results(manifest, summary, table(CLAIMS, *Claim._fields).fillna(""), trials)
+    except (ValueError, LookupError, TypeError) as error:
+        cause = error if isinstance(error, ValueError) else f"{MANIFEST} lacks {error}"
+        raise ValueError(f"cannot read the results in {folder}: {cause}") from None

@@ -1,0 +1,1 @@
+"""Suite files, plug-ins, workers and the store of finished work."""
