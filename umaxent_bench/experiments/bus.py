@@ -77,14 +77,14 @@ class _Trial(Trial):
         readings = (draws >= self._channel.cumsum(axis=1)[states, :-1]).sum(axis=2)
         self._readings = arrays.read_only(np.where(states == GAP, GAP, readings))
 
-    def problem(self, n: int, rng: np.random.Generator, perfect: bool) -> IRLProblem:
+    def problem(self, n: int, seed: Any, perfect: bool) -> IRLProblem:
         return IRLProblem(
             mdp=self._mdp,
             observations=self._readings[:n],
             actions=self._actions[:n],
             channel=self._channel,
             prior_std=None,
-            rng=rng,
+            _seed=seed,
         )
 
     def digest(self, n: int) -> str:

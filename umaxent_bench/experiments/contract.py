@@ -5,6 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
@@ -43,22 +44,29 @@ class Estimate:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class MaxEntProblem:
+class _Problem:
+    prior_std: float | None
+    _seed: Any
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """The method's own generator. Seeding one takes longer than some fits, so it is lazy."""
+        return stream(self._seed)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MaxEntProblem(_Problem):
     features: Floats
     counts: Floats
     channel: Floats | None
-    prior_std: float | None
-    rng: np.random.Generator
     visible: Integers | None = None  # Where elements have a hidden part: each one's visible part.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class IRLProblem:
+class IRLProblem(_Problem):
     mdp: MDP
     observations: Integers
     channel: Floats | None
-    prior_std: float | None
-    rng: np.random.Generator
     actions: Integers | None = None
     own_starts: bool = False  # Whether feature matching should start from the data's first states.
 
@@ -90,7 +98,7 @@ class Trial(ABC):
     """One random draw of the truth, which every method and size shares."""
 
     @abstractmethod
-    def problem(self, n: int, rng: np.random.Generator, perfect: bool) -> Any:
+    def problem(self, n: int, seed: Any, perfect: bool) -> Any:
         """Return what a method is given. `perfect` is for the controls that see the truth."""
 
     @abstractmethod

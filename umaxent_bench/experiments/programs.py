@@ -61,7 +61,7 @@ class ProgramTrial(Trial):
         """Return the counts and the channel for a control. By default it sees the elements."""
         return elements.astype(float), None
 
-    def problem(self, n: int, rng: np.random.Generator, perfect: bool) -> MaxEntProblem:
+    def problem(self, n: int, seed: Any, perfect: bool) -> MaxEntProblem:
         elements, symbols = self._sample(n)
         counts, channel = self.perfect_data(elements) if perfect else (symbols, self.channel)
         return MaxEntProblem(
@@ -69,7 +69,7 @@ class ProgramTrial(Trial):
             counts=counts,
             channel=channel,
             prior_std=self._prior_std,
-            rng=rng,
+            _seed=seed,
             visible=self.visible,
         )
 

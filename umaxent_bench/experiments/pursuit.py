@@ -72,14 +72,14 @@ class Pursuit(Trial):
     def zero_weights_error(self) -> float:
         return self._regret.errors(np.zeros((self.mdp.n_states, self.mdp.n_actions)))[0]
 
-    def problem(self, n: int, rng: np.random.Generator, perfect: bool) -> IRLProblem:
+    def problem(self, n: int, seed: Any, perfect: bool) -> IRLProblem:
         states, pings = self._sample(n)
         return IRLProblem(
             mdp=self.mdp,
             observations=states if perfect else pings,
             channel=None if perfect else self._channel,
             prior_std=self._task.prior_std,
-            rng=rng,
+            _seed=seed,
             own_starts=self._condition.starts == "data",
         )
 

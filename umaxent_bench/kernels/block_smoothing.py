@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import Floats, Integers, kernel
-from .lanes import WIDTH, at_most, gather, load, smallest, splat, store, total
+from .lanes import WIDTH, gather, load, smallest, splat, store, total
 from .planning import Plan
 from .sparse import Rows
 
-_SMALL, _TOO_SMALL, _TOO_LARGE = 1e-100, 1e-200, 1e250
+# Underflow loses under 1e-308 / scale of an alpha, and so under 1e-308 * beta / scale of a
+# posterior. Keeping scales and betas within these bounds keeps that loss below rounding.
+_SMALL, _TOO_SMALL, _TOO_LARGE = 1e-60, 1e-150, 1e140
 
 
 class Edges(NamedTuple):
@@ -98,7 +100,7 @@ def smooth_blocks(
     zero, one = splat(0.0), splat(1.0)
     flows.fill(0.0)
     loose.fill(0.0)
-    log_likelihood, mass = 0.0, 0.0
+    log_likelihood, all_betas = 0.0, zero
     product = one  # Of the scales: a logarithm is taken only when it nears underflow.
 
     for first in range(0, n_tracks, WIDTH):
@@ -164,10 +166,8 @@ def smooth_blocks(
                         leaving = leaving + splat(moves[when, layer, j]) * target
                         flows[when, layer, j] += total(masked * target)
                     backward = backward + leaving * mask
-                if t == 0:
-                    mass += total(source * backward)
-                # Beta is unbounded in a state that cannot be reached, and 0 * inf is NaN.
-                backward = at_most(backward * load(evidence, row + s), splat(_TOO_LARGE))
+                all_betas = all_betas + backward
+                backward = backward * load(evidence, row + s)
                 store(beta, here + s, backward)
                 carried = carried + backward
             unbound = splat(jump) * carried
@@ -175,4 +175,4 @@ def smooth_blocks(
     store(spare, 0, product)
     for lane in range(WIDTH):
         log_likelihood += math.log(spare[0, lane])
-    return log_likelihood if abs(mass - 1) < 1e-9 else math.nan
+    return log_likelihood if total(all_betas) < _TOO_LARGE else math.nan

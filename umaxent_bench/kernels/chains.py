@@ -41,3 +41,21 @@ def greedy(
         for a in range(n_actions):
             policy[s, a] = (q[s, a] >= best - tie) / tied
     return q, policy
+
+
+@kernel
+def sweep(transitions: Rows, reward: Floats, discount: float, sweeps: int) -> Floats:
+    """Return the values after some sweeps of value iteration from zero."""
+    starts, successors, chances = transitions
+    n_states, n_actions = reward.shape
+    values, updated = np.zeros(n_states), np.zeros(n_states)
+    for _ in range(sweeps):
+        for s in range(n_states):
+            updated[s] = -np.inf
+            for a in range(n_actions):
+                future = 0.0
+                for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                    future += chances[j] * values[successors[j]]
+                updated[s] = max(updated[s], reward[s, a] + discount * future)
+        values, updated = updated, values
+    return values

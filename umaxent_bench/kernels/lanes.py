@@ -44,10 +44,6 @@ def gather(table: Floats, offset: int, indices: Integers, row: int) -> Lanes:
     return np.array(table[offset + indices[row]])
 
 
-def at_most(lanes: Lanes, limit: Lanes) -> Lanes:
-    return np.fmin(lanes, limit)
-
-
 def total(lanes: Lanes) -> float:
     return float(lanes.sum())
 
@@ -149,7 +145,6 @@ def _gather(builder: Any, table: Any, offset: Any, indices: Any, row: Any) -> An
 
 
 _compiles(splat, _LANES, types.Float)(_repeat)
-_compiles(at_most, _LANES, _LanesType, _LanesType)(_lesser)
 _compiles(total, types.float64, _LanesType)(lambda b, lanes: _fold(b, lanes, _arithmetic("fadd")))
 _compiles(smallest, types.float64, _LanesType)(lambda b, lanes: _fold(b, lanes, _lesser))
 _compiles(operator.add, _LANES, _LanesType, _LanesType)(_arithmetic("fadd"))

@@ -19,7 +19,9 @@ def room_needed(evidence: Rows, offsets: Integers, symbols: Integers, shortest: 
         room = n_states * (1 + max(shortest - (offsets[track + 1] - offsets[track]), 0))
         for i in range(offsets[track], offsets[track + 1]):
             symbol = symbols[i]
-            room += n_states if symbol < 0 else int(evidence.starts[symbol + 1] - evidence.starts[symbol])
+            room += (
+                n_states if symbol < 0 else np.int64(evidence.starts[symbol + 1] - evidence.starts[symbol])
+            )
         most = max(most, room)
     return most
 

@@ -21,7 +21,8 @@ NEWTON = 0  # As `memory`: the curvature is the exact Hessian, so remember no st
 QUASI_NEWTON = 30
 _M_STEP_LIMIT = 200
 _LINE_SEARCH_LIMIT = 30
-_LONGEST_REACH = 10.0
+_LONGEST_REACH, _LONGEST_LEAP = 10.0, 1.0
+_PATIENCE = 45
 
 
 class Objective(Protocol):
@@ -167,35 +168,45 @@ def squarem(problem: FixedPoint, weights: Floats, spread: Floats, tol: float, ma
     """Iterate EM to its fixed point, extrapolating each pair of steps (Varadhan and Roland, 2008).
 
     With random moves the likelihood may fall along EM's own path, so it cannot be the
-    safeguard. A leap is dropped instead when the residual grows sharply after it.
+    safeguard. Instead the step rule changes whenever the residual stops setting new lows: their
+    third rule is the fastest, but only their first closes in where EM's path is a spiral.
     """
-    cap, length, evaluations = 1.0, 1.0, 0
-    origin, second, before = weights, weights, math.inf
+    cap, lowest, evaluations = 1.0, math.inf, 0
+    patience, deadline, cautious = _PATIENCE, _PATIENCE, np.bool_(False)
+    origin = second = weights
     phase = 0  # Two plain steps, then one that settles the leap.
     while True:
         after, residual = problem.em_step(weights)
         evaluations += 1
         if residual <= tol or evaluations >= max_iter or (phase < 2 and residual == math.inf):
             return weights, residual, evaluations
+        if residual < 0.9 * lowest:
+            lowest, deadline = residual, evaluations + patience
+        elif evaluations > deadline:
+            cautious, patience = np.bool_(not cautious), 2 * patience
+            lowest, deadline = math.inf, evaluations + patience
         if phase == 0:
             origin = weights
         elif phase == 1:
-            second, before = after, residual
-            after, length = _leap(origin, weights, second, spread, cap)
+            second = after
+            after, length = _leap(origin, weights, second, spread, cap, cautious)
+            cap *= 4 if length >= cap else 1
         elif residual == math.inf:
-            after, cap = second, max(1.0, length / 4)
-        elif length >= cap:
-            cap *= 4
+            after, cap = second, 1.0
         weights, phase = after, (phase + 1) % 3
 
 
 @kernel
-def _leap(origin: Floats, first: Floats, second: Floats, spread: Floats, cap: float) -> tuple[Floats, float]:
+def _leap(
+    origin: Floats, first: Floats, second: Floats, spread: Floats, cap: float, cautious: np.bool_
+) -> tuple[Floats, float]:
     step = moved(first, -1.0, origin)
     bend = moved(moved(second, -1.0, first), -1.0, step)
-    step_size = bend_size = 1e-300
+    step_size = bend_size = braking = 1e-300
     for k in range(len(step)):
         step_size += (step[k] * spread[k]) ** 2
         bend_size += (bend[k] * spread[k]) ** 2
-    length = max(1.0, min(math.sqrt(step_size / bend_size), cap))
+        braking -= step[k] * bend[k] * spread[k] ** 2
+    length = braking / bend_size if cautious else math.sqrt(step_size / bend_size)
+    length = max(1.0, min(length, cap, _LONGEST_LEAP / (reach(step, spread) + 1e-300)))
     return moved(moved(origin, 2 * length, step), length * length, bend), length

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..experiments.contract import Experiment, Setting, Trial, stream
+from ..experiments.contract import Experiment, Setting, Trial
 from ..solvers.fit import ConvergenceWarning
 from .methods import Runnable
 from .provenance import PACKAGE_FINGERPRINT
@@ -75,8 +75,8 @@ class Job:
 
     def _row(self, task: Task, n: int) -> Row:
         trial, method = self._trial(task), self.methods[task.method]
-        rng = stream(self.seed, task.setting, task.trial, n, "method", task.method)
-        problem = trial.problem(n, rng, method.sees_truth)
+        seed = self.seed, task.setting, task.trial, n, "method", task.method
+        problem = trial.problem(n, seed, method.sees_truth)
         row: Row = {"converged": False, "digest": trial.digest(n)}
         try:
             began = time.perf_counter()

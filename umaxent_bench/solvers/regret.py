@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.chains import greedy
+from ..kernels.chains import greedy, sweep
 from ..kernels.jit import Floats
 from ..models import arrays
 from ..models.mdp import MDP, require_mdp
 from .planning import solve_chain
 
 TIE = 1e-9
+_WARM_UP_SWEEPS = 25  # Of value iteration, after which one exact solve usually suffices.
 
 
 class Regret:
@@ -33,13 +34,15 @@ class Regret:
     def _optimal(self, reward: Floats) -> tuple[Floats, Floats]:
         """Return Q* and the policy that mixes tied actions evenly, by policy iteration."""
         mdp, discount = self._mdp, self._discount
-        values, worth = reward.max(axis=1), -np.inf
+        values = sweep(mdp._transitions, reward, discount, _WARM_UP_SWEEPS)
+        policy, worth = greedy(mdp._transitions, reward, values, discount, 0.0)[1], -np.inf
         while True:
-            policy = greedy(mdp._transitions, reward, values, discount, 0.0)[1]
             values = solve_chain(mdp, policy, discount, (policy * reward).sum(axis=1))
-            previous, worth = worth, values.sum()
-            if not worth > previous:
+            improved = greedy(mdp._transitions, reward, values, discount, 0.0)[1]
+            # Rounding can swap tied actions for ever, so a value that stops rising ends it too.
+            if np.array_equal(improved, policy) or not values.sum() > worth:
                 return greedy(mdp._transitions, reward, values, discount, TIE)
+            policy, worth = improved, values.sum()
 
 
 def inverse_learning_error(

@@ -1,0 +1,269 @@
+"""Time the solvers beside their peers: one core, float64, warm, in alternation, answers checked.
+
+Where a peer has several reasonable settings, each is timed and its fastest counts.
+"""
+
+import os
+
+os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+import tempfile
+import time
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import torch
+from dynamax.hidden_markov_model import hmm_smoother, hmm_two_filter_smoother
+from hmmlearn.hmm import CategoricalHMM
+from imitation.algorithms.mce_irl import MCEIRL, mce_occupancy_measures, mce_partition_fh
+from imitation.rewards.reward_nets import BasicRewardNet
+from imitation.util.logger import configure
+from numpy.testing import assert_allclose
+from seals.base_envs import TabularModelPOMDP
+
+import umaxent_bench as ub
+from tests.benchmarks import problems, references
+from tests.benchmarks.references import PRIOR_STD, lbfgs
+from umaxent_bench.models.tracks import observed_tracks
+from umaxent_bench.solvers.planning import empty_plan, plan_for, replan, state_visits
+from umaxent_bench.solvers.smoothing import Smoother
+
+jax.config.update("jax_enable_x64", True)
+torch.set_default_dtype(torch.float64)
+
+N, TOL, ROUNDS = 1024, 1e-6, 11
+RIDGE = 1 / N / PRIOR_STD**2
+MODEL, STATES, _, PINGS = problems.small_world(N)
+TRUTH, ZERO = np.eye(12)[11], np.zeros(12)
+
+
+def seconds(function):
+    """The median of a short burst, after one call to warm the processor's caches."""
+    times, end = [], time.perf_counter() + 0.05
+    while not times or time.perf_counter() < end:
+        began = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - began)
+    return np.median(times[1:] or times)
+
+
+def race(work, peer, target, ours, variants, atol, per=1, rounds=ROUNDS):
+    expected = ours()
+    for variant in variants.values():
+        assert_allclose(variant(), expected, rtol=0, atol=atol, err_msg=f"{work}: {peer}")
+    times = pd.DataFrame(
+        [{name: seconds(run) for name, run in {"ours": ours, **variants}.items()} for _ in range(rounds)]
+    )
+    best = times.drop(columns="ours").median().idxmin()
+    ratios = times[best] / times["ours"]
+    row = {"work": work, "peer": peer, "its best settings": best, "peer_us": 1e6 * times[best].median() / per}
+    row |= {"ours_us": 1e6 * times["ours"].median() / per, "ratio": ratios.median(), "least": ratios.min()}
+    return row | {
+        "most": ratios.max(),
+        "target": target,
+        "difference": np.abs(variants[best]() - expected).max(),
+    }
+
+
+def small_mdp():
+    return ub.MDP(MODEL.transitions, MODEL.start, horizon=10)
+
+
+def fit_noisy(estimator):
+    return ub.fit_irl(
+        small_mdp(), PINGS, MODEL.channel, prior_std=PRIOR_STD, estimator=estimator, tol=TOL
+    ).weights
+
+
+def likelihood_fit():
+    def objective(weights, evidence, unroll):
+        def back_up(values, _):
+            q = weights[:, None] + MODEL.transitions @ values
+            return jax.nn.logsumexp(q, axis=1), jax.nn.softmax(q, axis=1)
+
+        def step(alpha, inputs):
+            alpha = alpha * inputs[1]
+            scale = alpha.sum(axis=0)
+            return inputs[0].T @ (alpha / scale), scale
+
+        policy = jax.lax.scan(back_up, jnp.zeros(12), length=10, reverse=True, unroll=unroll)[1]
+        moves, first = (
+            jnp.einsum("tsa,sap->tsp", policy, MODEL.transitions),
+            jnp.tile(MODEL.start[:, None], N),
+        )
+        scales = jax.lax.scan(step, first, (moves, evidence), unroll=unroll)[1]
+        return RIDGE * weights @ weights / 2 - jnp.log(scales).sum() / N
+
+    compiled = jax.jit(jax.value_and_grad(objective), static_argnums=2)
+
+    def fit(unroll, memory):
+        evidence = jnp.asarray(references.evidence_of(MODEL.channel, PINGS))
+        return lbfgs(lambda w: tuple(map(np.asarray, compiled(w, evidence, unroll))), ZERO, TOL, memory)
+
+    variants = {f"unroll={u}, maxcor={m}": partial(fit, u, m) for u in (1, 10) for m in (10, 30)}
+    yield race(
+        "Noisy IRL fit, likelihood", "JAX under L-BFGS-B", 5, partial(fit_noisy, "likelihood"), variants, 2e-3
+    )
+
+
+def em_fit():
+    variants = {
+        f"M-step to {inner} of the residual": partial(references.plain_em, MODEL, PINGS, TOL, inner)
+        for inner in (0.3, 0.1, 0.01)
+    }
+    yield race(
+        "Noisy IRL fit, EM",
+        "Plain EM in batched NumPy",
+        20,
+        partial(fit_noisy, "em"),
+        variants,
+        2e-3,
+        rounds=7,
+    )
+
+
+def e_step():
+    mdp = small_mdp()
+    smoother, plan = (
+        Smoother(mdp, observed_tracks(mdp, PINGS, MODEL.channel, None)),
+        plan_for(mdp, mdp._reward(TRUTH)),
+    )
+
+    def ours():
+        return np.append(smoother.run(plan) / N, smoother.counts.sum(axis=(0, 2)))
+
+    @partial(jax.jit, static_argnums=2)
+    def smoothed(moves, logs, smoother):
+        posterior = jax.vmap(lambda track: smoother(jnp.asarray(MODEL.start), moves, track))(logs)
+        return jnp.append(posterior.marginal_loglik.mean(), posterior.smoothed_probs.sum(axis=1).mean(axis=0))
+
+    inputs = jnp.asarray(references.chains(MODEL, plan.policy)[:-1]), jnp.log(MODEL.channel.T)[PINGS]
+    variants = {
+        f.__name__: lambda f=f: np.asarray(smoothed(*inputs, f))
+        for f in (hmm_smoother, hmm_two_filter_smoother)
+    }
+    # dynamax drops probabilities below 1e-8. It is spared the transition counts, which ours computes.
+    yield race("E-step, a step", "dynamax", 5, ours, variants, 1e-5, per=PINGS.size)
+
+    plan.policy[:] = plan.policy[0]  # hmmlearn takes only stationary transitions.
+
+    def scored(implementation):
+        hmm = CategoricalHMM(12, n_features=13, implementation=implementation)
+        hmm.startprob_, hmm.emissionprob_ = MODEL.start, MODEL.channel
+        hmm.transmat_ = references.chains(MODEL, plan.policy)[0]
+        total, posteriors = hmm.score_samples(PINGS.reshape(-1, 1), np.full(N, 10))
+        return np.append(total, posteriors.sum(axis=0)) / N
+
+    variants = {name: partial(scored, name) for name in ("scaling", "log")}
+    yield race("E-step, a step", "hmmlearn", 50, ours, variants, 1e-10, per=PINGS.size)
+
+
+def environment(transitions, start, horizon):
+    size = len(start)
+    return TabularModelPOMDP(
+        transition_matrix=transitions,
+        observation_matrix=np.eye(size),
+        reward_matrix=np.zeros(size),
+        horizon=horizon,
+        initial_state_dist=start,
+    )
+
+
+def imitation_passes(env, reward):
+    values, _, policy = mce_partition_fh(env, reward=reward)
+    return values[0], mce_occupancy_measures(env, pi=policy)[0][:-1]  # Its last row is after the deadline.
+
+
+def observed_fit():
+    env, target = environment(MODEL.transitions, MODEL.start, 10), np.bincount(STATES.ravel()) / N
+
+    def ours():
+        return ub.match_features(small_mdp(), target, N, prior_std=PRIOR_STD, tol=TOL).weights
+
+    def dual(weights):
+        values, visits = imitation_passes(env, weights)
+        value = MODEL.start @ values - weights @ target + RIDGE * weights @ weights / 2
+        return value, visits.sum(axis=0) - target + RIDGE * weights
+
+    variants = {f"maxcor={memory}": partial(lbfgs, dual, ZERO, TOL, memory) for memory in (10, 30)}
+    yield race("Fully observed fit", "imitation's functions under L-BFGS-B", 20, ours, variants, 1e-4)
+
+    def visits(reward):
+        return imitation_passes(env, reward)[1].sum(axis=0)
+
+    def defaults():
+        torch.manual_seed(0)
+        net = BasicRewardNet(env.observation_space, env.action_space, use_action=False, hid_sizes=[])
+        # MCEIRL counts T + 1 states a trajectory, so its horizon is one less.
+        learner = MCEIRL(
+            target, shorter, net, np.random.default_rng(0), log_interval=None, custom_logger=logger
+        )
+        return learner.train()
+
+    shorter = environment(MODEL.transitions, MODEL.start, 9)
+    with tempfile.TemporaryDirectory() as folder:
+        logger, fitted = configure(folder, []), visits(ours())
+        torch.set_default_dtype(torch.float32)
+        # Its defaults have no prior, float32 weights and a tolerance of 1e-3, so visits are compared, loosely.
+        variants = {"defaults, a looser fit": defaults}
+        yield race(
+            "Fully observed fit",
+            "imitation's MCEIRL",
+            None,
+            lambda: (ours(), fitted)[1],
+            variants,
+            0.1,
+            rounds=3,
+        )
+
+
+def grid_passes():
+    moves, start, features, _ = problems.large_world(32)
+    reward, mdp = features.sum(axis=1), ub.MDP(moves, start, horizon=64)
+    env, plan = environment(moves.toarray().reshape(1024, 4, 1024), start, 64), empty_plan(mdp)
+
+    def ours():
+        return state_visits(mdp, replan(mdp, mdp._reward(reward), plan))
+
+    work = "Backward and forward pass, 32×32, T = 64"
+    yield race(work, "imitation", 30, ours, {"as shipped": lambda: imitation_passes(env, reward)[1]}, 1e-12)
+    yield race(
+        work,
+        "SciPy sparse",
+        None,
+        ours,
+        {"CSR": lambda: problems.sparse_passes(moves, start, reward, 64)[1]},
+        1e-12,
+    )
+
+
+def maxent_fit():
+    data = problems.program(1000)
+
+    def fit(memory):
+        return lbfgs(references.maxent_objective(*data), np.zeros(8), 1e-8, memory)
+
+    variants = {f"maxcor={memory}": partial(fit, memory) for memory in (10, 30)}
+    yield race(
+        "Uncertain MaxEnt fit",
+        "NumPy under L-BFGS-B",
+        10,
+        lambda: ub.fit_maxent(*data, prior_std=PRIOR_STD).weights,
+        variants,
+        1e-4,
+    )
+
+
+if __name__ == "__main__":
+    races = likelihood_fit, em_fit, e_step, observed_fit, grid_passes, maxent_fit
+    table = pd.DataFrame([row for rows in races for row in rows()])
+    table["met"] = np.where(
+        table["target"].isna(), "", np.where(table["ratio"] >= table["target"], "yes", "NO")
+    )
+    print(table.to_string(index=False, float_format="{:.4g}".format, na_rep=""))

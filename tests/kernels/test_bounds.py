@@ -1,0 +1,19 @@
+import subprocess
+import sys
+from os import environ
+
+from tests.support import ROOT
+
+
+def test_kernels_stay_in_bounds_when_numpy_checks_every_index():
+    """With compiling off, the kernels run as Python, where a bad index raises."""
+    tests = [
+        "tests/solvers/test_e_step.py",
+        "tests/solvers/test_derivatives.py",
+        "tests/models/test_any_input.py",
+    ]
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-W", "ignore::RuntimeWarning", *tests]
+    done = subprocess.run(
+        command, cwd=ROOT, env=environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:]
