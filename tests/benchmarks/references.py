@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.optimize import minimize
 
+from tests.oracles import slope
+
 PRIOR_STD = 2.0
 
 
@@ -38,7 +40,7 @@ def dual(model, weights, target, ridge):
 
 
 def forward_backward(start, moves, evidence):
-    """Return the log-likelihood and the mean state totals, from (T, S, N) evidence."""
+    """Return the log-likelihood, the mean state totals and the mean first state, from (T, S, N) evidence."""
     alpha, scales = np.empty_like(evidence), np.empty((len(evidence), evidence.shape[2]))
     predicted = start[:, None]
     for t, seen in enumerate(evidence):
@@ -50,7 +52,7 @@ def forward_backward(start, moves, evidence):
     for t in reversed(range(len(evidence) - 1)):
         beta = moves[t] @ (evidence[t + 1] * beta * (1 / scales[t + 1]))
         totals += np.einsum("sn,sn->s", alpha[t], beta)
-    return np.log(scales).sum(), totals / evidence.shape[2]
+    return np.log(scales).sum(), totals / evidence.shape[2], (alpha[0] * beta).mean(axis=1)
 
 
 def evidence_of(channel, pings):
@@ -88,3 +90,44 @@ def maxent_objective(features, counts, channel):
         return ridge * weights @ weights / 2 - frequencies @ np.log(symbols), gradient
 
     return objective
+
+
+def noncausal_chains(model, weights):
+    moves, ahead = [], np.ones(len(weights))
+    for _ in range(model.horizon):
+        odds = np.exp(weights)[:, None] * model.transitions.sum(axis=1) * ahead
+        ahead = odds.sum(axis=1)
+        moves.insert(0, odds / ahead[:, None])
+    return np.array(moves)
+
+
+def baseline_residual(method, model, weights, states, pings, own_starts=False):
+    """Return the largest entry of the equation that defines an IRL baseline, at `weights`."""
+    size, ridge = len(weights), 1 / len(pings) / PRIOR_STD**2
+    name, _, reading = method.partition(" ")
+    meaning = model.channel.argmax(axis=0)
+    read = meaning[pings] if reading else np.where(pings == size, meaning[-1], pings)
+    causal = name not in ("MaxEntIRL", "HiddenDataEM")
+    moves = chains(model, soft_plan(model, weights)[0]) if causal else noncausal_chains(model, weights)
+    evidence = evidence_of(model.channel, pings)
+    if name == "uMaxCausalEntIRL-MLE":
+        gradient = slope(lambda w: smooth(model, w, evidence)[0], weights) / len(pings)
+        return np.abs(gradient - ridge * weights).max()
+    if name in ("TRUE", "MaxEntIRL", "ML", "WOERR"):
+        seen = states if name in ("TRUE", "MaxEntIRL") else read
+        kept = pings != size if name == "WOERR" else np.ones(pings.shape, bool)
+        target = model.horizon * np.bincount(seen[kept], minlength=size) / kept.sum()
+        first = np.bincount(seen[kept[:, 0], 0], minlength=size) / kept[:, 0].sum()
+    else:
+        believed = moves
+        if name == "OnePass":
+            believed = [model.transitions.mean(axis=1)] * model.horizon
+        elif name.endswith("HiddenDataEM"):
+            believed = (1 - 1e-6) * moves + 1e-6 / size
+            evidence = evidence_of(np.c_[np.eye(size), np.ones(size)], np.where(pings == size, size, read))
+        _, target, first = forward_backward(model.start, believed, evidence)
+    visits = total = first if own_starts else model.start
+    for step in moves[:-1]:
+        visits = visits @ step
+        total = total + visits
+    return np.abs(target - total - ridge * weights).max()

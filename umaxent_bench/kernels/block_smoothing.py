@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import Floats, Integers, kernel
-from .lanes import WIDTH, gather, load, smallest, splat, store, total
+from .lanes import COLUMNS, WIDTH, load, smallest, splat, spread_rows, store, total
 from .planning import Plan
 from .sparse import Rows
 
@@ -30,7 +30,7 @@ class Scratch(NamedTuple):
     """Room for one block of L steps. Its size does not depend on the number of trajectories."""
 
     alpha: Floats  # (L * S, WIDTH)
-    evidence: Floats  # (L * S, WIDTH), divided by the previous step's scale
+    evidence: Floats  # (L * S + COLUMNS, WIDTH), divided by the previous step's scale
     beta: Floats  # (2 * S, WIDTH)
     allowed: Floats  # (L * A, WIDTH), 1 where a step may have taken an action
     spare: Floats  # (1, WIDTH)
@@ -86,8 +86,8 @@ def smooth_blocks(
 ) -> float:
     """Return the summed log-likelihood, or NaN where scaled arithmetic cannot be trusted.
 
-    `table` is a flat (1 + symbols, S) array of evidence, whose first row, of ones, is a gap's.
-    Every state also reaches every other with chance `jump`. Trajectories are padded with gaps
+    `table` is a flat (1 + symbols, S) array of evidence, whose first row, of ones, is a gap's; `COLUMNS`
+    spare entries follow it. Every state also reaches every other with chance `jump`. Trajectories are padded with gaps
     to `shortest` steps. `flows` gets the mean over trajectories of alpha(source) evidence(target)
     beta(target) for each edge. `loose` (T, S) gets the posterior mass that follows no edge,
     because it jumps or its trajectory ends.
@@ -124,6 +124,8 @@ def smooth_blocks(
         for t in range(steps):
             when, row = max(min(t - 1, last_time), 0), t * n_states
             shrink, jumped, scale = one / scale, splat(jump) * scale, zero
+            for s in range(0, n_states, COLUMNS):
+                spread_rows(table, cells, t, s, evidence, row + s)
             for s in range(n_states):
                 predicted = jumped if t else splat(start[s])
                 for layer in range(layers if t else 0):
@@ -134,7 +136,7 @@ def smooth_blocks(
                     if actions is not None:
                         arriving = arriving * load(allowed, (t - 1) * layers + layer)
                     predicted = predicted + arriving
-                seen = gather(table, s, cells, t) * shrink
+                seen = load(evidence, row + s) * shrink
                 store(evidence, row + s, seen)
                 store(alpha, row + s, predicted * seen)
                 scale = scale + predicted * seen

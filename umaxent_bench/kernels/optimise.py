@@ -22,6 +22,7 @@ QUASI_NEWTON = 30
 _M_STEP_LIMIT = 200
 _LINE_SEARCH_LIMIT = 30
 _LONGEST_REACH, _LONGEST_LEAP = 10.0, 1.0
+_CURVATURE_RANGE = 0.2  # Within this, remembered steps correct an old curvature well enough.
 _PATIENCE = 45
 
 
@@ -68,9 +69,12 @@ def minimise(
     steps, changes = np.empty((memory, len(weights))), np.empty((memory, len(weights)))
     value, gradient = objective.evaluate(weights)
     evaluations, stored, stalled = 1, np.int64(0), 0
-    best = largest(gradient)
+    best, factors, factored_at = largest(gradient), steps, weights
     while tol < largest(gradient) < math.inf and evaluations < max_iter and stalled < 20:
-        direction = _direction(objective.curvature(), spread, gradient, steps, changes, stored)
+        if stored == 0 or reach(moved(weights, -1.0, factored_at), spread) > _CURVATURE_RANGE:
+            factors, factored_at = objective.curvature(), weights
+            factorise(factors, spread)
+        direction = _direction(factors, gradient, steps, changes, stored)
         slope = dot(gradient, direction)
         longest = (_LONGEST_REACH + reach(weights, spread)) / max(reach(direction, spread), 1e-300)
         step, low, high = min(1.0, longest), 0.0, math.inf
@@ -126,15 +130,13 @@ def _remember(
 
 @kernel
 def _direction(
-    curvature: Floats,
-    spread: Floats,
+    factors: Floats,
     gradient: Floats,
     steps: Floats,
     changes: Floats,
     stored: np.int64,
 ) -> Floats:
     """The two-loop recursion of L-BFGS."""
-    factorise(curvature, spread)
     memory, size = steps.shape
     kept = min(int(stored), memory)
     shares, products = np.empty(kept), np.empty(kept)
@@ -145,10 +147,10 @@ def _direction(
         shares[age] = dot(steps[i], direction) / products[age]
         for k in range(size):
             direction[k] -= shares[age] * changes[i, k]
-    direction = solve(curvature, direction)
+    direction = solve(factors, direction)
     if kept:
         latest = changes[(stored - 1) % memory]
-        direction = moved(direction, products[0] / dot(latest, solve(curvature, latest)) - 1, direction)
+        direction = moved(direction, products[0] / dot(latest, solve(factors, latest)) - 1, direction)
     for age in range(kept - 1, -1, -1):
         i = (stored - 1 - age) % memory
         share = shares[age] - dot(changes[i], direction) / products[age]

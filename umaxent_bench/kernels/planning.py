@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import Floats, kernel
+from .lanes import WIDTH, exp, load, store
 from .sparse import Rows
 
 
@@ -27,6 +28,8 @@ def back_up(transitions: Rows, reward: Floats, discount: float, causal: bool, pl
     starts, successors, chances = transitions
     policy, log_policy, values, outcomes = plan
     horizon, n_states, n_actions = policy.shape
+    blocks = np.empty((n_states * n_actions // WIDTH + 1, WIDTH))
+    odds = blocks.reshape(blocks.size)
     for t in range(horizon - 1, -1, -1):
         for s in range(n_states):
             peak = -math.inf
@@ -48,15 +51,22 @@ def back_up(transitions: Rows, reward: Floats, discount: float, causal: bool, pl
                     future = best + math.log(future)
                 log_policy[t, s, a] = reward[s, a] + discount * future
                 peak = max(peak, log_policy[t, s, a])
-            total = 0.0
+            values[t, s] = peak
             for a in range(n_actions):
                 log_policy[t, s, a] -= peak
-                policy[t, s, a] = math.exp(log_policy[t, s, a])
-                total += policy[t, s, a]
-            log_total, share = math.log(total), 1 / total
-            values[t, s] = peak + log_total
+                odds[s * n_actions + a] = log_policy[t, s, a]
+        for pair in range(n_states * n_actions, len(odds)):
+            odds[pair] = 0.0
+        for block in range(len(blocks)):
+            store(blocks, block, exp(load(blocks, block)))
+        for s in range(n_states):
+            total = 0.0
             for a in range(n_actions):
-                policy[t, s, a] *= share
+                total += odds[s * n_actions + a]
+            log_total, share = math.log(total), 1 / total
+            values[t, s] += log_total
+            for a in range(n_actions):
+                policy[t, s, a] = odds[s * n_actions + a] * share
                 log_policy[t, s, a] -= log_total
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import Floats, Integers
+from ..kernels.lanes import COLUMNS
 from ..kernels.sparse import Rows, compress, identity, row_of_entry
 from . import arrays, limits
 from .mdp import MDP
@@ -49,14 +50,15 @@ class Tracks:
 
     @cached_property
     def table(self) -> Floats:
-        """The dense (1 + symbols, S) evidence, flat. Its first row is a gap's."""
-        table = np.zeros((1 + self.n_symbols, self.n_states))
+        """The dense (1 + symbols, S) evidence, flat and padded for the kernel. Its first row is a gap's."""
+        flat = np.zeros((1 + self.n_symbols) * self.n_states + COLUMNS)
+        table = flat[:-COLUMNS].reshape(-1, self.n_states)
         table[0] = 1
         if self.channel is not None:
             table[self.channel.columns + 1, row_of_entry(self.channel)] = self.channel.values
         elif self.step_logs is not None:
             np.exp(self.step_logs, out=table[1:])
-        return table.ravel()
+        return flat
 
     @cached_property
     def log_evidence(self) -> Rows:

@@ -77,7 +77,7 @@ class Smoother:
         layers = 1 if self.tracks.actions is None else n_actions
         scratch = Scratch(
             lanes.buffer(self._steps * n_states),
-            lanes.buffer(self._steps * n_states),
+            lanes.buffer(self._steps * n_states + lanes.COLUMNS),
             lanes.buffer(2 * n_states),
             lanes.buffer(self._steps * layers),
             lanes.buffer(1),

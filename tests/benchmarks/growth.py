@@ -1,0 +1,111 @@
+"""How one evaluation of the likelihood and its gradient grows, and one large whole fit.
+
+Each size runs in a process of its own. Memory is the most that Python, NumPy and Numba held at
+once, beyond the validated input.
+"""
+
+import resource
+import time
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import umaxent_bench as ub
+from tests.benchmarks import problems
+from umaxent_bench.models.tracks import observed_tracks
+from umaxent_bench.solvers.objectives import Likelihood
+from umaxent_bench.solvers.smoothing import Smoother
+
+OUT = Path(__file__).resolve().parents[2] / "results" / "growth"
+SWEEPS = {
+    "Trajectories": ("12 states, horizon 10", [10**power for power in range(2, 7)]),
+    "States": ("sparse grid, horizon 32, 100 trajectories", [side * side for side in (10, 32, 100, 317)]),
+    "Horizon": ("12 states, 1,024 trajectories", [10, 100, 1000, 10000]),
+}
+
+
+def problem(sweep, size):
+    if sweep == "States":
+        moves, start, features, channel = problems.large_world(round(size**0.5))
+        pings = problems.sample_large_world(moves, start, features.sum(axis=1) / 4, channel, 32, 100)
+        return ub.MDP(moves, start, horizon=32), pings, channel
+    model, _, _, pings = (
+        problems.small_world(size) if sweep == "Trajectories" else problems.small_world(1024, size)
+    )
+    return ub.MDP(model.transitions, model.start, horizon=model.horizon), pings, model.channel
+
+
+def measure(sweep, size):
+    mdp, pings, channel = problem(sweep, size)
+    tracks, weights = observed_tracks(mdp, pings, channel, None), np.sin(np.arange(mdp.n_states)) / 4
+    objective, times = Likelihood(Smoother(mdp, tracks), 0.1), []
+    objective.evaluate(weights)
+    while sum(times) < 2 or len(times) < 3:
+        began = time.perf_counter()
+        objective.evaluate(weights)
+        times.append(time.perf_counter() - began)
+    tracemalloc.start()
+    Likelihood(Smoother(mdp, tracks), 0.1).evaluate(weights)
+    return {
+        "sweep": sweep,
+        "size": size,
+        "seconds": np.median(times),
+        "megabytes": tracemalloc.get_traced_memory()[1] / 1e6,
+    }
+
+
+def large_fit():
+    moves, start, features, channel = problems.large_world(100)
+    truth = np.array([0.1, -0.05, 0.02, 0.08])
+    pings = problems.sample_large_world(moves, start, features @ truth, channel, 100, 1000)
+    began = time.perf_counter()
+    fit = ub.fit_irl(ub.MDP(moves, start, features, horizon=100), pings, channel, prior_std=2)
+    return {
+        "converged": fit.converged,
+        "iterations": fit.iterations,
+        "seconds": time.perf_counter() - began,
+        "largest_weight_error": np.abs(fit.weights - truth).max(),
+        "peak_resident_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,  # Linux's unit.
+    }
+
+
+def plot(table):
+    figure = Figure((11, 6), layout="constrained")
+    for (top, bottom), (sweep, (title, _)) in zip(
+        figure.subplots(2, 3, sharex="col").T, SWEEPS.items(), strict=True
+    ):
+        rows = table[table["sweep"] == sweep]
+        for axes, column in ((top, "seconds"), (bottom, "megabytes")):
+            axes.loglog(rows["size"], rows[column], "o-", color="#0072B2", label="Measured")
+            axes.loglog(
+                rows["size"],
+                rows["size"] * (rows[column] / rows["size"]).iloc[-1],
+                ":",
+                color="0.4",
+                label="In proportion",
+            )
+        top.set(title=title, ylabel="Seconds an evaluation")
+        bottom.set(xlabel=sweep, ylabel="Peak memory beyond the input (MB)")
+    top.legend(frameon=False)
+    figure.savefig(OUT / "growth.png", dpi=130)
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        growth = pd.DataFrame(
+            [
+                pool.submit(measure, sweep, size).result()
+                for sweep, (_, sizes) in SWEEPS.items()
+                for size in sizes
+            ]
+        )
+        large = pd.DataFrame([pool.submit(large_fit).result()])
+    OUT.mkdir(parents=True, exist_ok=True)
+    for name, frame in (("growth", growth), ("large_fit", large)):
+        frame.to_csv(OUT / f"{name}.csv", index=False, float_format="%.4g")
+        print(frame.to_string(index=False))
+    plot(growth)
