@@ -19,13 +19,17 @@ STEP_SIZE, WINDOW = 1.2, 3
 def record(report, folder=HISTORY):
     """Store what lasts of a pytest-benchmark report. Its host name and paths are left out."""
     raw = json.loads(Path(report).read_text())
-    machine, commit = raw["machine_info"], raw["commit_info"]
+    cpu, python, commit = (
+        raw["machine_info"]["cpu"],
+        raw["machine_info"]["python_version"],
+        raw["commit_info"],
+    )
     run = {
         "format": FORMAT,
         "time": raw["datetime"],
         "commit": commit["id"],
         "dirty": commit["dirty"],
-        "machine": f"{machine['cpu']['brand_raw']}, {machine['cpu']['count']} cores, Python {machine['python_version']}",
+        "machine": f"{cpu['brand_raw']}, {cpu['count']} cores, Python {python}",
         "benchmarks": {
             found["param"]: {key: found["stats"][key] for key in ("min", "median", "rounds")}
             | found["extra_info"]
@@ -82,7 +86,8 @@ def plot(history, path):
             for at in steps(series["min"].to_numpy()):
                 lines["A lasting step in time"] = axes.axvline(x[at] - 0.5, color="#D55E00")
                 notes.append(
-                    f"{name}: {series['min'].iloc[at] / series['min'].iloc[at - 1]:.2f} times the time at {commits[at]}"
+                    f"{name}: {series['min'].iloc[at] / series['min'].iloc[at - 1]:.2f} times the "
+                    f"time at {commits[at]}"
                 )
             for at, (before, after) in enumerate(pairwise(series["iterations"].fillna(0)), 1):
                 if before != after:

@@ -210,7 +210,7 @@ def observed_fit():
     with tempfile.TemporaryDirectory() as folder:
         logger, fitted = configure(folder, []), visits(ours())
         torch.set_default_dtype(torch.float32)
-        # Its defaults have no prior, float32 weights and a tolerance of 1e-3, so visits are compared, loosely.
+        # Its defaults have no prior, float32 weights and a tolerance of 1e-3, so visits are compared.
         variants = {"defaults, a looser fit": defaults}
         yield race(
             "Fully observed fit",

@@ -48,7 +48,8 @@ import numpy as np, umaxent_bench as ub
 with event.install_recorder("numba:compile") as compiled:
     for estimator in ("likelihood", "em"):
         ub.fit_maxent([[0.0], [1.0]], [1, 2], [[0.9, 0.1], [0.2, 0.8]], prior_std=1, estimator=estimator)
-        ub.fit_irl(ub.MDP(np.array([np.eye(2)] * 2), [1, 0], horizon=2), [[0, 1]], prior_std=1, estimator=estimator)
+        mdp = ub.MDP(np.array([np.eye(2)] * 2), [1, 0], horizon=2)
+        ub.fit_irl(mdp, [[0, 1]], prior_std=1, estimator=estimator)
 print(len(compiled.buffer))
 """
     python(code)

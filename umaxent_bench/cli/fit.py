@@ -220,7 +220,8 @@ def _present(
             notes.append(fit.identifiability())
         if errors and "standard_error" not in table:
             notes.append(
-                f"Standard errors need --estimator likelihood, and at most {limits.DIAGNOSED_WEIGHTS:,} weights."
+                "Standard errors need --estimator likelihood, and at most "
+                f"{limits.DIAGNOSED_WEIGHTS:,} weights."
             )
         if restarts:
             found = fit.restarts(restarts, seed=seed)
@@ -228,7 +229,8 @@ def _present(
                 starts=("objective", "size"), objective=("objective", "max")
             )
             notes.append(
-                f"\nSolutions from this fit and {restarts} restarts, of which {(~found['converged']).sum()} did not converge:"
+                f"\nSolutions from this fit and {restarts} restarts, of which "
+                f"{(~found['converged']).sum()} did not converge:"
             )
             notes.append(_text(solutions))
     outcome = "Converged" if fit.converged else "Did not converge"

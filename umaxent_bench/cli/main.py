@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..runner.catalogue import built_in_suites
+from ..runner.catalogue import built_in_suites, suites_folder
 from . import fit
 
 BAD_INPUT, FAILED = 2, 3
@@ -39,6 +39,7 @@ def list_suites() -> None:
     """List the built-in suites."""
     for name, path in built_in_suites().items():
         print(f"{name:<12} {tomllib.loads(path.read_text(encoding='utf-8'))['title']}")
+    print(f"To change one, copy its file from {suites_folder()}", file=sys.stderr)
 
 
 @app.command()

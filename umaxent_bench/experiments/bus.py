@@ -119,7 +119,8 @@ class BusEngines(Experiment[Scenario]):
     }
     size_label = "Buses, N"
     provenance = (
-        "The records are Harold Zurcher's, and the model and published estimates are John Rust's (Econometrica, "
+        "The records are Harold Zurcher's, and the model and published estimates are John Rust's "
+        "(Econometrica, "
         "1987; group 4). The blur on the mileage is synthetic, and ours."
     )
     data_needed = "the bus records, with the columns trajectory, step, observation and action"

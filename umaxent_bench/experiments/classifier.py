@@ -57,8 +57,10 @@ class ClassifierPredictions(Experiment[Scenario]):
     metrics: ClassVar[Mapping[str, Better]] = {"kld": "lower"}
     size_label = "Predictions, N"
     provenance = (
-        "The classifier's errors are real. The published results use the CIFAR-10 test labels (Krizhevsky, 2009) "
-        "and the predictions of Northcutt, Athalye and Mueller. The class mixes and the parameters below are ours."
+        "The classifier's errors are real. The published results use the CIFAR-10 test labels "
+        "(Krizhevsky, 2009) "
+        "and the predictions of Northcutt, Athalye and Mueller. The class mixes and the "
+        "parameters below are ours."
     )
     data_needed = "a classifier's test results, with the columns label and prediction"
 
@@ -75,7 +77,10 @@ class ClassifierPredictions(Experiment[Scenario]):
         return _Trial(self.scenario, self.data, seed, trial)
 
     def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
-        caption = "Error in the recovered mix of classes. uMaxEnt's floor is the error in its estimated confusion matrix."
+        caption = (
+            "Error in the recovered mix of classes. uMaxEnt's floor is the error in its estimated "
+            "confusion matrix."
+        )
         yield Curves("classifier_kld", caption, "kld", KLD_LABEL, statistics=("mean", "median"))
 
 

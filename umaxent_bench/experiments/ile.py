@@ -87,17 +87,26 @@ class Fugitive(Experiment[Scenario]):
         methods = summary["method"].unique().tolist()
         named = [method for method in methods if not method.endswith(ARGMAX)] or methods
         label = "Inverse learning error"
-        caption = "The paper's Figure 5. A trial's error is nearly all or nothing, so the mean is close to a failure rate."
+        caption = (
+            "The paper's Figure 5. A trial's error is nearly all or nothing, so the mean is close to "
+            "a failure rate."
+        )
         yield Curves("figure5_ile", caption, "ile", label, named, linear_below=0.1)
         if len(named) < len(methods):
-            caption = "The controls again, reading each ping as the state most likely to send it, not the state it names."
+            caption = (
+                "The controls again, reading each ping as the state most likely to send it, not the "
+                "state it names."
+            )
             rivals = [method for method in methods if method not in CONTROLS]
             yield Curves("figure5_argmax", caption, "ile", label, rivals, linear_below=0.1)
         caption = "The error of following the learned policy for one step, and the true optimum after it."
         yield Curves(
             "ile_one_step", caption, "ile_one_step", "One-step learning error", named, linear_below=0.01
         )
-        caption = "KL divergence between true and learned trajectories. It keeps falling only for a consistent method."
+        caption = (
+            "KL divergence between true and learned trajectories. It keeps falling only for a "
+            "consistent method."
+        )
         yield Curves("policy_kl", caption, "policy_kl", "Policy KL divergence (nats)", methods)
 
         world = self.scenario.world()

@@ -12,7 +12,7 @@ from ..solvers.maxent import MaxEntFit, fit_maxent
 from .claims import Claim, Outcome, Scores, TooSmallError, judged
 from .contract import Better, Experiment, MaxEntProblem, Method, Positive, Setting, Table, sees_truth, stream
 from .figures import Curves, Figure
-from .programs import KLD_LABEL, CountRange, ProgramTrial, log_softmax, uncertain_maxent
+from .programs import KLD_LABEL, CountRange, ProgramTrial, between, log_softmax, uncertain_maxent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +43,7 @@ def infinite_observations(problem: MaxEntProblem, tol: float = 1e-6) -> MaxEntFi
 class _Trial(ProgramTrial):
     def __init__(self, scenario: Scenario, seed: int, trial: int) -> None:
         rng = stream(seed, trial, "program")
-        size = rng.integers(*scenario.elements, endpoint=True)
+        size = between(rng, scenario.elements)
         n_features = rng.integers(2, max(2, int(size * scenario.features_per_element)), endpoint=True)
         n_symbols = rng.integers(2, max(2, int(size * scenario.symbols_per_element)), endpoint=True)
         features = rng.random((size, n_features))
@@ -67,7 +67,8 @@ class RandomPrograms(Experiment[Scenario]):
     size_label = "Observations, N"
     provenance = (
         "The paper fixes the design: random programs, the three methods and the KL divergence. Every "
-        "number below is our reconstruction. We compare with the paper's stated claims, not its plotted numbers."
+        "number below is our reconstruction. We compare with the paper's stated claims, not its "
+        "plotted numbers."
     )
 
     def draw(self, seed: int, setting: Setting, trial: int) -> ProgramTrial:

@@ -22,7 +22,7 @@ from .contract import (
     stream,
 )
 from .figures import Curves, Figure
-from .programs import KLD_LABEL, CountRange, ProgramTrial, log_softmax, uncertain_maxent
+from .programs import KLD_LABEL, CountRange, ProgramTrial, between, log_softmax, uncertain_maxent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,8 +70,8 @@ class LatentPrograms(Experiment[Scenario]):
 
     def draw(self, seed: int, setting: Setting, trial: int) -> ProgramTrial:
         scenario, rng = self.scenario, stream(seed, trial, "program")
-        n_visible = rng.integers(*scenario.visible_values, endpoint=True)
-        n_hidden = rng.integers(*scenario.hidden_values, endpoint=True)
+        n_visible = between(rng, scenario.visible_values)
+        n_hidden = between(rng, scenario.hidden_values)
         # Fewer features than visible values, so that y alone can determine the weights.
         n_features = rng.integers(1, max(1, n_visible // 2), endpoint=True)
         features = rng.random((n_visible * n_hidden, n_features))
@@ -86,7 +86,10 @@ class LatentPrograms(Experiment[Scenario]):
         return drawn
 
     def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
-        caption = "Error over whole elements, of which only a part is seen. With no noise, uMaxEnt is latent MaxEnt."
+        caption = (
+            "Error over whole elements, of which only a part is seen. With no noise, uMaxEnt is "
+            "latent MaxEnt."
+        )
         yield Curves("latent_kld", caption, "kld", KLD_LABEL, statistics=("mean", "median"))
 
 

@@ -25,6 +25,10 @@ CountRange = Annotated[
 KLD_LABEL = "KL divergence from the truth (nats)"
 
 
+def between(rng: np.random.Generator, bounds: list[int]) -> int:
+    return int(rng.integers(bounds[0], bounds[1], endpoint=True))
+
+
 def log_softmax(features: Floats, weights: Floats) -> Floats:
     return log_distribution(np.array(features), weights, np.empty(len(features)))
 
@@ -92,7 +96,7 @@ class ProgramTrial(Trial):
             given = arrays.vector("distribution", answer.distribution, range(len(self.truth)), "elements")
             arrays.distributions(compress(given[None]), lambda _: "distribution")
             with np.errstate(divide="ignore"):
-                return np.log(given / given.sum())
+                return np.asarray(np.log(given / given.sum()))
         weights = answer.weights if isinstance(answer, Estimate) else answer
         return log_softmax(
             self.features, arrays.vector("weights", weights, range(self.features.shape[1]), "features")

@@ -123,7 +123,8 @@ def _pick(cumulative: Floats, rows: Integers, draws: Floats) -> Integers:
     """Draw a column from each of the given rows, with one search over all rows end to end."""
     height, width = cumulative.shape
     ladder = (cumulative / cumulative[:, -1:] + np.arange(height)[:, None]).ravel()
-    return np.minimum(np.searchsorted(ladder, rows + draws, side="right") - rows * width, width - 1)
+    columns = np.searchsorted(ladder, rows + draws, side="right") - rows * width
+    return np.asarray(np.minimum(columns, width - 1))
 
 
 def _harden(mdp: MDP, reward: Floats, plan: Plan) -> None:

@@ -15,7 +15,7 @@ from .figures import Figure, Grids
 from .fugitive import MOUNTAIN, OPEN, OTHER_HOUSE, REAL_HOUSE, TOWER, World, shadowed_world
 from .ile import Shadow
 from .irl_methods import METHODS
-from .programs import CountRange
+from .programs import CountRange, between
 from .pursuit import METRICS, Condition, Pursuit, Sigma, Task
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Scenario(Task):
 
     def random_world(self, rng: np.random.Generator) -> World:
         """One mountain cannot cut a grid of two or more rows and columns in two."""
-        height, width = rng.integers(*self.rows, endpoint=True), rng.integers(*self.columns, endpoint=True)
+        height, width = between(rng, self.rows), between(rng, self.columns)
         marks = [TOWER, MOUNTAIN, REAL_HOUSE, OTHER_HOUSE] + [OPEN] * int(height * width - 4)
         rows = tuple("".join(row) for row in rng.permutation(marks).reshape(height, width))
         return shadowed_world(rows, self.shadow.in_view, self.shadow.in_shadow)
@@ -63,7 +63,8 @@ class Sensitivity(Experiment[Scenario]):
     size_label = "Trajectories, N"
     provenance = (
         "This experiment is not in the paper, and every parameter below is ours. The rules for claims 4 to 8 "
-        "are applied at each noise level in turn, whichever level the claim speaks of. U is the mean error of "
+        "are applied at each noise level in turn, whichever level the claim speaks of. U is the "
+        "mean error of "
         "all-zero weights, and 'last' is the mean error at the largest N."
     )
 
@@ -104,7 +105,10 @@ class Sensitivity(Experiment[Scenario]):
             )
             return {name: table[name].loc[methods, sigmas].to_numpy() for name in conditions}
 
-        caption = "Where each method works: the share of random maps on which its error at the largest N is under 5% of zero weights'."
+        caption = (
+            "Where each method works: the share of random maps on which its error at the largest N "
+            "is under 5% of zero weights'."
+        )
         yield Grids(
             "accuracy",
             caption,

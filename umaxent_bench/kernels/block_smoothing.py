@@ -86,11 +86,11 @@ def smooth_blocks(
 ) -> float:
     """Return the summed log-likelihood, or NaN where scaled arithmetic cannot be trusted.
 
-    `table` is a flat (1 + symbols, S) array of evidence, whose first row, of ones, is a gap's; `COLUMNS`
-    spare entries follow it. Every state also reaches every other with chance `jump`. Trajectories are padded with gaps
-    to `shortest` steps. `flows` gets the mean over trajectories of alpha(source) evidence(target)
-    beta(target) for each edge. `loose` (T, S) gets the posterior mass that follows no edge,
-    because it jumps or its trajectory ends.
+    `table` is a flat (1 + symbols, S) array of evidence, whose first row, of ones, is a gap's;
+    `COLUMNS` spare entries follow it. Every state also reaches every other with chance `jump`.
+    Trajectories are padded with gaps to `shortest` steps. `flows` gets the mean over trajectories
+    of alpha(source) evidence(target) beta(target) for each edge. `loose` (T, S) gets the posterior
+    mass that follows no edge, because it jumps or its trajectory ends.
     """
     out_starts, targets, in_starts, in_edges, in_sources, _ = edges
     alpha, evidence, beta, allowed, spare, cells = scratch

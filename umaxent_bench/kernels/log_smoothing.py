@@ -20,7 +20,9 @@ def room_needed(evidence: Rows, offsets: Integers, symbols: Integers, shortest: 
         for i in range(offsets[track], offsets[track + 1]):
             symbol = symbols[i]
             room += (
-                n_states if symbol < 0 else np.int64(evidence.starts[symbol + 1] - evidence.starts[symbol])
+                n_states
+                if symbol < 0
+                else int(np.int64(evidence.starts[symbol + 1] - evidence.starts[symbol]))
             )
         most = max(most, room)
     return most

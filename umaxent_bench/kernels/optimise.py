@@ -174,7 +174,8 @@ def squarem(problem: FixedPoint, weights: Floats, spread: Floats, tol: float, ma
     third rule is the fastest, but only their first closes in where EM's path is a spiral.
     """
     cap, lowest, evaluations = 1.0, math.inf, 0
-    patience, deadline, cautious = _PATIENCE, _PATIENCE, np.bool_(False)
+    patience = deadline = _PATIENCE
+    cautious: np.bool_ = np.bool_(False)
     origin = second = weights
     phase = 0  # Two plain steps, then one that settles the leap.
     while True:

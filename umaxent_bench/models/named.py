@@ -47,7 +47,8 @@ def read_trajectories(path: Path, symbols: Names, actions: Names, horizon: int |
         for column in table.cells:
             if difflib.SequenceMatcher(None, column.casefold(), "action").ratio() > 0.8:
                 table.fail(
-                    f"header: the column {column!r} would be ignored; call it 'action', or something unlike it"
+                    f"header: the column {column!r} would be ignored; call it 'action', or "
+                    "something unlike it"
                 )
     names = table.names("trajectories", "trajectory")
     tracks, numbers = table.codes("trajectory", names), table.numbers("step")

@@ -23,7 +23,7 @@ class ObservedProgram(NamedTuple):
 
     def refuse_impossible_symbols(self) -> None:
         emitted = np.bincount(self.channel.columns, minlength=len(self.symbols)) > 0
-        for symbol in np.flatnonzero(~emitted & (self.frequencies > 0)):
+        for symbol in np.flatnonzero(~emitted & (self.frequencies > 0)).tolist():
             raise ValueError(
                 f"counts has symbol {self.symbols[symbol]!r}, which no element of the channel emits"
             )
@@ -48,7 +48,7 @@ def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgra
         rows, symbols = arrays.channel_rows(channel, elements, "elements")
     tally = arrays.vector("counts", counts, symbols, "elements" if channel is None else "symbols", fill=0)
     if tally.min() < 0:
-        raise ValueError(f"counts[{symbols[tally.argmin()]!r}] is {tally.min()}, which is negative")
+        raise ValueError(f"counts[{symbols[int(tally.argmin())]!r}] is {tally.min()}, which is negative")
     n = float(tally.sum())
     if n == 0:
         raise ValueError("counts are all zero: there is no data to fit")

@@ -87,7 +87,10 @@ class Table:
             if self._decimal_marks != {mark} and (
                 mark == "," or self.separator == ";" or "," in self._decimal_marks
             ):
-                cause = f"where {mark!r} could mark decimals or thousands; write it without a thousands mark, or add a 0"
+                cause = (
+                    f"where {mark!r} could mark decimals or thousands; write it without a thousands "
+                    "mark, or add a 0"
+                )
                 self.refuse(texts.str.fullmatch(_could_be_thousands(mark)), column, cause)
         texts = texts.str.replace(",", ".")
         self.refuse(~texts.str.fullmatch(_NUMBER), column, "which is not a plain number")
@@ -153,7 +156,8 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         # A first column with no heading is the row numbers that pandas and R write.
         for row in cells.index[cells[position] != ""] if position and not heading else ():
             raise ValueError(
-                f"{path}, row {row}: column {position + 1} holds {cells.at[row, position]!r}, but has no heading"
+                f"{path}, row {row}: column {position + 1} holds {cells.at[row, position]!r}, but "
+                "has no heading"
             )
         if heading and headings.count(heading) > 1:
             raise ValueError(f"{path}, row {top + 1}: two columns are headed {heading!r}")

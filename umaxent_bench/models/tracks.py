@@ -92,7 +92,8 @@ def observed_tracks(mdp: MDP, observations: Any, channel: Any, actions: Any) -> 
     longest = int(lengths.max())
     if mdp.horizon is not None and longest > mdp.horizon:
         raise ValueError(
-            f"observations: trajectory {lengths.argmax()} has {longest} steps, but the horizon is {mdp.horizon}"
+            f"observations: trajectory {lengths.argmax()} has {longest} steps, but the horizon is "
+            f"{mdp.horizon}"
         )
     taken = None if actions is None else _actions(actions, offsets, mdp.n_actions)
     if taken is None and (longest == 0 or symbols.max() == GAP):
@@ -124,7 +125,7 @@ def _listed(name: str, tracks: Any) -> Any:
             )
         tracks = tracks.sort_index(axis=1).to_numpy()
     if isinstance(tracks, np.ma.MaskedArray):
-        tracks = tracks.astype(float).filled(GAP if tracks.ndim == 2 else np.nan)
+        tracks = np.ma.filled(tracks.astype(float), GAP if tracks.ndim == 2 else np.nan)
     if isinstance(tracks, np.ndarray) and tracks.ndim:
         limits.check(f"the number of entries in {name}", max(tracks.size, len(tracks)), limits.CELLS)
     elif isinstance(tracks, Iterable) and not isinstance(tracks, (str, bytes, Mapping, np.ndarray)):

@@ -68,7 +68,8 @@ def compare(base: Results, new: Results, tolerance: float) -> Comparison:
         changes = _paired(both, cell, signs)
     if both.empty:
         raise ValueError(
-            "nothing can be compared: no rows share a setting, size, method and data. Use the same seed and scenario"
+            "nothing can be compared: no rows share a setting, size, method and data. Use the "
+            "same seed and scenario"
         )
 
     table = pd.DataFrame(changes, columns=["method", "metric", "base", "new", "worse_by", "low", "high"])

@@ -59,7 +59,7 @@ def _panels(
         used.tick_params(labelleft=True)
     figure.legend(
         handles,
-        [h.get_label() for h in handles],
+        [str(h.get_label()) for h in handles],
         loc="outside lower center",
         ncols=legend_columns,
         handlelength=3,
@@ -143,7 +143,8 @@ def draw_accuracy_against_time(results: Results) -> Figure:
         metric = next(name for name, better in results.manifest["metrics"].items() if better)
     better, pooled = results.manifest["metrics"][metric], len(settings) > _MOST_TIME_PANELS
     figure, all_axes = _panels(1 if pooled else len(settings), results.methods, looks, share=True)
-    for axes, setting in zip(all_axes, [{}] if pooled else settings, strict=True):
+    panels: list[dict[str, Any]] = [{}] if pooled else settings
+    for axes, setting in zip(all_axes, panels, strict=True):
         table = within(results.summary, setting).groupby(["metric", "method", "n"])[["mean", "median"]].mean()
         scores, seconds = (
             table.loc[metric, "mean"].replace(np.inf, np.nan),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
 _INDIGO, _WINE, _OLIVE, _GREY = "#332288", "#882255", "#999933", "#777777"
 
-RC: dict[str, Any] = {
+RC: dict[Any, Any] = {
     "font.size": 10,
     "axes.titlesize": 10,
     "axes.spines.top": False,

@@ -5,7 +5,10 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent.parent
 
 
+def suites_folder() -> Path:
+    """A wheel carries the suites inside the package, and a checkout beside it."""
+    return PACKAGE / "suites" if (PACKAGE / "suites").is_dir() else PACKAGE.parent / "suites"
+
+
 def built_in_suites() -> dict[str, Path]:
-    # A wheel carries them inside the package, and a checkout beside it.
-    folder = PACKAGE / "suites" if (PACKAGE / "suites").is_dir() else PACKAGE.parent / "suites"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    return {path.stem: path for path in sorted(suites_folder().glob("*.toml"))}

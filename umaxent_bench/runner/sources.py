@@ -27,7 +27,7 @@ class _Source(NamedTuple):
     folders: list[str] | None  # A package's.
 
 
-class Snapshot(MetaPathFinder, SourceLoader):
+class Snapshot(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # The stubs of its bases disagree.
     def __init__(self, folders: Sequence[Path]) -> None:
         self.sources: dict[str, _Source] = {}
         self._folders = [str(folder) for folder in folders]

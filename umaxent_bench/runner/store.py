@@ -16,8 +16,13 @@ _FILE = "rows-1.sqlite"  # The number is the format's.
 class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+        # A write-ahead log commits without waiting for the disk. With one user it needs no shared
+        # memory, so it works on network file systems too.
+        for pragma in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL"):
+            connection.execute(f"PRAGMA {pragma}")
         connection.execute(
-            "CREATE TABLE IF NOT EXISTS rows (key TEXT, trial INTEGER, n INTEGER, row TEXT, PRIMARY KEY (key, trial, n))"
+            "CREATE TABLE IF NOT EXISTS rows (key TEXT, trial INTEGER, n INTEGER, row TEXT, "
+            "PRIMARY KEY (key, trial, n))"
         )
 
     def rows(self, key: str) -> dict[Cell, Row]:

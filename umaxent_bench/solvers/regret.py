@@ -56,7 +56,8 @@ def inverse_learning_error(
     discount = arrays.positive_number("discount", discount)
     if discount >= 1:
         raise ValueError(
-            f"discount is {discount}, but must be below 1: these values have no horizon, so they would be infinite"
+            f"discount is {discount}, but must be below 1: these values have no horizon, so they "
+            "would be infinite"
         )
     truth = mdp._reward(mdp._per_feature("true_weights", true_weights))
     learned = mdp._reward(mdp._per_feature("learned_weights", learned_weights))

@@ -1,0 +1,28 @@
+"""Files of every released format must open for ever. Add fixtures for a new one; never edit these."""
+
+import shutil
+
+from tests.benchmarks import history
+from tests.support import ROOT
+from umaxent_bench.reporting.results import read_results
+
+FORMAT_1 = ROOT / "tests/fixtures/format-1"
+
+
+def test_a_format_1_result_folder(cli, tmp_path):
+    copy = shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
+    results = read_results(copy)
+    assert (len(results.trials), len(results.summary), len(results.claims)) == (16, 40, 10)
+    assert cli("report", copy).status == 0
+    assert "<td>WOERR</td>" in (copy / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_format_1_suite_gives_the_same_data_and_scores(cli, tmp_path, no_figures):
+    assert cli("run", FORMAT_1 / "suite.toml", "--out", tmp_path, "--jobs", 1).status == 0
+    done = cli("compare", FORMAT_1 / "run", tmp_path)
+    assert (done.status, done.out.count("same"), "Note" in done.out) == (0, 8, False)
+
+
+def test_a_format_1_history():
+    runs = history.load(FORMAT_1 / "history")
+    assert runs.set_index("benchmark").loc["fit/TRUE/N=4", "iterations"] > 1
