@@ -25,7 +25,7 @@ from tests.support import plug_in, suite_file
         (
             "horizon = 10",
             "horizon = 1000000000",
-            "scenario.horizon: Input should be less than or equal to 1000000",
+            "scenario.horizon: Input should be less than or equal to 5000",
         ),
         ("sizes = [4, 64]", "sizes = [4, 1e12]", "the largest size * horizon is"),
         ("low = 0.6", "low = nan", "scenario.noise.low"),

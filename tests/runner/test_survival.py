@@ -64,6 +64,7 @@ def started(stack, *command, **options):
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # Background jobs ignore it.
         **options,
     )
     stack.enter_context(process)

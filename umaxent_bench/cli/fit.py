@@ -82,7 +82,8 @@ def maxent(
     distribution = pd.DataFrame(
         {"probability": fit.distribution}, index=pd.Index(elements.labels, name="element")
     )
-    _present(fit, errors, restarts, seed, out, plot, f"\n{_text(distribution)}")
+    likeliest_first = distribution.sort_values("probability", ascending=False, kind="stable")
+    _present(fit, errors, restarts, seed, out, plot, f"\n{_text(likeliest_first)}")
 
 
 @app.command()

@@ -67,7 +67,7 @@ class RandomPrograms(Experiment[Scenario]):
     size_label = "Observations, N"
     provenance = (
         "The paper fixes the design: random programs, the three methods and the KL divergence. Every "
-        "number below is our reconstruction. We compare with the paper's stated claims, not its "
+        "parameter is our reconstruction. We compare with the paper's stated claims, not its "
         "plotted numbers."
     )
 

@@ -59,7 +59,7 @@ class LatentPrograms(Experiment[Scenario]):
     }
     metrics: ClassVar[Mapping[str, Better]] = {"kld": "lower"}
     size_label = "Observations, N"
-    provenance = "This experiment is not in the paper. Every parameter below is ours."
+    provenance = "This experiment is not in the paper. Every parameter is ours."
 
     def check_sizes(self, sizes: Sequence[int]) -> None:
         most_visible, most_hidden = self.scenario.visible_values[1], self.scenario.hidden_values[1]

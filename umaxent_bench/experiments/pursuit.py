@@ -39,13 +39,13 @@ class Condition(Table):
 class Task(Table):
     move_success: Probability
     goal_reward: Positive
-    horizon: Annotated[int, Field(ge=1, le=limits.HORIZON)]
+    horizon: Annotated[int, Field(ge=1, le=limits.SUITE_HORIZON)]
     discount: Annotated[float, Field(gt=0, le=1)]
     prior_std: Positive
     ile_discount: Annotated[float, Field(gt=0, lt=1)]
 
     def check_size(self, n: int) -> None:
-        limits.check("the largest size * horizon", n * self.horizon, limits.CELLS // 10)
+        limits.check("the largest size * horizon", n * self.horizon, limits.SUITE_STEPS)
 
     def mdp(self, world: World) -> MDP:
         start = np.full(len(world.cells), 1 / len(world.cells))

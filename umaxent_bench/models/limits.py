@@ -9,6 +9,8 @@ MAGNITUDE = 1e100  # Leaves room to multiply and square without overflow.
 TRIALS = 10**6
 RESULT_ROWS = 2 * 10**7
 MAP_CELLS = 400
+SUITE_HORIZON = 5000
+SUITE_STEPS = 25 * 10**6  # The largest size times the horizon.
 JOBS = 1024
 
 

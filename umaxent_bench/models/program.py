@@ -36,8 +36,6 @@ def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgra
     if arrays.is_pandas(features):
         elements, names = features.index.tolist(), features.columns.tolist()
         arrays.aligned("features", features, elements, "elements")
-        if not any(map(arrays.is_pandas, (counts, channel))):
-            elements = range(len(elements))
     spread = centre(matrix)
     if not spread.max() <= limits.MAGNITUDE:
         arrays.require_finite("features", arrays.floats("features", features, {2: ""}))

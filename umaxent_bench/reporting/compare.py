@@ -1,7 +1,7 @@
 """Is one run less accurate than another?
 
-Each difference is divided by the size of the scores at its setting and N, so that an error
-which grows from 1e-5 to 1e-3 at large N is not hidden by errors of 0.4 at small N.
+Each difference is divided by the size of its two scores, so that an error which grows from
+1e-5 to 1e-3 in one fit is not hidden by an error of 0.4 in another.
 """
 
 import math
@@ -65,7 +65,7 @@ def compare(base: Results, new: Results, tolerance: float) -> Comparison:
                 notes.append(
                     f"{len(trials) - len(both):,} rows of the {name} run have no partner with the same data"
                 )
-        changes = _paired(both, cell, signs)
+        changes = _paired(both, signs)
     if both.empty:
         raise ValueError(
             "nothing can be compared: no rows share a setting, size, method and data. Use the "
@@ -88,7 +88,7 @@ def _more_trouble(method: str, kind: str, before: int, after: int) -> Iterator[t
         yield method, f"{kind} fits", before, after, math.inf, math.inf, math.inf
 
 
-def _paired(both: pd.DataFrame, cell: list[str], signs: dict[str, int]) -> Iterator[tuple[Any, ...]]:
+def _paired(both: pd.DataFrame, signs: dict[str, int]) -> Iterator[tuple[Any, ...]]:
     for method, rows in both.groupby("method", sort=False):
         failed = [rows[f"error_{side}"].notna() for side in ("base", "new")]
         yield from _more_trouble(method, "failed", failed[0].sum(), failed[1].sum())
@@ -98,7 +98,7 @@ def _paired(both: pd.DataFrame, cell: list[str], signs: dict[str, int]) -> Itera
         )
         for metric, sign in signs.items():
             before, after = (rows[f"{metric}_{side}"].clip(-_INFINITE, _INFINITE) for side in ("base", "new"))
-            size = ((before.abs() + after.abs()) / 2).groupby([rows[key] for key in cell]).transform("mean")
+            size = (before.abs() + after.abs()) / 2
             by_trial = (sign * (after - before) / (size + _NEGLIGIBLE)).groupby(rows["trial"]).mean()
             yield (
                 method,

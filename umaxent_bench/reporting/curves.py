@@ -34,6 +34,11 @@ def plain_ticks(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
+def _more_ticks_if_narrow(axis: Axis, values: pd.Series) -> None:
+    if values.max() < 200 * values.min():
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+
+
 def _panels(
     count: int, methods: Sequence[str], looks: dict[str, Style], share: bool, *extra: Line2D
 ) -> tuple[Figure, list[Axes]]:
@@ -88,6 +93,7 @@ def _log_y(axes: Axes, values: pd.Series, linear_below: float | None) -> None:
         )
     elif values.between(0, np.inf, inclusive="neither").any():
         axes.set_yscale("log")
+        _more_ticks_if_narrow(axes.yaxis, values)
     plain_ticks(axes.yaxis)
 
 
@@ -157,8 +163,7 @@ def draw_accuracy_against_time(results: Results) -> Figure:
         if seconds.notna().any():
             axes.set_xscale("log")
         plain_ticks(axes.xaxis)
-        if seconds.max() < 30 * seconds.min():
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+        _more_ticks_if_narrow(axes.xaxis, seconds)
         if better == "lower":
             _log_y(axes, scores, None)
         title = f"Mean over {len(settings)} settings" if pooled else setting_name(setting)

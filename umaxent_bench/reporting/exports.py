@@ -37,9 +37,7 @@ def to_csv(table: pd.DataFrame, float_format: str | None = None) -> bytes:
 def from_csv(path: Path, text_columns: Iterable[str]) -> pd.DataFrame:
     """Read what `to_csv` wrote. Names such as NA and 007 stay names."""
     types = dict.fromkeys(text_columns, str)
-    table = pd.read_csv(
-        path, dtype=types, keep_default_na=False, na_values=[""], float_precision="round_trip"
-    )
+    table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
     for column in table.columns.intersection(list(types)):
         table[column] = table[column].str.removeprefix("'")
     return table

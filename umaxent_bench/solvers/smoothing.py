@@ -12,7 +12,7 @@ from ..kernels.log_smoothing import room_needed, smooth_in_logs
 from ..kernels.planning import Plan
 from ..models import limits
 from ..models.mdp import MDP
-from ..models.tracks import GAP, ImpossibleTrackError, Tracks
+from ..models.tracks import ImpossibleTrackError, Tracks
 
 # The block kernel visits every state, but spends about this many times less on each.
 _BLOCK_ADVANTAGE = 60
@@ -62,13 +62,15 @@ class Smoother:
         tracks, n_states = self.tracks, self.mdp.n_states
         if max(2 * lanes.WIDTH * self._steps, 1 + tracks.n_symbols) * n_states > _BLOCK_CELLS:
             return False
+        layers = 1 if tracks.actions is None else self.mdp.n_actions
+        if len(self.counts) * layers * len(self.mdp._edges.targets) > _BLOCK_CELLS:
+            return False
         if n_states <= _FEW_STATES:
             return True
         if tracks.step_logs is not None:
             return bool(np.isfinite(tracks.step_logs).mean() * _BLOCK_ADVANTAGE >= 1)
-        support = np.append(np.diff(tracks.log_evidence.starts), n_states)
+        support = np.append(np.diff(tracks.log_evidence.starts), n_states)  # A gap, -1, picks the last.
         sample = tracks.symbols[:: 1 + len(tracks.symbols) // 10**5]
-        assert GAP == -1  # So that a gap indexes the last entry.
         return bool(support[sample].mean() * _BLOCK_ADVANTAGE >= n_states)
 
     @cached_property
