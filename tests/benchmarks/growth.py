@@ -81,13 +81,9 @@ def plot(table):
         rows = table[table["sweep"] == sweep]
         for axes, column in ((top, "seconds"), (bottom, "megabytes")):
             axes.loglog(rows["size"], rows[column], "o-", color="#0072B2", label="Measured")
-            axes.loglog(
-                rows["size"],
-                rows["size"] * (rows[column] / rows["size"]).iloc[-1],
-                ":",
-                color="0.4",
-                label="In proportion",
-            )
+        slope = (rows["seconds"] / rows["size"]).iloc[-1]
+        top.loglog(rows["size"], slope * rows["size"], ":", color="0.4", label="In proportion")
+        bottom.set_ylim(0.01, 1000)
         top.set(title=title, ylabel="Seconds an evaluation")
         bottom.set(xlabel=sweep, ylabel="Peak memory beyond the input (MB)")
     top.legend(frameon=False)

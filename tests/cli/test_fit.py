@@ -46,6 +46,7 @@ VARIANTS = {
     "trailing separators": replacing("\n", ",\n", -1),
     "a title": lambda text: 'Results; "week 3, final\n\n' + text,
     "row numbers": rows(lambda head, *body: ["," + head, *(f"{i},{line}" for i, line in enumerate(body))]),
+    "remarks": rows(lambda head, *body: [head + ",Remarks", *(line + ",checked" for line in body)]),
     "shuffled rows": rows(lambda head, *body: [head, *np.random.default_rng(0).permutation(body)]),
 }
 
@@ -158,6 +159,9 @@ def test_names_stay_names(fit, tmp_path):
         ("die", "counts", lambda text: text.encode("utf-16"), "save it as CSV UTF-8"),
         ("die", "counts", replacing("two", '"two'), "unclosed quote"),
         ("die", "features", replacing("pips", "pips,pips"), "two columns are headed 'pips'"),
+        ("die", "features", lambda text: text + "Total,21\n", "row 8: element is 'Total', which looks like"),
+        ("office", "channel", replacing("hall,front", "hall,Front"), "'Front', but 'front' in row 2"),
+        ("office", "trajectories", replacing("day001,1", "DAY001,1"), "row 3: trajectory is 'DAY001', but"),
         ("die", "channel", replacing("0.7", "0.6"), "from element 'one' sums to 0.9"),
         (
             "office",
@@ -192,6 +196,11 @@ def test_names_stay_names(fit, tmp_path):
 def test_a_bad_file_gets_its_row_and_cause(fit, example, name, edit, message):
     done = fit(example, edit, only=name)
     assert (done.status, message in done.err) == (2, True), done.err
+
+
+def test_names_that_differ_only_in_case_can_be_distinct(fit):
+    done = fit("die", lambda text: text.replace("one", "aa").replace("two", "Aa").replace("three", "AA"))
+    assert done.out.splitlines()[:4] == fit("die").out.splitlines()[:4]
 
 
 def test_an_input_is_never_overwritten(fit, tmp_path):

@@ -50,7 +50,7 @@ def read_trajectories(path: Path, symbols: Names, actions: Names, horizon: int |
                     f"header: the column {column!r} would be ignored; call it 'action', or "
                     "something unlike it"
                 )
-    names = table.names("trajectories", "trajectory")
+    names = table.names("trajectories", "trajectory", "step")
     tracks, numbers = table.codes("trajectory", names), table.numbers("step")
     table.refuse((numbers < 0) | (numbers % 1 != 0), "step", "but steps are whole numbers from 0")
     beyond = f"but with a horizon of {horizon} the steps run from 0 to {horizon - 1}" if horizon else None
@@ -92,7 +92,7 @@ def read_channel(path: Path, source: str, sources: Names) -> tuple[Any, Names]:
     rows, hint = table.codes(source, sources), ""
     if "observation" in table or "probability" in table:
         table = read_table(path, [source, "observation", "probability"])
-        symbols = table.names("channel's symbols", "observation")
+        symbols = table.names("channel's symbols", "observation", source)
         columns, chances = table.codes("observation", symbols), _amounts(table, "probability")
         table.refuse_repeats(f"{source} and observation", rows, columns)
     else:
@@ -116,9 +116,13 @@ def _feature_matrix(
     table.refuse_repeats(" and ".join(keys), rows)
     for missing in np.setdiff1d(np.arange(size), rows):
         table.fail(f"there is no row for {place(int(missing))}")
-    if not table.others(*keys):
+    matrix = pd.DataFrame({name: table.numbers(name) for name in table.others(*keys)}, index=rows)
+    if matrix.empty:
         table.fail("header: it needs a column for each feature")
-    return pd.DataFrame({name: table.numbers(name) for name in table.others(*keys)}, index=rows).sort_index()
+    adds_up = np.isclose(2 * matrix, matrix.sum()).all(axis=1)
+    named_so = table.cells[keys[0]].str.contains(r"\b(?:totals?|sum)\b", case=False)
+    table.refuse(named_so & adds_up, keys[0], "which looks like a row of totals; remove it, or rename it")
+    return matrix.sort_index()
 
 
 def read_program(
@@ -149,7 +153,10 @@ def read_mdp(
 ) -> tuple[MDP, Names, Names]:
     """Return the MDP, and the names of its states and actions. The default start is uniform."""
     table = read_table(transitions, ["state", "action", "next_state", "probability"])
-    states, actions = table.names("states", "state"), table.names("actions", "action")
+    states, actions = (
+        table.names("states", "state", "action"),
+        table.names("actions", "action", "state", "next_state"),
+    )
     n_pairs = len(states) * len(actions)
     limits.check(f"states * actions in {transitions}", n_pairs, limits.CELLS)
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -60,7 +61,14 @@ class Table:
         return column in self.cells
 
     def others(self, *known: str) -> list[str]:
-        return [column for column in self.cells if column not in known]
+        """Return the other columns, less those that hold remarks and no digit at all."""
+        others = [column for column in self.cells if column not in known]
+        remarks = [column for column in others if not self.cells[column].str.contains(r"\d").any()]
+        for column in remarks:
+            logging.getLogger(__name__).warning(
+                "Note: %s: column %r has no numbers, and is ignored", self.path, column
+            )
+        return [column for column in others if column not in remarks]
 
     def refuse(self, wrong: "pd.Series | np.ndarray", column: str, cause: str) -> None:
         """Raise for the first row that is `wrong`, if there is one."""
@@ -70,10 +78,22 @@ class Table:
     def fail(self, message: str) -> NoReturn:
         raise ValueError(f"{self.path}, {message}")
 
-    def names(self, kind: str, column: str) -> Names:
-        """Sorted, so that the order of the rows cannot change a result."""
-        self.refuse(self.cells[column] == "", column, "but needs a name")
-        return Names(kind, sorted(self.cells[column].unique(), key=natural_order))
+    def names(self, kind: str, column: str, *other_keys: str) -> Names:
+        """Return a column's names, sorted so that the order of the rows cannot change a result.
+
+        Two that look alike are distinct if both occur with the same `other_keys`, as one name
+        could not. Otherwise they may be a slip, so they are refused.
+        """
+        texts = self.cells[column]
+        self.refuse(texts == "", column, "but needs a name")
+        distinct = texts.drop_duplicates()
+        loose = distinct.map(_loosely)
+        for _, twins in distinct[loose.duplicated(keep=False)].groupby(loose):
+            rows = self.cells.loc[texts.isin(twins), [column, *other_keys]].drop_duplicates()
+            if other_keys and not rows.duplicated(list(other_keys)).any():
+                cause = f"but {twins.iloc[0]!r} in row {twins.index[0]}; spell them alike, or rename one"
+                self.refuse(texts == twins.iloc[1], column, cause)
+        return Names(kind, sorted(distinct, key=natural_order))
 
     def codes(self, column: str, names: Names, empty: int | None = None) -> Integers:
         positions, texts = pd.factorize(self.cells[column])
