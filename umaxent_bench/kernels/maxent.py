@@ -44,9 +44,10 @@ class Program(NamedTuple):
             explained = multiply(self.channel, ratio)
             for x in range(len(log_p)):
                 self.expected[x] = self.distribution[x] * explained[x]
-        excess = _mean(self.features, moved(self.distribution, -1.0, self.expected))
-        value = self.ridge * dot(weights, weights) / 2 - log_likelihood
-        return value, moved(excess, self.ridge, weights)
+        gradient = _mean(self.features, moved(self.distribution, -1.0, self.expected))
+        for k in range(len(weights)):
+            gradient[k] += self.ridge * weights[k]
+        return self.ridge * dot(weights, weights) / 2 - log_likelihood, gradient
 
     def curvature(self) -> Floats:
         return _covariance(self.features, self.distribution, self.ridge, self.full_hessian)

@@ -119,12 +119,15 @@ def _remember(
     trial_gradient: Floats,
 ) -> np.int64:
     """Add a step and its change of gradient to the ring, if the curvature along it is positive."""
-    step, change = moved(trial, -1.0, weights), moved(trial_gradient, -1.0, gradient)
-    if len(steps) == 0 or dot(step, change) <= 0:
+    curvature = 0.0
+    for k in range(len(weights)):
+        curvature += (trial[k] - weights[k]) * (trial_gradient[k] - gradient[k])
+    if len(steps) == 0 or curvature <= 0:
         return stored
-    for k in range(len(step)):
-        steps[stored % len(steps), k] = step[k]
-        changes[stored % len(steps), k] = change[k]
+    slot = stored % len(steps)
+    for k in range(len(weights)):
+        steps[slot, k] = trial[k] - weights[k]
+        changes[slot, k] = trial_gradient[k] - gradient[k]
     return stored + 1
 
 

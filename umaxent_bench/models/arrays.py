@@ -10,6 +10,7 @@ import numpy as np
 
 from ..kernels.jit import Floats
 from ..kernels.sparse import Rows, compress, normalise
+from ..kernels.vectors import largest
 from . import limits
 
 # Rows may miss 1 by what rounding each entry to three decimals explains.
@@ -105,7 +106,7 @@ def vector(name: str, value: Any, labels: Sequence[Any], of: str, fill: float | 
     array = floats(name, value, {1: f"({of},)"})
     if len(array) != len(labels):
         raise ValueError(f"{name} has {len(array)} entries, but there are {len(labels)} {of}")
-    return array if np.abs(array).max() <= limits.MAGNITUDE else require_finite(name, array)
+    return array if largest(array) <= limits.MAGNITUDE else require_finite(name, array)
 
 
 def sparse_rows(name: str, matrix: Any) -> Rows:

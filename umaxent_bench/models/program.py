@@ -8,6 +8,7 @@ import numpy as np
 from ..kernels.jit import Floats
 from ..kernels.maxent import centre
 from ..kernels.sparse import Rows, identity
+from ..kernels.vectors import largest
 from . import arrays, limits
 
 
@@ -37,7 +38,7 @@ def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgra
         elements, names = features.index.tolist(), features.columns.tolist()
         arrays.aligned("features", features, elements, "elements")
     spread = centre(matrix)
-    if not spread.max() <= limits.MAGNITUDE:
+    if not largest(spread) <= limits.MAGNITUDE:
         arrays.require_finite("features", arrays.floats("features", features, {2: ""}))
 
     if channel is None:
