@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from llvmlite.binding import get_host_cpu_name
 from matplotlib.figure import Figure
 
 FORMAT = 1
@@ -29,7 +30,8 @@ def record(report, folder=HISTORY):
         "time": raw["datetime"],
         "commit": commit["id"],
         "dirty": commit["dirty"],
-        "machine": f"{cpu['brand_raw']}, {cpu['count']} cores, Python {python}",
+        # Virtual machines can give one brand to several generations of processor.
+        "machine": f"{cpu['brand_raw']} ({get_host_cpu_name()}), {cpu['count']} cores, Python {python}",
         "benchmarks": {
             found["param"]: {key: found["stats"][key] for key in ("min", "median", "rounds")}
             | found["extra_info"]
