@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from llvmlite.binding import get_host_cpu_name
 from matplotlib.figure import Figure
+
+from umaxent_bench.runner import provenance
 
 FORMAT = 1
 HISTORY = Path(__file__).resolve().parents[2] / "results" / "history"
@@ -25,13 +26,14 @@ def record(report, folder=HISTORY):
         raw["machine_info"]["python_version"],
         raw["commit_info"],
     )
+    # Virtual machines can give one brand to several generations of processor.
+    generation = provenance.machine()["cpu"]
     run = {
         "format": FORMAT,
         "time": raw["datetime"],
         "commit": commit["id"],
         "dirty": commit["dirty"],
-        # Virtual machines can give one brand to several generations of processor.
-        "machine": f"{cpu['brand_raw']} ({get_host_cpu_name()}), {cpu['count']} cores, Python {python}",
+        "machine": f"{cpu['brand_raw']} ({generation}), {cpu['count']} cores, Python {python}",
         "benchmarks": {
             found["param"]: {key: found["stats"][key] for key in ("min", "median", "rounds")}
             | found["extra_info"]
