@@ -29,16 +29,18 @@ def no_figures(monkeypatch):
     monkeypatch.setattr("umaxent_bench.workflow.report_files", lambda results: {})
 
 
-@pytest.fixture(params=["wide blocks", "narrow blocks", "single tracks", "logs"])
+@pytest.fixture(params=["bands", "wide blocks", "narrow blocks", "single tracks", "logs"])
 def e_step(request, monkeypatch):
     """Run a test once on each E-step kernel, with no falling back from one to another."""
     from umaxent_bench.kernels.extensions.lanes import WIDTH
+    from umaxent_bench.kernels.extensions.tiles import ROWS
     from umaxent_bench.solvers import blocks, smoothing
 
-    width, run = (
-        {"wide blocks": WIDTH, "narrow blocks": 8, "single tracks": 1}.get(request.param),
-        blocks.Blocks.run,
-    )
+    width = {"bands": ROWS, "wide blocks": WIDTH, "narrow blocks": 8, "single tracks": 1}.get(request.param)
+    run = blocks.Blocks.run
+
+    def shape(process, tracks, shortest, leak):
+        return blocks.Shape(width, 0.0, banded=request.param == "bands" and tracks.actions is None)
 
     def strictly(*arguments, **options):
         value = run(*arguments, **options)
@@ -46,6 +48,6 @@ def e_step(request, monkeypatch):
         return value
 
     monkeypatch.setattr(smoothing.Smoother, "_suits_blocks", lambda *_: width is not None)
-    monkeypatch.setattr(smoothing, "best_shape", lambda *_: blocks.Shape(width, 0.0))
+    monkeypatch.setattr(smoothing, "best_shape", shape)
     monkeypatch.setattr(smoothing, "_BRIEF_IN_LOGS", 0)
     monkeypatch.setattr(blocks.Blocks, "run", strictly)

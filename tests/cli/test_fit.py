@@ -211,3 +211,9 @@ def test_an_input_is_never_overwritten(fit, tmp_path):
 def test_an_unconverged_fit_says_so(fit):
     done = fit("office", more=["--max-iter=2", "--estimator=em"])
     assert (done.status, "Did not converge" in done.out, "raise max_iter" in done.err) == (3, True, True)
+
+
+def test_a_file_read_in_many_chunks_gives_the_same_answer(fit, monkeypatch):
+    clean = fit("office")
+    monkeypatch.setattr("umaxent_bench.models.tables._CHUNK_ROWS", 97)
+    assert fit("office").out == clean.out

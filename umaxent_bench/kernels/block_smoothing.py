@@ -15,8 +15,8 @@ from .types import Floats, Integers
 
 # Underflow loses under 1e-308 / scale of an alpha, and so under 1e-308 * beta / scale of a
 # posterior. Keeping scales and betas within these bounds keeps that loss below rounding.
-_SMALL, _TOO_SMALL, _TOO_LARGE = 1e-20, 1e-130, 1e140
-_SAFE_LOG = -600.0  # Evidence is at most 1, so above this likelihood no lost alpha could have mattered.
+SMALL, TOO_SMALL, TOO_LARGE = 1e-20, 1e-130, 1e140
+SAFE_LOG = -600.0  # Evidence is at most 1, so above this likelihood no lost alpha could have mattered.
 
 
 class Edges(NamedTuple):
@@ -98,6 +98,40 @@ def flow_counts(
 
 
 @kernel
+def lay_out(
+    offsets: Integers,
+    symbols: Integers,
+    first: int,
+    shortest: int,
+    more: np.int64,
+    n_states: int,
+    cells: Integers,
+) -> int:
+    """Fill `cells` for the block that begins at track `first`. Return its steps, with `more` gaps added."""
+    n_tracks, width, steps = len(offsets) - 1, cells.shape[1], max(shortest, 1)
+    for track in range(first, min(first + width, n_tracks)):
+        steps = max(steps, offsets[track + 1] - offsets[track])
+    for lane in range(width):
+        begin = offsets[min(first + lane, n_tracks)]
+        length = offsets[min(first + lane + 1, n_tracks)] - begin
+        for t in range(length):
+            cells[t, lane] = (symbols[np.uint64(begin + t)] + 1) * n_states
+        for t in range(length, steps + more):
+            cells[np.uint64(t), lane] = 0
+    return int(steps + more)
+
+
+@kernel
+def weigh(first: int, n_tracks: int, unit: float, weights: Floats, track_logs: Floats, spare: Floats) -> None:
+    """Put a block's weights in the first row of `spare`, and its second row in `track_logs`."""
+    for lane in range(spare.shape[1]):
+        live = first + lane < n_tracks
+        spare[0, lane] = 0.0 if not live else unit * weights[first + lane] if len(weights) else unit
+        if live and len(track_logs):
+            track_logs[first + lane] = spare[1, lane]
+
+
+@kernel
 def smooth_blocks(
     ones: tuple[float, ...],
     edges: Edges,
@@ -123,7 +157,7 @@ def smooth_blocks(
     """Return the weighted log-likelihood, or NaN where scaled arithmetic cannot be trusted.
 
     A block is as wide as `ones`. `table` is a flat (1 + symbols, S) array of evidence, whose first
-    row, of ones, is a gap's; `COLUMNS` spare entries follow it. With chance `leak`, a move leads to a
+    row, of ones, is a gap's; spare entries follow it. With chance `leak`, a move leads to a
     random state. Trajectories are padded with gaps to `shortest` steps, and each
     counts for `unit` times its weight.
 
@@ -148,22 +182,15 @@ def smooth_blocks(
     log_likelihood, all_betas, mode = 0.0, zero, flush_subnormals()
 
     for first in range(0, n_tracks, width):
-        live = min(width, n_tracks - first)
-        steps = max(shortest, 1)
-        for lane in range(live):
-            steps = max(steps, offsets[first + lane + 1] - offsets[first + lane])
+        live, more = min(width, n_tracks - first), 0 if actions is None else 1
+        # A last recorded action needs an edge to lead along, and so one more step.
+        steps = lay_out(offsets, symbols, first, shortest, np.int64(more), n_states, cells)
         if actions is not None:
-            steps += 1  # A last recorded action needs an edge to lead along.
             for t in range(steps):
                 layers[t, 0] = 0
-        for lane in range(width):
-            begin = offsets[min(first + lane, n_tracks)]
-            length = offsets[min(first + lane + 1, n_tracks)] - begin
-            for t in range(length):
-                cells[t, lane] = (symbols[np.uint64(begin + t)] + 1) * n_states
-            for t in range(length, steps):
-                cells[np.uint64(t), lane] = 0
-            if actions is not None:
+            for lane in range(width):
+                begin = offsets[min(first + lane, n_tracks)]
+                length = offsets[min(first + lane + 1, n_tracks)] - begin
                 for t in range(steps):
                     action = actions[begin + t] if t < length else -1
                     layer, slot = action if action >= 0 else summed, 0
@@ -176,7 +203,7 @@ def smooth_blocks(
 
         scale, logs = one, zero  # Alphas are rescaled only when their sum nears underflow.
         for t in range(steps):
-            when, row, rescale = max(min(t - 1, last_time), 0), t * n_states, smallest(scale) < _SMALL
+            when, row, rescale = max(min(t - 1, last_time), 0), t * n_states, smallest(scale) < SMALL
             before, jumped, shrink, scale, arrived = scale, leak / n_states * scale, one, zero, zero
             if rescale:
                 logs, shrink = logs + log(before), one / before
@@ -201,7 +228,7 @@ def smooth_blocks(
                     store(evidence, row + s, seen)
                 store(alpha, row + s, predicted * seen)
                 scale = scale + predicted * seen
-            if not smallest(scale) > _TOO_SMALL:
+            if not smallest(scale) > TOO_SMALL:
                 restore_subnormals(mode)
                 return math.nan
             if len(step_chances):
@@ -217,14 +244,11 @@ def smooth_blocks(
 
         logs = logs + log(scale)
         store(spare, 1, logs)
-        for lane in range(width):
-            spare[0, lane] = 0.0 if lane >= live else unit * weights[first + lane] if len(weights) else unit
-            if lane < live and len(track_logs):
-                track_logs[first + lane] = spare[1, lane]
+        weigh(first, n_tracks, unit, weights, track_logs, spare)
         log_likelihood += total(logs * load(spare, 0, one))
         unbound = load(spare, 0, one) / scale
 
-        if forward_only and smallest(logs) > _SAFE_LOG:
+        if forward_only and smallest(logs) > SAFE_LOG:
             continue
         for t in range(steps - 1, -1, -1):
             when, row = min(t, last_time), t * n_states
@@ -261,4 +285,4 @@ def smooth_blocks(
                     add_rows(emitted, cells, t, s, alpha, row + s, one)
 
     restore_subnormals(mode)
-    return log_likelihood if total(all_betas) < _TOO_LARGE else math.nan
+    return log_likelihood if total(all_betas) < TOO_LARGE else math.nan

@@ -239,7 +239,7 @@ def squarem(problem: FixedPoint, weights: Floats, spread: Floats, tol: float, ma
 
     With random moves the likelihood may fall along EM's own path, so it cannot be the
     safeguard. Instead the step rule changes whenever the residual stops setting new lows: their
-    third rule is the fastest, but only their first closes in where EM's path is a spiral.
+    third rule is the fastest, but only their first closes in where EM's path spirals or swings.
     """
     cap, lowest, evaluations = 1.0, math.inf, 0
     patience = deadline = _PATIENCE
@@ -281,5 +281,6 @@ def _leap(
         bend_size += (bend[k] * spread[k]) ** 2
         braking -= step[k] * bend[k] * spread[k] ** 2
     length = braking / bend_size if cautious else math.sqrt(step_size / bend_size)
-    length = max(1.0, min(length, cap, _LONGEST_LEAP / (reach(step, spread) + 1e-300)))
+    if not (cautious and 0 < length < 1):  # Less than a plain step damps a swing to and fro.
+        length = max(1.0, min(length, cap, _LONGEST_LEAP / (reach(step, spread) + 1e-300)))
     return moved(moved(origin, 2 * length, step), length * length, bend), length

@@ -67,11 +67,8 @@ def read_trajectories(
                 f"header: the column {column!r} would be ignored; call it 'action', or something unlike it"
             )
     names = table.names("trajectories", "trajectory", "step")
-    tracks, steps, lengths = (
-        table.codes("trajectory", names),
-        _steps(table, horizon),
-        np.zeros(len(names), np.int64),
-    )
+    tracks, steps = table.codes("trajectory", names), _steps(table, horizon)
+    lengths = np.zeros(len(names), steps.dtype)
     table.refuse_repeats("trajectory and step", tracks, steps)
     np.maximum.at(lengths, tracks, steps + 1)
     limits.check(f"the number of steps in {path}", int(lengths.sum()), limits.CELLS)

@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ..kernels.band_smoothing import Bands, find_bands
 from ..kernels.block_smoothing import Edges
 from ..kernels.matching import linear_reward
 from ..kernels.sparse import Rows, row_of_entry, same_pattern
-from ..kernels.types import Floats
+from ..kernels.types import Floats, Integers
 from .features import Features
 from .probabilities import Layout
 from .unknown import Filling, Slot
@@ -53,6 +54,12 @@ class Process:
             of_entry.astype(np.uint32),
         )
 
+    @cached_property
+    def bands(self) -> tuple[Bands, Integers]:
+        """The moves by their shift, and where among the bands each entry of the transitions lies."""
+        shifts, margin, stride, places = find_bands(self.transitions, self.n_states)
+        return Bands(shifts, margin, stride), places
+
     def reward(self, weights: Floats) -> Floats:
         """Return the (S, A) linear reward, which is finite even for an unavailable action."""
         return linear_reward(self.features.rows, weights, np.zeros(self.barrier.shape))
@@ -65,7 +72,8 @@ class Process:
         vars(plain).update({field: tables[slot.given] for field, slot in self.slots.items()}, slots={})
         vars(plain).pop("start", None)
         if same_pattern(plain.transitions, self.transitions):
-            vars(plain)["edges"] = self.edges
+            vars(plain).update(edges=self.edges, bands=self.bands)
         else:
             vars(plain).pop("edges", None)
+            vars(plain).pop("bands", None)
         return plain

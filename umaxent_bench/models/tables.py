@@ -54,6 +54,8 @@ def _loosely(name: str) -> str:
 
 
 def natural_order(name: str) -> str:
+    if name.isdecimal():  # The same as below, and quick for a million numbered tracks.
+        return f"\1{name.zfill(30)}\1\0{name}"
     parts = _DIGITS.split(name.casefold())
     parts[1::2] = [digits.zfill(30) for digits in parts[1::2]]
     return "\1".join(parts) + "\0" + name
@@ -62,9 +64,8 @@ def natural_order(name: str) -> str:
 @dataclass(frozen=True)
 class Table:
     path: Path
-    cells: (
-        pd.DataFrame
-    )  # Categorical, so that work is done once for each distinct text; indexed by row of the file.
+    # Categorical, so that work is done once for each distinct text; indexed by row of the file.
+    cells: pd.DataFrame
     separator: str
 
     def __contains__(self, column: str) -> bool:
@@ -104,10 +105,12 @@ class Table:
             if other_keys and not rows.duplicated(list(other_keys)).any():
                 cause = f"but {twins.iloc[0]!r} in row {twins.index[0]}; spell them alike, or rename one"
                 self.refuse(texts == twins.iloc[1], column, cause)
-        return Names(kind, sorted(distinct, key=natural_order))
+        return Names(kind, sorted(distinct.tolist(), key=natural_order))
 
     def codes(self, column: str, names: Names, empty: int | None = None) -> Integers:
-        codes = np.array([names.code(text) if text else empty for text in self._texts(column)], dtype=float)
+        codes = np.array(
+            [names.code(text) if text else empty for text in self._texts(column).tolist()], dtype=float
+        )
         self._refuse_texts(np.isnan(codes), column, f"which is not one of {names}")
         return np.asarray(codes.astype(np.int64)[self.cells[column].cat.codes])
 
@@ -217,13 +220,14 @@ def _cells(path: Path, content: bytes, separator: str) -> pd.DataFrame:
     limits.check(f"the number of cells in {path}", width * len(ends), limits.CELLS)
     numbering: list[dict[str, int]] = [{} for _ in range(width)]
     codes: list[list[Integers]] = [[] for _ in range(width)]
+    # Not dtype="category", with which pandas turns "007" into 7 in every chunk but the first.
     options = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
     try:
         for chunk in pd.read_csv(
             io.BytesIO(content), sep=separator, names=range(width), chunksize=_CHUNK_ROWS, **options
         ):
             for position, known in enumerate(numbering):
-                found, texts = pd.factorize(chunk[position], use_na_sentinel=False)
+                found, texts = pd.factorize(chunk[position].to_numpy())
                 numbers = [known.setdefault(_cleaned(text), len(known)) for text in texts.tolist()]
                 codes[position].append(np.array(numbers, np.int32)[found])
     except pd.errors.ParserError as error:
@@ -235,9 +239,9 @@ def _cells(path: Path, content: bytes, separator: str) -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(columns)), copy=False)
 
 
-def _cleaned(cell: object) -> str:
-    text = cell.strip() if isinstance(cell, str) else ""
-    return text[1:] if text.startswith("'") and text[1:].startswith(ARMED) else text
+def _cleaned(cell: str) -> str:
+    text = cell.strip()
+    return text[1:] if text[:1] == "'" and text[1:].startswith(ARMED) else text
 
 
 def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple[int, str]:

@@ -1,14 +1,17 @@
-"""Runs the fast E-step: chooses the width of a block, holds its buffers, and shares out the tracks."""
+"""Runs the fast E-step: chooses the shape of a block, holds its buffers, and shares out the tracks."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels.band_smoothing import BandScratch, smooth_bands
 from ..kernels.block_smoothing import Scratch, chain_moves, flow_counts, smooth_blocks
-from ..kernels.extensions import lanes
+from ..kernels.extensions import lanes, tiles
 from ..kernels.planning import Plan
-from ..kernels.types import NO_VECTOR, Floats
+from ..kernels.types import NO_VECTOR, Floats, Integers
 from ..models.process import Process
 from ..models.tracks import Tracks
 from .evidence import Evidence
@@ -16,6 +19,7 @@ from .threads import in_parallel
 
 # For each width, rough nanoseconds that one step of a block spends on a state and on an edge.
 _COSTS = {lanes.WIDTH: (38.0, 12.0), 8: (16.0, 6.0), 1: (6.0, 3.0)}
+_BANDED_COSTS = 7.0, 2.5  # The same, where each band counts as an edge from every state.
 _MOST_CELLS, _SAMPLED = 10**8, 4096
 _TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
 _MOST_PARTS, _LEAST_PART_NANOSECONDS = 16, 2e6
@@ -24,40 +28,51 @@ _MOST_PARTS, _LEAST_PART_NANOSECONDS = 16, 2e6
 class Shape(NamedTuple):
     width: int
     nanoseconds: float  # Of one E-step, roughly.
+    banded: bool = False
 
 
-def best_shape(process: Process, tracks: Tracks, shortest: int) -> Shape:
+def best_shape(process: Process, tracks: Tracks, shortest: int, leak: float) -> Shape:
     n_tracks, n_states, n_edges = len(tracks), process.n_states, len(process.edges.targets)
     layers, steps = 1 if tracks.actions is None else process.n_actions + 1, max(tracks.longest, shortest) + 1
-    moves = (process.horizon or 1) * layers * n_edges
-    if layers * n_edges * steps * max(n_tracks, 32) + moves < _TINY and layers < 8:
-        return Shape(8 if n_tracks <= 8 else lanes.WIDTH, 0.0)
+    times, bands = process.horizon or 1, process.bands[0]
+    padded, n_bands = bands.stride - bands.margin, len(bands.shifts)
+    banded_step = (
+        padded * (_BANDED_COSTS[0] + n_bands * _BANDED_COSTS[1]) if layers == 1 and not leak else math.inf
+    )
+
+    def step(width: int) -> float:
+        return n_states * _COSTS[width][0] + min(layers, width, n_tracks) * n_edges * _COSTS[width][1]
+
+    if layers * n_edges * (steps * max(n_tracks, 32) + times) < _TINY and layers < 8:
+        width = 8 if n_tracks <= 8 else lanes.WIDTH
+        banded = banded_step / tiles.ROWS < step(width) / width
+        return Shape(tiles.ROWS if banded else width, 0.0, banded)
     lengths = np.maximum(tracks.lengths[:_SAMPLED], shortest) + 1
 
-    def shape(width: int) -> Shape:
-        cells, (a_state, an_edge) = 2 * width * steps * n_states, _COSTS[width]
-        if moves > _MOST_CELLS or cells > _MOST_CELLS * (2 if width == 1 else 0.25):
+    def shape(width: int, a_step: float, cells: int, moves: int, banded: bool = False) -> Shape:
+        if times * moves > _MOST_CELLS or width * steps * cells > _MOST_CELLS * (2 if width == 1 else 0.25):
             return Shape(width, math.inf)
-        a_step = n_states * a_state + min(layers, width, n_tracks) * n_edges * an_edge
         block_steps = np.maximum.reduceat(lengths, np.arange(0, len(lengths), width)).sum()
-        return Shape(width, float(block_steps * n_tracks / len(lengths) * a_step + 4 * moves))
+        return Shape(width, float(block_steps * n_tracks / len(lengths) * a_step + 4 * times * moves), banded)
 
-    return min(map(shape, _COSTS), key=lambda shape: shape.nanoseconds)
+    shapes = [shape(width, step(width), 2 * n_states, layers * n_edges) for width in _COSTS]
+    shapes.append(shape(tiles.ROWS, banded_step, bands.stride, n_bands * bands.stride, banded=True))
+    return min(shapes, key=lambda shape: shape.nanoseconds)
 
 
 class Blocks:
     def __init__(self, process: Process, tracks: Tracks, shape: Shape, shortest: int, leak: float) -> None:
         self.edges, self._tracks, self._shortest, self._leak = process.edges, tracks, shortest, leak
-        self._ones, self._n_states = (1.0,) * shape.width, process.n_states
-        layers = 1 if tracks.actions is None else process.n_actions + 1
-        self._moves = np.empty((process.horizon or 1, layers, len(self.edges.targets)))
+        self._width, self._n_states = shape.width, process.n_states
+        self._steps = max(tracks.longest, shortest) + 1
+        self._edge_of_entry, chain = self._lay_out_chain(process)
+        self._moves = _aligned(chain)
         # Each part has sums of its own to clear and add, which must stay a small share of its work.
         worth = shape.nanoseconds / max(_LEAST_PART_NANOSECONDS, 30 * self._moves.size)
         self._most_parts = 2 ** int(math.log2(max(min(worth, len(tracks) / shape.width, _MOST_PARTS), 1)))
         self._idle = [self._scratch()]
         self._sums = [
-            (np.empty(self._moves.shape), np.empty((len(self._moves), self._n_states)))
-            for _ in range(self._most_parts)
+            (_aligned(chain), np.empty((len(self._moves), self._n_states))) for _ in range(self._most_parts)
         ]
 
     def run(
@@ -76,24 +91,24 @@ class Blocks:
     ) -> float:
         """As `smooth_blocks`, and with `counts` (T, S, A), as `flow_counts` after it."""
         tracks, (starts, _, _) = self._tracks, process.transitions
-        chain = starts, self.edges.of_entry, plan.policy, plan.outcomes, self._leak
+        chain = starts, self._edge_of_entry, plan.policy, plan.outcomes, self._leak
         chain_moves(*chain, self._moves)
-        model = self._ones, self.edges, process.start, self._moves, self._leak, evidence.table
-        shared = *model, evidence.symbols, tracks.actions, unit, self._shortest, counts is None, step_chances
+        smooth, model = self._kernel(process.start, evidence)
+        shared = *model, unit, self._shortest, counts is None, step_chances
         sums = *self._sums[0], np.empty(self._n_states) if began is None else began, emitted
         if self._most_parts == 1:
-            value = smooth_blocks(*shared, tracks.offsets, weights, track_logs, self._idle[0], *sums)
+            value = smooth(*shared, tracks.offsets, weights, track_logs, self._idle[0], *sums)
         else:
-            value = self._run_in_parts(shared, weights, track_logs, sums)
+            value = self._run_in_parts(partial(smooth, *shared), weights, track_logs, sums)
         if counts is not None and not math.isnan(value):
             flow_counts(*chain, sums[0], sums[1], counts, moved)
         return value
 
     def _run_in_parts(
-        self, shared: tuple[Any, ...], weights: Floats, track_logs: Floats, sums: tuple[Floats, ...]
+        self, smooth: Callable[..., float], weights: Floats, track_logs: Floats, sums: tuple[Floats, ...]
     ) -> float:
         """The parts, and the order in which they are added, do not depend on the number of threads."""
-        offsets, width, parts = self._tracks.offsets, len(self._ones), self._most_parts
+        offsets, width, parts = self._tracks.offsets, self._width, self._most_parts
         while parts > 1 and parts * len(sums[-1]) > _MOST_CELLS / 10:
             parts //= 2
         size = -(-len(self._tracks) // (parts * width)) * width
@@ -105,9 +120,9 @@ class Blocks:
             except IndexError:
                 scratch = self._scratch()
             chosen = slice(first, first + size)
-            value = smooth_blocks(
-                *shared, offsets[first : first + size + 1], weights[chosen], track_logs[chosen], scratch, *own
-            )  # type: ignore[call-arg]
+            value = smooth(
+                offsets[first : first + size + 1], weights[chosen], track_logs[chosen], scratch, *own
+            )
             self._idle.append(scratch)
             return value, own
 
@@ -121,11 +136,45 @@ class Blocks:
         """Return the (steps, S) alphas or posterior that a run of one trajectory, at width 1, left."""
         return self._idle[-1].alpha[: self._tracks.longest * self._n_states].reshape(-1, self._n_states)
 
-    def _scratch(self) -> Scratch:
-        width, steps = len(self._ones), max(self._tracks.longest, self._shortest) + 1
+    def _lay_out_chain(self, process: Process) -> tuple[Integers, tuple[int, ...]]:
+        """Return the edge of each entry of the transitions, and the shape of an array over edges."""
+        layers = 1 if self._tracks.actions is None else process.n_actions + 1
+        return self.edges.of_entry, (process.horizon or 1, layers, len(self.edges.targets))
+
+    def _kernel(self, start: Floats, evidence: Evidence) -> tuple[Callable[..., float], tuple[Any, ...]]:
+        """Return the kernel, and its first arguments."""
+        chain = (1.0,) * self._width, self.edges, start, self._moves, self._leak
+        return smooth_blocks, (*chain, evidence.table, evidence.symbols, self._tracks.actions)
+
+    def _scratch(self) -> Scratch | BandScratch:
+        width, steps = self._width, self._steps
         room = 0 if self._tracks.actions is None else min(width, self._moves.shape[1])
         cells, ends = steps * self._n_states + lanes.COLUMNS, 2 * self._n_states + 2
         rows = lanes.buffer(2 * cells + ends + steps * room, width)
         alpha, evidence, rest = rows[:cells], rows[cells : 2 * cells], rows[2 * cells :]
         places, layers = np.empty((steps, width), np.int32), np.empty((steps, 1 + room), np.int32)
         return Scratch(alpha, evidence, rest[2:ends], rest[:2], places, layers, rest[ends:])
+
+
+class BandedBlocks(Blocks):
+    def _lay_out_chain(self, process: Process) -> tuple[Integers, tuple[int, ...]]:
+        self._bands, edge_of_entry = process.bands
+        shifts, margin, stride = self._bands
+        return edge_of_entry, (process.horizon or 1, 1, len(shifts) * stride + margin)
+
+    def _kernel(self, start: Floats, evidence: Evidence) -> tuple[Callable[..., float], tuple[Any, ...]]:
+        return smooth_bands, (self._bands, start, self._moves, evidence.table, evidence.symbols)
+
+    def _scratch(self) -> BandScratch:
+        (_, margin, stride), steps, rows = self._bands, self._steps, tiles.ROWS
+        betas, ends = steps * rows * stride, (steps + 2) * rows * stride
+        last = ends + (2 + len(self._moves)) * stride + margin
+        flat = _aligned((last + (steps + 2) * rows,))
+        flat.fill(0.0)
+        scales = flat[last:].reshape(-1, rows)
+        vectors = flat[: betas + margin], flat[betas : ends + margin], flat[ends:last]
+        return BandScratch(*vectors, scales[2:], scales[:2], np.empty((steps, rows), np.int32))
+
+
+def _aligned(shape: tuple[int, ...]) -> Floats:
+    return lanes.buffer(math.prod(shape), 1).reshape(shape)

@@ -11,15 +11,19 @@ from ..kernels.optimise import Objective, Solution
 from ..kernels.types import Floats, Integers
 from ..kernels.vectors import residual
 from ..models import arrays
+from .maps import Function
 from .parameters import Parameters
+from .threads import in_parallel
 
 Callback = Callable[[int, float], object]
 Report = Callable[[float], object]
+Varying = Callable[[Floats], Floats]
 # Whose scores are multiplied: each step's, each trajectory's, or those of all that could be seen.
 Scores = Literal["steps", "trajectories", "expected"]
 
 MAX_ITER = 10_000
 STEP = 1e-5  # For central differences, in a parameter's natural unit.
+_SHARE = 16  # Directions of a Jacobian that one thread takes at a time.
 
 
 def flat_directions(products: Floats, n: float) -> Floats:
@@ -73,20 +77,31 @@ class Estimation(ABC):
 
     def information(self, x: Floats, free: Integers) -> Floats:
         """Return the observed information, the priors' share included, in the same units."""
-        objective, spread = self.objective(), self.parameters.spread
-        return self.parameters.n * self.jacobian(lambda x: (objective.evaluate(x)[1] / spread)[free], x, free)
+
+        def gradients() -> Varying:
+            objective = self.objective()
+            return lambda x: (objective.evaluate(x)[1] / self.parameters.spread)[free]
+
+        return self.parameters.n * self.jacobian(gradients, x, free)
 
     def jacobian(
-        self, function: Callable[[Floats], Floats], x: Floats, free: Integers, along: Floats | None = None
+        self, make: Callable[[], Varying], x: Floats, free: Integers, along: Floats | None = None
     ) -> Floats:
-        """Differentiate in natural units: a row for each free coordinate, or for each row of `along`."""
+        """Differentiate in natural units: a row for each free coordinate, or for each row of `along`.
 
-        def change(direction: Floats) -> Floats:
-            nudge = np.zeros(len(x))
-            nudge[free] = STEP * direction / self.parameters.spread[free]
-            return (function(x + nudge) - function(x - nudge)) / (2 * STEP)
+        Many rows are shared among threads, and each share calls `make` for a function of its own.
+        """
 
-        return np.array([change(direction) for direction in (np.eye(len(free)) if along is None else along)])
+        def changes(directions: Floats) -> list[Floats]:
+            nudges, function = np.zeros((len(directions), len(x))), make()
+            nudges[:, free] = STEP * directions / self.parameters.spread[free]
+            return [(function(x + nudge) - function(x - nudge)) / (2 * STEP) for nudge in nudges]
+
+        directions = np.eye(len(free)) if along is None else along
+        # A user's own function need not be safe to call from two threads.
+        alone = len(directions) < 4 * _SHARE or any(isinstance(one, Function) for one in self.parameters.maps)
+        shares = np.array_split(directions, 1 if alone else len(directions) // _SHARE)
+        return np.array([row for share in in_parallel(changes, shares) for row in share])
 
     def first_point(self, seed: int) -> Floats:
         return np.zeros(self.parameters.size)

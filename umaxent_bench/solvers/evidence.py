@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.extensions.lanes import COLUMNS
+from ..kernels.extensions.tiles import RUN
 from ..kernels.gaussian import add_log_densities, moments
 from ..kernels.sparse import Rows, compress, fill_transposed, row_of_entry, row_sums
 from ..kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
@@ -48,9 +48,9 @@ class Evidence(ABC):
     @cached_property
     def table(self) -> Floats:
         """The dense (1 + symbols, S) evidence, flat and padded for the kernel. Its first row is a gap's."""
-        flat = np.zeros((1 + self.n_symbols) * self.n_states + COLUMNS)
+        flat = np.zeros((1 + self.n_symbols) * self.n_states + RUN)
         flat[: self.n_states] = 1
-        self._fill(flat[self.n_states : -COLUMNS])
+        self._fill(flat[self.n_states : -RUN])
         return flat
 
     @cached_property
@@ -59,7 +59,7 @@ class Evidence(ABC):
         return self._log_rows()
 
     def _body(self, flat: Floats) -> Floats:
-        return flat[self.n_states : -COLUMNS].reshape(-1, self.n_states)
+        return flat[self.n_states : -RUN].reshape(-1, self.n_states)
 
     @abstractmethod
     def _fill(self, table: Floats) -> None: ...

@@ -1,5 +1,6 @@
 """The estimations behind an IRL fit: from feature totals, or from tracks."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..kernels.types import Floats, Integers
 from ..models.tracks import Tracks
 from ..models.unknown import precisions
 from .core import Core
-from .estimation import Estimation, Report, Scores, checked_settings, flat_directions
+from .estimation import Estimation, Report, Scores, Varying, checked_settings, flat_directions
 from .likelihood import TrackLikelihood
 from .matching import ExpectationMaximisation, match, matching, rounding_over
 from .parameters import Parameters, Penalised
@@ -144,18 +145,21 @@ class TrackEstimation(IRLEstimation):
                 and not len(along := flat_directions(products, self.parameters.n))
             ):
                 break
-            core = Core(batch, leak=self._em_options.get("leak", 0.0))
-
-            def logs(x: Floats, core: Core = core) -> Floats:
-                model = self.model(x)
-                if scores == "trajectories":
-                    return core.track_logs(model.agents, model.sensors)[0]
-                return core.step_logs(model.agents, model.sensors)
-
-            slopes = self.jacobian(logs, x, free, along)
+            slopes = self.jacobian(partial(self._logs_of, batch, scores), x, free, along)
             if len(batch.weights):
                 slopes *= np.sqrt(
                     batch.weights if scores == "trajectories" else batch.weights.repeat(batch.lengths)
                 )
             products += slopes @ slopes.T if along is None else along.T @ (slopes @ slopes.T) @ along
         return products
+
+    def _logs_of(self, tracks: Tracks, scores: Scores) -> Varying:
+        core = Core(tracks, leak=self._em_options.get("leak", 0.0))
+
+        def logs(x: Floats) -> Floats:
+            model = self.model(x)
+            if scores == "trajectories":
+                return core.track_logs(model.agents, model.sensors)[0]
+            return core.step_logs(model.agents, model.sensors)
+
+        return logs

@@ -135,7 +135,7 @@ class _MaxEntEstimation(Estimation):
         """Return the Jacobian of the symbols' chances, which for the weights has a closed form."""
         p, channel, size = np.exp(self.log_distribution(x)), self.channel(x), len(self.data.symbols)
         of_weights = [multiply_left(p * feature, channel, size) for feature in self._centred(x)]
-        return np.array([*of_weights, *self.jacobian(self._chances, x, free[len(of_weights) :])])
+        return np.array([*of_weights, *self.jacobian(lambda: self._chances, x, free[len(of_weights) :])])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,7 +11,7 @@ from ..kernels.types import NO_MATRIX, NO_VECTOR, Floats
 from ..models import limits
 from ..models.process import Process
 from ..models.tracks import NO_ACTIONS, Tracks
-from .blocks import Blocks, Shape, best_shape
+from .blocks import BandedBlocks, Blocks, Shape, best_shape
 from .evidence import Evidence
 
 _NOTHING = Findings(
@@ -128,11 +128,12 @@ class Smoother:
         if self._in_logs or len(evidence.by_action):
             return None
         if self._blocks is None or self._blocks.edges is not process.edges:
-            shape = best_shape(process, self.tracks, self._shortest)
+            shape = best_shape(process, self.tracks, self._shortest, self._leak)
             self._in_logs = not (self._leak or self._suits_blocks(process, evidence, shape))
-            shape = shape._replace(width=width or shape.width)
+            shape = Shape(width, shape.nanoseconds) if width else shape
+            kind = BandedBlocks if shape.banded else Blocks
             self._blocks = (
-                None if self._in_logs else Blocks(process, self.tracks, shape, self._shortest, self._leak)
+                None if self._in_logs else kind(process, self.tracks, shape, self._shortest, self._leak)
             )
         return self._blocks
 

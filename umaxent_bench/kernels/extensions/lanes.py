@@ -11,15 +11,14 @@ builder beneath it says the same to LLVM, which splits the vector to suit the pr
 import ctypes
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, models, register_model, type_callable
 
 from ..types import Floats, Integers
+from .simd import INT32, LanesType, arithmetic, compiles, joined, same_lanes, shuffle
 
 WIDTH, COLUMNS = 32, 4
 ONES = (1.0,) * WIDTH
@@ -82,82 +81,25 @@ def smallest(lanes: Lanes) -> float:
     return float(lanes.min())
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self, width: int) -> None:
-        self.vector = ir.VectorType(ir.DoubleType(), width)
-        super().__init__(name=f"Lanes({width})")
-
-
-_INT = ir.IntType(32)
-
-
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, numba_type.vector)
-
-
-def _same(*given: Any) -> Any:
-    return next(kind for kind in given if isinstance(kind, _LanesType))
-
-
-def _compiles(function: Any, result: Callable[..., Any], *kinds: Any) -> Callable[[Any], None]:
-    """Register `build(builder, *arguments)` as the compiled form of `function`.
-
-    A C-ordered array arrives as the address of its data, and an integer as 64 bits.
-    """
-
-    def register(build: Any) -> None:
-        def typer(
-            a: Any, b: Any = None, c: Any = None, d: Any = None, e: Any = None, f: Any = None, g: Any = None
-        ) -> Any:
-            given = (a, b, c, d, e, f, g)
-            return result(*given) if all(map(isinstance, given, kinds)) else None
-
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            def unwrap(kind: Any, value: Any) -> Any:
-                if isinstance(kind, types.Array):
-                    return context.make_array(kind)(context, builder, value).data
-                if isinstance(kind, types.Integer):
-                    return context.cast(builder, value, kind, types.int64)
-                return value
-
-            built = build(builder, *map(unwrap, signature.args, values))
-            return context.get_dummy_value() if built is None else built
-
-        type_callable(function)(lambda context: typer)
-        lower_builtin(function, *kinds)(lower)
-
-    return register
-
-
 def _row(builder: Any, data: Any, row: Any, like: Any) -> Any:
     return builder.gep(builder.bitcast(data, like.type.as_pointer()), [row])
 
 
-def _shuffle(builder: Any, left: Any, right: Any, picks: Any) -> Any:
-    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_INT, len(picks)), list(picks)))
-
-
 def _repeat(builder: Any, scalar: Any, like: Any) -> Any:
-    first = builder.insert_element(ir.Constant(like.type, ir.Undefined), scalar, _INT(0))
-    return _shuffle(builder, first, first, [0] * like.type.count)
+    first = builder.insert_element(ir.Constant(like.type, ir.Undefined), scalar, INT32(0))
+    return shuffle(builder, first, first, [0] * like.type.count)
 
 
 def _fold(builder: Any, vector: Any, combine: Any) -> Any:
     """Combine halves until one number is left: a fixed order, so the same sum on any processor."""
     while (half := vector.type.count // 2) > 0:
-        halves = (_shuffle(builder, vector, vector, range(i, i + half)) for i in (0, half))
+        halves = (shuffle(builder, vector, vector, range(i, i + half)) for i in (0, half))
         vector = combine(builder, *halves)
-    return builder.extract_element(vector, _INT(0))
+    return builder.extract_element(vector, INT32(0))
 
 
 def _lesser(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
-
-
-def _arithmetic(instruction: str) -> Any:
-    return lambda builder, left, right: getattr(builder, instruction)(left, right, flags=["contract"])
 
 
 def _constant(like: Any, number: float) -> Any:
@@ -165,7 +107,7 @@ def _constant(like: Any, number: float) -> Any:
 
 
 def _multiply_add(builder: Any, left: Any, right: Any, number: Any) -> Any:
-    return _arithmetic("fadd")(builder, _arithmetic("fmul")(builder, left, right), number)
+    return arithmetic("fadd")(builder, arithmetic("fmul")(builder, left, right), number)
 
 
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
@@ -179,20 +121,20 @@ def _bits(builder: Any, x: Any) -> Any:
     return builder.bitcast(x, ir.VectorType(ir.IntType(64), x.type.count))
 
 
-@_compiles(lanes_of, lambda numbers, *_: _LanesType(numbers.count), types.UniTuple)
+@compiles(lanes_of, lambda numbers, *_: LanesType(numbers.count), types.UniTuple)
 def _lanes_of(builder: Any, numbers: Any) -> Any:
     vector = ir.Constant(ir.VectorType(ir.DoubleType(), numbers.type.count), ir.Undefined)
     for lane in range(numbers.type.count):
-        vector = builder.insert_element(vector, builder.extract_value(numbers, lane), _INT(lane))
+        vector = builder.insert_element(vector, builder.extract_value(numbers, lane), INT32(lane))
     return vector
 
 
-@_compiles(load, _same, types.Array, types.Integer, _LanesType)
+@compiles(load, same_lanes, types.Array, types.Integer, LanesType)
 def _load(builder: Any, data: Any, row: Any, like: Any) -> Any:
     return builder.load(_row(builder, data, row, like), align=8)
 
 
-@_compiles(store, lambda *_: types.none, types.Array, types.Integer, _LanesType)
+@compiles(store, lambda *_: types.none, types.Array, types.Integer, LanesType)
 def _store(builder: Any, data: Any, row: Any, lanes: Any) -> None:
     builder.store(lanes, _row(builder, data, row, lanes), align=8)
 
@@ -201,14 +143,12 @@ def _places(builder: Any, table: Any, starts: Any, row: Any, column: Any, like: 
     """Each lane's `COLUMNS` entries. Short loads and shuffles beat x86's gather instruction."""
     base, piece = builder.gep(table, [column]), ir.VectorType(ir.DoubleType(), COLUMNS).as_pointer()
     starts = builder.gep(starts, [builder.mul(row, row.type(like.type.count))])
-    offsets = (builder.load(builder.gep(starts, [_INT(lane)])) for lane in range(like.type.count))
+    offsets = (builder.load(builder.gep(starts, [INT32(lane)])) for lane in range(like.type.count))
     return [builder.bitcast(builder.gep(base, [offset]), piece) for offset in offsets]
 
 
 def _halves(builder: Any, parts: list[Any]) -> tuple[Any, Any]:
-    while len(parts) > 2:
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [_shuffle(builder, left, right, range(2 * left.type.count)) for left, right in pairs]
+    parts = joined(builder, parts, 2)
     return parts[0], parts[-1]
 
 
@@ -219,33 +159,33 @@ _ROW_ARGUMENTS = (
     types.Integer,
     types.Array,
     types.Integer,
-    _LanesType,
+    LanesType,
 )
 
 
-@_compiles(take_rows, lambda *_: types.none, *_ROW_ARGUMENTS)
+@compiles(take_rows, lambda *_: types.none, *_ROW_ARGUMENTS)
 def _take_rows(
     builder: Any, table: Any, starts: Any, row: Any, column: Any, out: Any, first: Any, like: Any
 ) -> None:
     pieces = [builder.load(place, align=8) for place in _places(builder, table, starts, row, column, like)]
     halves = _halves(builder, pieces)
     for k in range(COLUMNS):
-        lanes = _shuffle(builder, *halves, range(k, len(pieces) * COLUMNS, COLUMNS))
+        lanes = shuffle(builder, *halves, range(k, len(pieces) * COLUMNS, COLUMNS))
         builder.store(lanes, _row(builder, out, builder.add(first, first.type(k)), like), align=8)
 
 
-@_compiles(add_rows, lambda *_: types.none, *_ROW_ARGUMENTS)
+@compiles(add_rows, lambda *_: types.none, *_ROW_ARGUMENTS)
 def _add_rows(
     builder: Any, table: Any, starts: Any, row: Any, column: Any, rows: Any, first: Any, like: Any
 ) -> None:
     places = (_row(builder, rows, builder.add(first, first.type(k)), like) for k in range(COLUMNS))
     halves, width = _halves(builder, [builder.load(place, align=8) for place in places]), like.type.count
     for lane, place in enumerate(_places(builder, table, starts, row, column, like)):
-        piece = _shuffle(builder, *halves, range(lane, width * COLUMNS, width))
+        piece = shuffle(builder, *halves, range(lane, width * COLUMNS, width))
         builder.store(builder.fadd(builder.load(place, align=8), piece), place, align=8)
 
 
-@_compiles(exp, _same, _LanesType)
+@compiles(exp, same_lanes, LanesType)
 def _exp(builder: Any, x: Any) -> Any:
     """exp(x) = 2^k exp(r), with k whole and |r| <= log(2) / 2, where Taylor's series is short."""
     vanishes = builder.fcmp_ordered("<", x, _constant(x, _LEAST_EXPONENT))
@@ -260,7 +200,7 @@ def _exp(builder: Any, x: Any) -> Any:
     return builder.select(vanishes, _constant(x, 0.0), builder.fmul(series, two_to_the_k))
 
 
-@_compiles(log, _same, _LanesType)
+@compiles(log, same_lanes, LanesType)
 def _log(builder: Any, x: Any) -> Any:
     """log(x) = k log(2) + 2 atanh((m - 1) / (m + 1)), with x = 2^k m and m within √2 of 1."""
     bits, root_half = _bits(builder, x), int(np.float64(0.5**0.5).view(np.int64))
@@ -268,19 +208,19 @@ def _log(builder: Any, x: Any) -> Any:
     m = builder.bitcast(builder.sub(bits, builder.shl(k, _constant(bits, 52))), x.type)
     z = builder.fdiv(builder.fsub(m, _constant(x, 1.0)), builder.fadd(m, _constant(x, 1.0)))
     series = _polynomial(builder, builder.fmul(z, z), [2 / power for power in range(1, 23, 2)])
-    whole = builder.sitofp(builder.trunc(k, ir.VectorType(_INT, x.type.count)), x.type)
+    whole = builder.sitofp(builder.trunc(k, ir.VectorType(INT32, x.type.count)), x.type)
     return _multiply_add(builder, whole, _constant(x, math.log(2)), builder.fmul(series, z))
 
 
-@_compiles(operator.mul, _same, types.Float, _LanesType)
+@compiles(operator.mul, same_lanes, types.Float, LanesType)
 def _scaled(builder: Any, number: Any, lanes: Any) -> Any:
-    return _arithmetic("fmul")(builder, _repeat(builder, number, lanes), lanes)
+    return arithmetic("fmul")(builder, _repeat(builder, number, lanes), lanes)
 
 
-_compiles(splat, _same, types.Float, _LanesType)(_repeat)
-_compiles(total, lambda *_: types.float64, _LanesType)(lambda b, x: _fold(b, x, _arithmetic("fadd")))
-_compiles(smallest, lambda *_: types.float64, _LanesType)(lambda b, x: _fold(b, x, _lesser))
-_compiles(operator.add, _same, _LanesType, _LanesType)(_arithmetic("fadd"))
-_compiles(operator.sub, _same, _LanesType, _LanesType)(_arithmetic("fsub"))
-_compiles(operator.mul, _same, _LanesType, _LanesType)(_arithmetic("fmul"))
-_compiles(operator.truediv, _same, _LanesType, _LanesType)(_arithmetic("fdiv"))
+compiles(splat, same_lanes, types.Float, LanesType)(_repeat)
+compiles(total, lambda *_: types.float64, LanesType)(lambda b, x: _fold(b, x, arithmetic("fadd")))
+compiles(smallest, lambda *_: types.float64, LanesType)(lambda b, x: _fold(b, x, _lesser))
+compiles(operator.add, same_lanes, LanesType, LanesType)(arithmetic("fadd"))
+compiles(operator.sub, same_lanes, LanesType, LanesType)(arithmetic("fsub"))
+compiles(operator.mul, same_lanes, LanesType, LanesType)(arithmetic("fmul"))
+compiles(operator.truediv, same_lanes, LanesType, LanesType)(arithmetic("fdiv"))
