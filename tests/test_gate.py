@@ -7,6 +7,7 @@ import pytest
 
 from tests.benchmarks import history
 from tests.benchmarks.decision import Evidence, objections
+from tests.benchmarks.timing import alone
 
 NOT_COMPARED = "Not compared, though both sides should have it"
 
@@ -51,6 +52,11 @@ def test_verdicts(evidence, verdict, objection):
     assert objections({"case": evidence, "other": Evidence([1.0, 1.01, 0.99])}) == [objection] * bool(
         objection
     )
+
+
+def test_times_on_a_shared_core_give_the_times_alone():
+    """Jobs of 1 and 1.5 seconds take turns until the first ends at 2; the other then ends at 2.5."""
+    assert alone({"base": 2.0, "new": 2.5}) == {"base": 1.0, "new": 1.5}
 
 
 def test_comparing_nothing_fails():

@@ -30,6 +30,7 @@ class Evidence:
     base_seconds: list[float] = field(default_factory=list)
     iterations: dict[str, int | None] = field(default_factory=dict)
     peak_bytes: dict[str, int] = field(default_factory=dict)
+    call_seconds: float = 0.0  # Roughly, on the quicker side.
     errors: dict[str, str] = field(default_factory=dict)
     in_base: bool = True
     in_new: bool = True
@@ -64,7 +65,7 @@ class Evidence:
         ratio, low, high = self.interval()
         if ratio > SIZE and low > 1:
             return "regression"
-        if self.peak_bytes.get("new", 0) > MEMORY_SIZE * self.peak_bytes.get("base", 0) + MEMORY_SLACK:
+        if self.peak_bytes.get("new", 0) > MEMORY_SIZE * self.peak_bytes.get("base", np.inf) + MEMORY_SLACK:
             return "more memory"
         if high >= SIZE:
             return UNDECIDED

@@ -1,24 +1,24 @@
 """Fail if the working tree is slower or less accurate than a git ref. See docs/benchmarks.md."""
 
-import json
-import os
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from tests.benchmarks.cases import CASES, COMPILE
 from tests.benchmarks.decision import Evidence, objections
+from tests.benchmarks.timing import ROOT, time_both
 
-ROOT = Path(__file__).resolve().parents[2]
 SCRATCH = ROOT / ".bench"
-BURST_SECONDS = 0.004  # Short, so that both sides meet the same disturbances.
-ROUND_SECONDS, MOST_PAIRS = 0.1, 16
 ACCURACY_TRIALS = {"kld": 40, "ile": 5}
+# Drawing would be half of such a short run. Where this name is no longer in use, setting it does no harm.
+WITHOUT_FIGURES = """
+import runpy, umaxent_bench.workflow
+umaxent_bench.workflow.report_files = lambda results: {}
+runpy.run_module("umaxent_bench", run_name="__main__")
+"""
 
 
 def check_out(ref):
@@ -52,71 +52,6 @@ def names_in(tree):
     ).stdout.splitlines()
 
 
-class Worker:
-    def __init__(self, tree, stack):
-        command = [sys.executable, "-m", "tests.benchmarks.worker", tree]
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        self.process = stack.enter_context(
-            subprocess.Popen(command, cwd=ROOT, env=environment, bufsize=0, **pipes)
-        )
-
-    def send(self, name, calls):
-        with suppress(BrokenPipeError):
-            self.process.stdin.write(json.dumps([name, calls]).encode() + b"\n")
-
-    def receive(self):
-        return json.loads(self.process.stdout.readline() or '{"error": "the process died"}')
-
-    def use_cores(self, cores):
-        with suppress(AttributeError, ProcessLookupError):  # Only Linux can pin.
-            os.sched_setaffinity(self.process.pid, cores)
-
-
-def measure(name, evidence, workers):
-    """Add one round for one benchmark."""
-    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
-
-    def reply(side):
-        answer = workers[side].receive()
-        if "error" in answer:
-            evidence.errors[side] = answer["error"]
-            evidence.in_base &= not (side == "base" and answer.get("absent"))
-        return answer
-
-    for worker in workers.values():
-        worker.use_cores(cores)
-        worker.send(name, 0 if evidence.ratios else -1)
-    warm = {side: reply(side) for side in workers}
-    if not evidence.ratios:
-        evidence.iterations = {side: answer.get("iterations") for side, answer in warm.items()}
-        evidence.peak_bytes = {side: answer.get("peak_bytes", 0) for side, answer in warm.items()}
-    if evidence.errors:
-        return
-    for worker in workers.values():
-        worker.use_cores({max(cores)})  # One core for both, since cores differ from moment to moment.
-    once = min(answer["seconds"] for answer in warm.values())
-    calls, fewest = int(np.ceil(BURST_SECONDS / once)), 1 if once > 1 else 4
-    seconds = {side: [] for side in workers}
-    for pair in range(int(np.clip(ROUND_SECONDS / (calls * once), fewest, MOST_PAIRS))):
-        for side in sorted(workers, reverse=bool((pair + len(evidence.ratios)) % 2)):
-            workers[side].send(name, calls)
-            seconds[side].append(reply(side).get("seconds"))
-    if not evidence.errors:
-        evidence.add_round(seconds["base"], seconds["new"])
-
-
-def time_both(trees, evidence):
-    while names := [name for name, found in evidence.items() if found.wants_another_round()]:
-        print(f"Timing {len(names)} benchmarks in a fresh pair of processes", file=sys.stderr)
-        with ExitStack() as stack:
-            workers = {side: Worker(tree, stack) for side, tree in trees.items()}
-            for name in names:
-                measure(name, evidence[name], workers)
-                if any("died" in error for error in evidence[name].errors.values()):
-                    break
-
-
 def table(evidence):
     def row(name, found):
         cells = {
@@ -131,7 +66,7 @@ def table(evidence):
             cells |= {"base ms": f"{1000 * np.median(found.base_seconds):.4g}", "new / base": f"{ratio:.2f}"}
             cells["99% interval"] = f"{low:.2f} to {high:.2f}"
         counts = " to ".join(map(str, dict.fromkeys(filter(None, found.iterations.values()))))
-        memory = " to ".join(f"{peak / 1e6:.1f}" for peak in found.peak_bytes.values() if peak)
+        memory = " to ".join(f"{peak / 1e6:.1f}" for peak in found.peak_bytes.values())
         return cells | {"iterations": counts, "peak MB": memory, "verdict": found.verdict()}
 
     errors = [
@@ -147,47 +82,31 @@ def table(evidence):
 
 def accuracy_objections(trees):
     """Run the base's suite files on both sides, since newer code must read older files."""
-    command = [sys.executable, "-m", "umaxent_bench"]
     for suite, trials in ACCURACY_TRIALS.items():
         print(f"Comparing accuracy on {suite}", file=sys.stderr)
-        folders = {"base": trees["base"] / "runs" / suite, "new": SCRATCH / "runs" / suite}
-        arguments = [
-            "run",
-            trees["base"] / "suites" / f"{suite}.toml",
-            "--trials",
-            str(trials),
-            "--jobs",
-            "1",
-            "--out",
-        ]
+        folders = {side: tree / ".bench" / "runs" / suite for side, tree in trees.items()}
+        arguments = ["run", trees["base"] / "suites" / f"{suite}.toml", f"--trials={trials}", "--jobs=1"]
         runs = {
-            side: subprocess.Popen(
-                [*command, *arguments, folders[side]],
-                cwd=tree,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
+            side: started(tree, *arguments, "--out", folders[side])
             for side, tree in trees.items()
             if side == "new" or not (folders[side] / "manifest.json").exists()
         }
-        messages = {side: run.communicate()[1] for side, run in runs.items()}
+        messages = {side: run.communicate()[0] for side, run in runs.items()}
         if broken := [side for side, run in runs.items() if run.returncode not in (0, 3)]:
-            yield from (
-                f"The {suite} suite does not run on the {side} side: {messages[side][-500:]}"
-                for side in broken
-            )
+            for side in broken:
+                yield f"The {suite} suite does not run on the {side} side: {messages[side][-500:]}"
             continue
-        compared = subprocess.run(
-            [*command, "compare", *folders.values()], cwd=ROOT, capture_output=True, text=True
-        )
-        print(f"\nAccuracy on {suite}, {trials} trials\n{compared.stdout}{compared.stderr}")
-        if compared.returncode:
-            yield (
-                f"Accuracy regression: {suite}"
-                if compared.returncode == 3
-                else f"Accuracy on {suite} could not be compared"
-            )
+        comparing = started(trees["new"], "compare", *folders.values())
+        print(f"\nAccuracy on {suite}, {trials} trials\n{comparing.communicate()[0]}")
+        if comparing.returncode == 3:
+            yield f"Accuracy regression: {suite}"
+        elif comparing.returncode:
+            yield f"Accuracy on {suite} could not be compared"
+
+
+def started(tree, *arguments):
+    command = [sys.executable, "-c", WITHOUT_FIGURES, *arguments]
+    return subprocess.Popen(command, cwd=tree, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
 def main(ref, new=ROOT):
@@ -195,10 +114,7 @@ def main(ref, new=ROOT):
     if not (trees["base"] / "umaxent_bench").is_dir():
         print(f"Nothing could be compared: {ref} has no package")
         return 3
-    reasons, before = (
-        list(accuracy_objections(trees)),
-        names_in(trees["base"]),
-    )  # This compiles both sides too.
+    reasons, before = list(accuracy_objections(trees)), names_in(trees["base"])
     names = [name for name in dict.fromkeys([*CASES, *before]) if name != COMPILE]
     evidence = {name: Evidence(in_new=name in CASES) for name in names}
     time_both(trees, evidence)

@@ -1,7 +1,8 @@
 """Times benchmarks for the gate, on the package in the tree named by the first argument.
 
-Each line of input is a JSON request, [case, calls], and gets a JSON reply. No calls means set
-the case up and say roughly how long one call takes; -1 also checks its answer and traces its memory.
+Each line of input is JSON, [case, request], and gets a JSON reply. A request is a number of calls to
+time; "set up"; "warm", which also calls it once; or "examine", which also checks its answer, traces
+its memory and says roughly how long a call takes.
 """
 
 import gc
@@ -15,6 +16,8 @@ from pathlib import Path
 
 from tests.benchmarks.cases import CASES, Absent
 
+SLOW_SECONDS = 0.5  # Such a case draws figures or starts a process. It gets no warm-up and no tracing.
+
 
 def timed(run, calls):
     began = time.perf_counter()
@@ -23,13 +26,24 @@ def timed(run, calls):
     return (time.perf_counter() - began) / calls
 
 
+def processor_seconds():
+    """Children included. Unlike the clock, this does not count the other side's turns on a shared core."""
+    return time.process_time() + sum(os.times()[2:4])
+
+
 def examined(run, check):
-    tracemalloc.start()
-    try:
-        answer, peak = run(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    return {"iterations": check(answer), "peak_bytes": peak}
+    found = {"iterations": check(run())}
+    began = processor_seconds()
+    run()
+    found["seconds"] = max(processor_seconds() - began, 1e-5)
+    if found["seconds"] <= SLOW_SECONDS:
+        tracemalloc.start()
+        try:
+            run()
+            found["peak_bytes"] = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    return found
 
 
 def serve(tree, replies):
@@ -37,15 +51,15 @@ def serve(tree, replies):
     assert Path(find_spec("umaxent_bench").origin).is_relative_to(tree)
     ready = {}
     for line in sys.stdin:
-        name, calls = json.loads(line)
+        name, request = json.loads(line)
         try:
-            if calls > 0:
-                reply = {"seconds": timed(ready[name], calls)}
+            if isinstance(request, int):
+                reply = {"seconds": timed(ready[name], request)}
             else:
                 ready[name], check = CASES[name]()
-                first = timed(ready[name], 1)
-                reply = examined(ready[name], check) if calls else {}
-                reply["seconds"] = first if first > 1 and not calls else timed(ready[name], 1)
+                reply = examined(ready[name], check) if request == "examine" else {}
+                if request == "warm":
+                    ready[name]()
                 gc.freeze()  # So that no timing pays for a sweep of the imports.
         except Exception as error:
             text = " ".join(f"{type(error).__name__}: {error}".split())[:200]
