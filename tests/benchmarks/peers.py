@@ -46,13 +46,16 @@ TRUTH, ZERO = np.eye(12)[11], np.zeros(12)
 
 
 def seconds(function):
-    """The median of a short burst, after one call to warm the processor's caches."""
+    """The median of a short burst. Its first call, which does not count, meets what the last side left.
+
+    That is cold caches and, after JAX, a thread that is still freeing memory on the same core.
+    """
     times, end = [], time.perf_counter() + 0.05
-    while not times or time.perf_counter() < end:
+    while len(times) < 2 or time.perf_counter() < end:
         began = time.perf_counter()
         function()
         times.append(time.perf_counter() - began)
-    return np.median(times[1:] or times)
+    return np.median(times[1:])
 
 
 def race(work, peer, target, ours, variants, atol, per=1, rounds=ROUNDS):

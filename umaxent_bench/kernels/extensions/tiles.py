@@ -1,4 +1,4 @@
-"""Lanes that hold a tile: `RUN` neighbouring numbers from each of `ROWS` places in a flat array.
+"""Lanes that hold a tile: `RUN` neighbouring numbers from each of `ROWS` places in an array, read flat.
 
 As in `lanes`, each function's Python body says what it means, and the builder says it to LLVM.
 """
@@ -27,15 +27,15 @@ def listed(starts: Integers, row: int) -> Starts:
 
 
 def load_tile(flat: Floats, starts: Starts, first: int) -> Lanes:
-    return np.asarray(flat[_cells(starts, first)])
+    return np.asarray(flat.ravel()[_cells(starts, first)])
 
 
 def store_tile(flat: Floats, starts: Starts, first: int, tile: Lanes) -> None:
-    flat[_cells(starts, first)] = tile
+    flat.ravel()[_cells(starts, first)] = tile
 
 
 def add_tile(flat: Floats, starts: Starts, first: int, tile: Lanes) -> None:
-    np.add.at(flat, _cells(starts, first), tile)
+    np.add.at(flat.ravel(), _cells(starts, first), tile)
 
 
 def row_totals(tile: Lanes) -> Lanes:
@@ -48,6 +48,7 @@ def tile_of(rows: Lanes) -> Lanes:
 
 
 def _cells(starts: Starts, first: int) -> Integers:
+    assert min(starts) + first >= 0, "NumPy would wrap this around"
     return np.add.outer(np.add(starts, first), np.arange(RUN)).ravel()
 
 
