@@ -29,18 +29,17 @@ def no_figures(monkeypatch):
     monkeypatch.setattr("umaxent_bench.workflow.report_files", lambda results: {})
 
 
-@pytest.fixture(params=["bands", "wide blocks", "narrow blocks", "single tracks", "logs"])
+@pytest.fixture(params=["bands", "single bands", "wide blocks", "narrow blocks", "single tracks", "logs"])
 def e_step(request, monkeypatch):
     """Run a test once on each E-step kernel, with no falling back from one to another."""
     from umaxent_bench.kernels.extensions.lanes import WIDTH
-    from umaxent_bench.kernels.extensions.tiles import ROWS
     from umaxent_bench.solvers import blocks, smoothing
 
-    width = {"bands": ROWS, "wide blocks": WIDTH, "narrow blocks": 8, "single tracks": 1}.get(request.param)
-    run = blocks.Blocks.run
+    widths = {"bands": 8, "single bands": 1, "wide blocks": WIDTH, "narrow blocks": 8, "single tracks": 1}
+    width, run = widths.get(request.param), blocks.Blocks.run
 
     def shape(process, tracks, shortest, leak):
-        return blocks.Shape(width, 0.0, banded=request.param == "bands" and tracks.actions is None)
+        return blocks.Shape(width, 0.0, banded="bands" in request.param and tracks.actions is None)
 
     def strictly(*arguments, **options):
         value = run(*arguments, **options)

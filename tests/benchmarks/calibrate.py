@@ -42,7 +42,7 @@ def run(number, slowed):
         copy, began = shutil.copytree(base, Path(folder) / "copy"), time.perf_counter()
         if slowed:
             with (copy / f"umaxent_bench/solvers/{module}.py").open("a") as source:
-                print(SLOWED, f"{function} = _slowed({function})", file=source)
+                print(SLOWED, f"{function} = _slowed({function})", sep="\n", file=source)
         status = gate.main("HEAD", copy)
     lines = output.getvalue().splitlines()
     alarms, undecided = (

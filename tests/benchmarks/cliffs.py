@@ -61,18 +61,7 @@ def many_actions():
 
 def tangled_moves():
     def seconds(size):
-        rng = np.random.default_rng(0)
-        entries = (
-            rng.dirichlet(np.ones(3), 4 * size).ravel(),
-            (np.arange(4 * size).repeat(3), rng.integers(size, size=12 * size)),
-        )
-        mdp = ub.MDP(
-            sparse.csr_array(entries),
-            np.full(size, 1 / size),
-            rng.normal(size=(size, 4)),
-            horizon=None,
-            discount=0.95,
-        )
+        mdp = ub.MDP(*problems.tangled_world(size, 4, 4), horizon=None, discount=0.95)
         tracks = ub.simulate(mdp, 5 * TRUTH, 200, seed=0, steps=20).observations
         return warm(lambda: ub.fit_irl(mdp, tracks, prior_std=2))[1], warm(
             lambda: ub.inverse_learning_error(mdp, TRUTH, -TRUTH)

@@ -59,6 +59,14 @@ def large_world(side):
     return moves, np.full(size, 1 / size), features, sparse.csr_array(channel)
 
 
+def tangled_world(size, n_actions, n_features):
+    """Transitions, start and features, where each action leads to three random states."""
+    rng, pairs = np.random.default_rng(0), n_actions * size
+    chances, targets = rng.dirichlet(np.ones(3), pairs).ravel(), rng.integers(size, size=3 * pairs)
+    moves = sparse.csr_array((chances, (np.arange(pairs).repeat(3), targets)), shape=(pairs, size))
+    return moves, np.full(size, 1 / size), rng.normal(size=(size, n_features))
+
+
 def dense_blur(side, sigma=3.0):
     """A channel with no zeros: each cell can be reported as any other."""
     places = np.column_stack(np.divmod(np.arange(side * side), side))

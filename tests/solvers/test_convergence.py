@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 
 import umaxent_bench as ub
 from tests.oracles import maxent_log_likelihood, random_model
+from umaxent_bench.kernels.extensions.jit import interpreted
+from umaxent_bench.kernels.optimise import squarem
 
 ESTIMATORS = pytest.mark.parametrize("estimator", ["likelihood", "em"])
 MIRROR = [[1, 0], [0, 1], [1, 0]]
@@ -44,6 +46,18 @@ def test_mirrored_irl_is_left_too(estimator):
         mdp, [[0, 0]] * 90 + [[0, 1]] * 10, [[1, 0], *MIRROR], prior_std=None, estimator=estimator
     )
     assert abs(fit.weights[0]) == pytest.approx(np.arccosh(4.5), abs=1e-4)
+
+
+@pytest.mark.parametrize("swing", [1.0, 1.5])
+def test_em_that_swings_to_and_fro_is_damped(swing):
+    class Swinging:
+        def em_step(self, weights):
+            after = -swing * np.clip(weights, -1, 1)
+            return after, np.abs(after - weights).max()
+
+    weights, left, evaluations, _ = interpreted(squarem)(Swinging(), np.array([0.7]), np.ones(1), 1e-9, 1000)
+    assert max(abs(weights[0]), left) <= 1e-9
+    assert evaluations < 100
 
 
 def test_a_symmetric_maximum_is_kept():

@@ -8,9 +8,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import umaxent_bench as ub
+from tests.benchmarks import problems, references
 from tests.enumeration import beliefs, drawn, evidence, log_slope, random_tables
-from tests.oracles import stochastic
-from tests.support import mdp_of_tables
+from tests.oracles import Model, slope, stochastic
+from tests.support import mdp_of, mdp_of_tables
+from umaxent_bench.kernels.block_smoothing import SMALL
+from umaxent_bench.kernels.extensions.tiles import RUN
 
 TIMINGS = pytest.mark.parametrize("timing", [(4, 1.0), (4, 0.6), (None, 0.5)])
 
@@ -44,6 +47,27 @@ def test_every_table(e_step, timing, with_actions):
     assert_allclose(found.start, log_slope(lambda start: total(start=start), truth.start), atol=1e-8)
     for ours, table, weight in zip(found.evidence, evidences(channel), weights, strict=True):
         assert_allclose(ours, weight * beliefs([truth], [1], table)[0], atol=1e-12)
+
+
+@pytest.mark.parametrize("horizon", [40, None])
+def test_a_grid_wider_than_a_register_whose_tracks_need_rescaling(e_step, horizon):
+    rng, width = np.random.default_rng(0), RUN + 1
+    moves, indicators = problems.grid_moves(2, width).toarray(), np.eye(2 * width)[:, None].repeat(4, axis=1)
+    tables = moves.reshape(2 * width, 4, -1), stochastic(rng, 2 * width), indicators
+    model = Model(*tables, stochastic(rng, 2 * width, 30), horizon, 0.5)
+    weights = rng.normal(size=2 * width)
+    pings, tilts = model.sample(weights, 11, rng, steps=40)[2], rng.normal(size=(2, *model.channel.shape))
+
+    def logs(weights=weights, tilt=0.0):
+        tilted = replace(model, channel=model.channel * np.exp(tilt))
+        return references.log_likelihood(tilted, pings, None, weights, each=True)
+
+    found = ub.gradients(mdp_of(model), model.features @ weights, pings, model.channel)
+    assert logs().max() < 2 * np.log(SMALL)
+    assert_allclose(found.log_likelihood, logs(), rtol=1e-13)
+    assert_allclose(found.reward.sum(axis=1), slope(lambda w: logs(w).sum(), weights), atol=1e-6)
+    along_tilts = slope(lambda shares: logs(tilt=np.tensordot(shares, tilts, 1)).sum(), np.zeros(2))
+    assert_allclose(np.tensordot(tilts, found.channel), along_tilts, atol=1e-6)
 
 
 @TIMINGS

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 
 import umaxent_bench as ub
 from tests.benchmarks import problems, references
@@ -49,6 +48,29 @@ def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
             assert_array_equal(children.apply_async(threaded_fit).get(120), serial)
 
 
+def test_standard_errors_of_many_weights_do_not_depend_on_the_threads(monkeypatch):
+    moves, start, features, channel = problems.large_world(9)
+    mdp = ub.MDP(moves, start, horizon=6)
+    pings = ub.simulate(mdp, features[:, 0], 50, channel, seed=0).observations
+
+    def errors(n_threads):
+        monkeypatch.setattr(threads, "thread_count", lambda: n_threads)
+        return ub.fit_irl(mdp, pings, channel, prior_std=2).standard_errors()
+
+    shared = errors(3)
+    assert_array_equal(shared, errors(1))
+    monkeypatch.setattr("umaxent_bench.solvers.estimation._SHARE", 100)
+    assert_allclose(shared, errors(1), rtol=1e-9)
+
+
+@pytest.mark.parametrize("faulty", range(4))
+def test_an_error_in_any_thread_reaches_the_caller(faulty, monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 2)
+    assert threads.in_parallel(lambda item: item * item, range(4)) == [0, 1, 4, 9]
+    with pytest.raises(ZeroDivisionError):
+        threads.in_parallel(lambda item: 1 / (item - faulty), range(4))
+
+
 def test_a_user_can_limit_the_threads(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
     assert threads.thread_count() == 1
@@ -83,18 +105,8 @@ def test_one_long_track_is_exact_and_small():
 
 @pytest.mark.parametrize("discount", [0.9, 0.9999])
 def test_tangled_moves_are_solved_by_iteration(discount, monkeypatch):
-    rng, size = np.random.default_rng(0), 400
-    entries = (
-        rng.dirichlet(np.ones(3), 2 * size).ravel(),
-        (np.arange(2 * size).repeat(3), rng.integers(size, size=6 * size)),
-    )
-    mdp = ub.MDP(
-        sparse.csr_array(entries),
-        np.full(size, 1 / size),
-        rng.normal(size=(size, 2)),
-        horizon=None,
-        discount=discount,
-    )
+    size = 400
+    mdp = ub.MDP(*problems.tangled_world(size, 2, 2), horizon=None, discount=discount)
     tracks = ub.simulate(mdp, [1, -1], 20, seed=0, steps=10).observations
 
     def answers():

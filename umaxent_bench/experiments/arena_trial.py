@@ -57,7 +57,7 @@ class Yardstick:
     def _return(self, policy: Floats) -> float:
         plan = plan_of_policy(self._process, policy)
         gains = (state_visits(self._process, plan)[..., None] * plan.policy * self._reward).sum(axis=(1, 2))
-        return float(gains @ self._process.discount ** np.arange(len(gains)))
+        return float(gains @ self._process.discounts)
 
 
 def with_slipping_scaled(mdp: MDP, factor: float) -> MDP:

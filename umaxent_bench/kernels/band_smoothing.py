@@ -13,11 +13,9 @@ from .block_smoothing import SAFE_LOG, SMALL, TOO_LARGE, TOO_SMALL, lay_out, wei
 from .extensions.jit import kernel
 from .extensions.lanes import lanes_of, load, log, smallest, splat, store, total
 from .extensions.subnormals import flush_subnormals, restore_subnormals
-from .extensions.tiles import ROWS, RUN, add_tile, listed, load_tile, row_totals, spaced, store_tile, tile_of
+from .extensions.tiles import RUN, add_tile, listed, load_tile, row_totals, spaced, store_tile, tile_of
 from .sparse import Rows
 from .types import Floats, Integers
-
-_ONES = (1.0,) * ROWS
 
 
 class Bands(NamedTuple):
@@ -32,14 +30,14 @@ class Bands(NamedTuple):
 
 
 class BandScratch(NamedTuple):
-    """Room for `ROWS` trajectories of L steps. The first three are flat arrays of vectors over states."""
+    """Room for W trajectories of L steps. The first three are flat arrays of vectors over states."""
 
-    alpha: Floats  # L * ROWS vectors
-    beta: Floats  # 2 * ROWS
+    alpha: Floats  # L * W vectors
+    beta: Floats  # 2 * W
     ends: Floats  # 2 + T: the start, the posterior of the first step, and that of a last step at each time
-    shrinks: Floats  # (L, ROWS), by which each step's evidence was rescaled
-    spare: Floats  # (2, ROWS)
-    cells: Integers  # (L, ROWS), where each step's row of the evidence table starts
+    shrinks: Floats  # (L, W), by which each step's evidence was rescaled
+    spare: Floats  # (2, W)
+    cells: Integers  # (L, W), where each step's row of the evidence table starts
 
 
 @kernel
@@ -63,6 +61,7 @@ def find_bands(transitions: Rows, n_states: int) -> tuple[Integers, int, int, In
 
 @kernel
 def smooth_bands(
+    ones: tuple[float, ...],
     bands: Bands,
     start: Floats,
     moves: Floats,
@@ -87,9 +86,9 @@ def smooth_bands(
     """
     shifts, margin, stride = bands
     alpha, beta, ends, shrinks, spare, cells = scratch
-    n_states, n_tracks, last_time, a_step = len(start), len(offsets) - 1, len(moves) - 1, ROWS * stride
-    apart, alike, one = spaced(stride), spaced(0), lanes_of(_ONES)
-    zero = splat(0.0, one)
+    width, n_states, n_tracks, last_time = len(ones), len(start), len(offsets) - 1, len(moves) - 1
+    zero, a_step = splat(0.0, lanes_of(ones)), width * stride
+    apart, alike, one = spaced(stride, zero), spaced(0, zero), splat(1.0, zero)
     blank = tile_of(zero)
     flows.fill(0.0)
     ends.fill(0.0)
@@ -98,12 +97,13 @@ def smooth_bands(
         ends[margin + s] = start[s]
     log_likelihood, all_betas, mode = 0.0, 0.0, flush_subnormals()
 
-    for first in range(0, n_tracks, ROWS):
+    for first in range(0, n_tracks, width):
         steps = lay_out(offsets, symbols, first, shortest, np.int64(0), n_states, cells)
         scale, logs = one, zero
         for t in range(steps):
             row, chain = t * a_step + margin, min(t - 1, last_time) * moves.shape[2] + margin
-            before, shrink, rescale, sums, seen = scale, one, smallest(scale) < SMALL, blank, listed(cells, t)
+            before, shrink, rescale = scale, one, smallest(scale) < SMALL
+            sums, seen = blank, listed(cells, t, one)
             if rescale:
                 logs, shrink = logs + log(before), one / before
             store(shrinks, t, shrink)
@@ -124,7 +124,7 @@ def smooth_bands(
                 return math.nan
             if len(step_chances):
                 store(spare, 1, scale / (before * shrink))
-                for lane in range(min(ROWS, n_tracks - first)):
+                for lane in range(min(width, n_tracks - first)):
                     if offsets[first + lane] + t < offsets[first + lane + 1]:
                         step_chances[offsets[first + lane] + t] = spare[1, lane]
 
@@ -137,23 +137,18 @@ def smooth_bands(
         store(spare, 0, load(spare, 0, one) / scale)
 
         for t in range(steps - 1, -1, -1):
-            row, when, seen = t * a_step + margin, min(t, last_time), listed(cells, t)
+            row, when, seen = t * a_step + margin, min(t, last_time), listed(cells, t, one)
             here, ahead = (t & 1) * a_step + margin, (~t & 1) * a_step + margin
-            chain, rescaled, sums = (
-                when * moves.shape[2] + margin,
-                smallest(one / load(shrinks, t, one)) < 1,
-                blank,
-            )
+            chain, sums = when * moves.shape[2] + margin, blank
+            rescaled = smallest(one / load(shrinks, t, one)) < 1
             for s in range(0, n_states, RUN):
                 belief, backward = load_tile(alpha, apart, row + s), blank
                 if t == steps - 1:
                     backward = tile_of(load(spare, 0, one))
                     add_tile(ends, alike, (2 + when) * stride + margin + s, belief * backward)
                 for band in range(len(shifts) if t < steps - 1 else 0):
-                    edge, target = (
-                        chain + band * stride + s,
-                        load_tile(beta, apart, ahead + s + shifts[np.uint64(band)]),
-                    )
+                    edge = chain + band * stride + s
+                    target = load_tile(beta, apart, ahead + s + shifts[np.uint64(band)])
                     backward = backward + load_tile(moves, alike, edge) * target
                     add_tile(flows, alike, edge, belief * target)
                 sums = sums + backward

@@ -166,6 +166,12 @@ def fill_transposed(rows: Rows, flat: Floats) -> None:
     """Write the transpose into a flat (width, rows) table of zeros."""
     starts, columns, values = rows
     height = len(starts) - 1
-    for i in range(height):
-        for j in range(starts[i], starts[i + 1]):
-            flat[np.int64(columns[j]) * height + i] = values[j]
+    for top in range(0, height, 8):  # Rows in step write to the same cache lines, where they are dense.
+        bottom, longest = min(top + 8, height), 0
+        for i in range(top, bottom):
+            longest = max(longest, int(np.int64(starts[i + 1] - starts[i])))
+        for k in range(longest):
+            for i in range(top, bottom):
+                j = starts[i] + np.uint64(k)
+                if j < starts[i + 1]:
+                    flat[np.int64(columns[j]) * height + i] = values[j]

@@ -39,6 +39,11 @@ class Process:
         return start
 
     @cached_property
+    def discounts(self) -> Floats:
+        """The weight of each step up to the horizon."""
+        return self.discount ** np.arange(float(self.horizon or 1))
+
+    @cached_property
     def edges(self) -> Edges:
         sources = row_of_entry(self.transitions) // self.n_actions
         pairs, of_entry = np.unique(sources * self.n_states + self.transitions.columns, return_inverse=True)

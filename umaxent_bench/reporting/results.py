@@ -17,7 +17,7 @@ from ..runner.folder import MANIFEST, MANIFEST_KIND
 from ..runner.provenance import PACKAGE_FINGERPRINT, machine, versions
 from ..runner.run import Run
 from ..runner.suite import parse_suite
-from ..runner.work import Row
+from ..runner.work import KEYS, OUTCOMES, Row
 from . import exports
 from .standings import Standings
 from .summary import summarise
@@ -73,18 +73,7 @@ class Results:
 def results_of(run: Run, rows: Sequence[Row]) -> Results:
     experiment = run.job.experiment
     settings, metrics = experiment.settings(), experiment.directions()
-    columns = [
-        *settings[0],
-        "trial",
-        "n",
-        "method",
-        *metrics,
-        "converged",
-        "iterations",
-        "seconds",
-        "error",
-        "digest",
-    ]
+    columns = [*settings[0], *KEYS, *metrics, *OUTCOMES]
     types = {**dict.fromkeys([*metrics, "seconds"], float), "iterations": "Int64"}
     trials = pd.DataFrame(rows, columns=columns).astype(types)
     errors = trials["error"].notna()

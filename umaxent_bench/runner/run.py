@@ -17,7 +17,7 @@ from .pools import DaskPool, LocalPool, Pool
 from .provenance import PACKAGE_FINGERPRINT, fingerprint, versions
 from .store import Cell, Store
 from .suite import Entry, Suite, read_suite
-from .work import Finished, Job, Row, Task
+from .work import KEYS, OUTCOMES, Finished, Job, Row, Task
 
 Progress = Callable[[int, int], None]  # Rows finished, and rows in all.
 
@@ -109,18 +109,7 @@ class Callables(NamedTuple):
     metrics: Mapping[str, Function]
 
 
-_OTHER_COLUMNS = (
-    "trial",
-    "n",
-    "method",
-    "converged",
-    "iterations",
-    "seconds",
-    "error",
-    "digest",
-    "applicable",
-    "sketch",
-)
+_OTHER_COLUMNS = (*KEYS, *OUTCOMES, "applicable", "sketch")
 
 
 def prepare(path: Path, callables: Callables, data: Path | None, **overrides: Any) -> Run:

@@ -21,6 +21,8 @@ from .provenance import PACKAGE_FINGERPRINT
 from .stopping import TimedOut, heeding_ctrl_c, timed, timed_out_message
 
 Row = dict[str, Any]
+# A row has its setting, then these keys, its metrics, and these outcomes.
+KEYS, OUTCOMES = ("trial", "n", "method"), ("converged", "iterations", "seconds", "error", "digest")
 
 # Warning filters and plug-in imports are process-wide, and a Dask worker may have many threads.
 _ONE_AT_A_TIME = threading.Lock()

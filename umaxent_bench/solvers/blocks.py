@@ -9,7 +9,7 @@ import numpy as np
 
 from ..kernels.band_smoothing import BandScratch, smooth_bands
 from ..kernels.block_smoothing import Scratch, chain_moves, flow_counts, smooth_blocks
-from ..kernels.extensions import lanes, tiles
+from ..kernels.extensions import lanes
 from ..kernels.planning import Plan
 from ..kernels.types import NO_VECTOR, Floats, Integers
 from ..models.process import Process
@@ -19,7 +19,10 @@ from .threads import in_parallel
 
 # For each width, rough nanoseconds that one step of a block spends on a state and on an edge.
 _COSTS = {lanes.WIDTH: (38.0, 12.0), 8: (16.0, 6.0), 1: (6.0, 3.0)}
-_BANDED_COSTS = 7.0, 2.5  # The same, where each band counts as an edge from every state.
+_BANDED_COSTS = {
+    8: (7.0, 2.5),
+    1: (3.0, 0.8),
+}  # The same, where each band counts as an edge from every state.
 _MOST_CELLS, _SAMPLED = 10**8, 4096
 _TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
 _MOST_PARTS, _LEAST_PART_NANOSECONDS = 16, 2e6
@@ -36,17 +39,18 @@ def best_shape(process: Process, tracks: Tracks, shortest: int, leak: float) -> 
     layers, steps = 1 if tracks.actions is None else process.n_actions + 1, max(tracks.longest, shortest) + 1
     times, bands = process.horizon or 1, process.bands[0]
     padded, n_bands = bands.stride - bands.margin, len(bands.shifts)
-    banded_step = (
-        padded * (_BANDED_COSTS[0] + n_bands * _BANDED_COSTS[1]) if layers == 1 and not leak else math.inf
-    )
 
     def step(width: int) -> float:
         return n_states * _COSTS[width][0] + min(layers, width, n_tracks) * n_edges * _COSTS[width][1]
 
+    def banded_step(width: int) -> float:
+        a_state, an_edge = _BANDED_COSTS[width]
+        return padded * (a_state + n_bands * an_edge) if layers == 1 and not leak else math.inf
+
     if layers * n_edges * (steps * max(n_tracks, 32) + times) < _TINY and layers < 8:
         width = 8 if n_tracks <= 8 else lanes.WIDTH
-        banded = banded_step / tiles.ROWS < step(width) / width
-        return Shape(tiles.ROWS if banded else width, 0.0, banded)
+        banded = banded_step(8) / 8 < step(width) / width
+        return Shape(8 if banded else width, 0.0, banded)
     lengths = np.maximum(tracks.lengths[:_SAMPLED], shortest) + 1
 
     def shape(width: int, a_step: float, cells: int, moves: int, banded: bool = False) -> Shape:
@@ -56,7 +60,10 @@ def best_shape(process: Process, tracks: Tracks, shortest: int, leak: float) -> 
         return Shape(width, float(block_steps * n_tracks / len(lengths) * a_step + 4 * times * moves), banded)
 
     shapes = [shape(width, step(width), 2 * n_states, layers * n_edges) for width in _COSTS]
-    shapes.append(shape(tiles.ROWS, banded_step, bands.stride, n_bands * bands.stride, banded=True))
+    shapes += [
+        shape(width, banded_step(width), bands.stride, n_bands * bands.stride, banded=True)
+        for width in _BANDED_COSTS
+    ]
     return min(shapes, key=lambda shape: shape.nanoseconds)
 
 
@@ -163,10 +170,11 @@ class BandedBlocks(Blocks):
         return edge_of_entry, (process.horizon or 1, 1, len(shifts) * stride + margin)
 
     def _kernel(self, start: Floats, evidence: Evidence) -> tuple[Callable[..., float], tuple[Any, ...]]:
-        return smooth_bands, (self._bands, start, self._moves, evidence.table, evidence.symbols)
+        chain = (1.0,) * self._width, self._bands, start, self._moves
+        return smooth_bands, (*chain, evidence.table, evidence.symbols)
 
     def _scratch(self) -> BandScratch:
-        (_, margin, stride), steps, rows = self._bands, self._steps, tiles.ROWS
+        (_, margin, stride), steps, rows = self._bands, self._steps, self._width
         betas, ends = steps * rows * stride, (steps + 2) * rows * stride
         last = ends + (2 + len(self._moves)) * stride + margin
         flat = _aligned((last + (steps + 2) * rows,))

@@ -78,7 +78,6 @@ class ExpectationMaximisation:
         )
         process, steps = self._process, self._process.horizon or 0
         self._core, self._rounding = Core(tracks, shortest=steps, leak=leak), rounding_over(steps)
-        self._discounts = process.discount ** np.arange(steps)
         self.dual = matching(process, np.empty(len(ridge)), ridge, population.causal)
 
     def expect(self, weights: Floats) -> float:
@@ -90,7 +89,7 @@ class ExpectationMaximisation:
             return math.inf
         if self._own_starts:
             dual.start[:] = counts.first
-        mass = self._discounts @ counts.taken.reshape(len(counts.taken), -1)
+        mass = process.discounts @ counts.taken.reshape(len(counts.taken), -1)
         dual.target[:] = features.totals(mass.reshape(dual.totals.shape))
         totals = visit(process.transitions, dual.start, plan, process.discount, dual.visits)
         return residual(

@@ -32,9 +32,18 @@ def thread_count() -> int:
 
 
 def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """The threads last for one call only, so a fork or a second caller finds none half-used."""
-    threads = min(thread_count(), len(items)) if len(items) > 1 else 1
-    if threads == 1:
+    """The threads last for one call only, so a fork or a second caller finds none half-used.
+
+    The caller takes the items that no other has begun, since a new thread can wait milliseconds for a core.
+    """
+    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    if not helpers:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(threads, initializer=_SERIAL.set, initargs=(True,)) as pool:
-        return list(pool.map(function, items))
+    pool = ThreadPoolExecutor(helpers, initializer=_SERIAL.set, initargs=(True,))
+    try:
+        jobs = [pool.submit(function, item) for item in items]
+        with one_thread():
+            own = {job: function(item) for job, item in zip(jobs, items, strict=True) if job.cancel()}
+        return [own[job] if job in own else job.result() for job in jobs]
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -4,7 +4,7 @@
 first states instead of the MDP's. A `leak` is the chance that a move leads anywhere at all.
 """
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,18 +61,9 @@ def by_em(
     return IRLFit._of(estimation, best_solution(estimation))
 
 
-def _discounts(process: Process) -> Floats:
-    return _powers(process.discount, process.horizon or 1)
-
-
-@lru_cache(maxsize=8)
-def _powers(discount: float, steps: int) -> Floats:
-    return discount ** np.arange(float(steps))
-
-
 def _totals(process: Process, visits: Floats) -> Floats:
     return process.features.totals(
-        (_discounts(process) @ visits.reshape(len(visits), -1)).reshape(visits.shape[1:])
+        (process.discounts @ visits.reshape(len(visits), -1)).reshape(visits.shape[1:])
     )
 
 
@@ -94,7 +85,7 @@ def totals_of_states(mdp: MDP, states: Integers, actions: Integers | None) -> Fl
     An action that was not recorded is shared among those that could have led to the next state.
     """
     process = process_of(mdp)
-    discounts = _discounts(process)
+    discounts = process.discounts
     mass, stretch = state_totals(states, discounts, process.n_states, process.n_actions)
     if stretch and len(process.features.rows.starts) > process.n_states + 1:
         kept = states != GAP

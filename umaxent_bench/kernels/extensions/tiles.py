@@ -1,6 +1,7 @@
-"""Lanes that hold a tile: `RUN` neighbouring numbers from each of `ROWS` places in an array, read flat.
+"""Lanes that hold a tile: `RUN` neighbouring numbers from each of several places in an array, read flat.
 
-As in `lanes`, each function's Python body says what it means, and the builder says it to LLVM.
+Each place is a row of the tile. As in `lanes`, the number of rows is part of the type; and each
+function's Python body says what it means, and the builder says it to LLVM.
 """
 
 from typing import Any
@@ -11,18 +12,18 @@ from numba import types
 
 from ..types import Floats, Integers
 from .lanes import Lanes
-from .simd import INT32, LanesType, arithmetic, compiles, joined, shuffle
+from .simd import INT32, LanesType, arithmetic, compiles, joined, same_lanes, shuffle
 
-ROWS, RUN = 8, 8
+RUN = 8
 Starts = tuple[int, ...]  # One for each row.
 
 
-def spaced(stride: int) -> Starts:
+def spaced(stride: int, like: Lanes) -> Starts:
     """Rows `stride` apart. With 0, a load repeats one run, and an addition sums the rows."""
-    return tuple(row * stride for row in range(ROWS))
+    return tuple(row * stride for row in range(len(like)))
 
 
-def listed(starts: Integers, row: int) -> Starts:
+def listed(starts: Integers, row: int, like: Lanes) -> Starts:
     return tuple(starts[row].tolist())
 
 
@@ -39,7 +40,7 @@ def add_tile(flat: Floats, starts: Starts, first: int, tile: Lanes) -> None:
 
 
 def row_totals(tile: Lanes) -> Lanes:
-    return np.asarray(tile.reshape(ROWS, RUN).sum(axis=1))
+    return np.asarray(tile.reshape(-1, RUN).sum(axis=1))
 
 
 def tile_of(rows: Lanes) -> Lanes:
@@ -52,12 +53,15 @@ def _cells(starts: Starts, first: int) -> Integers:
     return np.add.outer(np.add(starts, first), np.arange(RUN)).ravel()
 
 
-_TILE, _STARTS = LanesType(ROWS * RUN), types.UniTuple(types.int64, ROWS)
 _PLACE = types.Array, types.UniTuple, types.Integer
 
 
+def _starts_like(*given: Any) -> Any:
+    return types.UniTuple(types.int64, same_lanes(*given).vector.count)
+
+
 def _packed(builder: Any, numbers: list[Any]) -> Any:
-    starts = ir.Constant(ir.ArrayType(ir.IntType(64), ROWS), ir.Undefined)
+    starts = ir.Constant(ir.ArrayType(ir.IntType(64), len(numbers)), ir.Undefined)
     for row, number in enumerate(numbers):
         starts = builder.insert_value(starts, number, row)
     return starts
@@ -65,28 +69,27 @@ def _packed(builder: Any, numbers: list[Any]) -> Any:
 
 def _runs(builder: Any, flat: Any, starts: Any, first: Any) -> list[Any]:
     base, run = builder.gep(flat, [first]), ir.VectorType(ir.DoubleType(), RUN).as_pointer()
-    return [
-        builder.bitcast(builder.gep(base, [builder.extract_value(starts, row)]), run) for row in range(ROWS)
-    ]
+    offsets = (builder.extract_value(starts, row) for row in range(starts.type.count))
+    return [builder.bitcast(builder.gep(base, [offset]), run) for offset in offsets]
 
 
 def _rows(builder: Any, tile: Any) -> list[Any]:
-    return [shuffle(builder, tile, tile, range(row * RUN, (row + 1) * RUN)) for row in range(ROWS)]
+    return [shuffle(builder, tile, tile, range(k, k + RUN)) for k in range(0, tile.type.count, RUN)]
 
 
-@compiles(spaced, lambda *_: _STARTS, types.Integer)
-def _spaced(builder: Any, stride: Any) -> Any:
-    return _packed(builder, [builder.mul(stride, stride.type(row)) for row in range(ROWS)])
+@compiles(spaced, _starts_like, types.Integer, LanesType)
+def _spaced(builder: Any, stride: Any, like: Any) -> Any:
+    return _packed(builder, [builder.mul(stride, stride.type(row)) for row in range(like.type.count)])
 
 
-@compiles(listed, lambda *_: _STARTS, types.Array, types.Integer)
-def _listed(builder: Any, starts: Any, row: Any) -> Any:
-    first = builder.gep(starts, [builder.mul(row, row.type(ROWS))])
-    numbers = (builder.load(builder.gep(first, [INT32(k)])) for k in range(ROWS))
+@compiles(listed, _starts_like, types.Array, types.Integer, LanesType)
+def _listed(builder: Any, starts: Any, row: Any, like: Any) -> Any:
+    first = builder.gep(starts, [builder.mul(row, row.type(like.type.count))])
+    numbers = (builder.load(builder.gep(first, [INT32(k)])) for k in range(like.type.count))
     return _packed(builder, [builder.sext(number, row.type) for number in numbers])
 
 
-@compiles(load_tile, lambda *_: _TILE, *_PLACE)
+@compiles(load_tile, lambda _, starts, *__: LanesType(starts.count * RUN), *_PLACE)
 def _load_tile(builder: Any, *place: Any) -> Any:
     return joined(builder, [builder.load(run, align=8) for run in _runs(builder, *place)])[0]
 
@@ -103,14 +106,15 @@ def _add_tile(builder: Any, flat: Any, starts: Any, first: Any, tile: Any) -> No
         builder.store(arithmetic("fadd")(builder, builder.load(run, align=8), row), run, align=8)
 
 
-@compiles(row_totals, lambda *_: LanesType(ROWS), LanesType)
+@compiles(row_totals, lambda tile, *_: LanesType(tile.vector.count // RUN), LanesType)
 def _row_totals(builder: Any, tile: Any) -> Any:
-    while (size := tile.type.count) > ROWS:
+    rows = tile.type.count // RUN
+    while (size := tile.type.count) > rows:
         neighbours = (shuffle(builder, tile, tile, range(k, size, 2)) for k in (0, 1))
         tile = arithmetic("fadd")(builder, *neighbours)
     return tile
 
 
-@compiles(tile_of, lambda *_: _TILE, LanesType)
+@compiles(tile_of, lambda rows, *_: LanesType(rows.vector.count * RUN), LanesType)
 def _tile_of(builder: Any, rows: Any) -> Any:
-    return shuffle(builder, rows, rows, [row for row in range(ROWS) for _ in range(RUN)])
+    return shuffle(builder, rows, rows, [row for row in range(rows.type.count) for _ in range(RUN)])
