@@ -34,6 +34,10 @@ def replacing(old, new, count=1):
     return lambda text: text.replace(old, new, count)
 
 
+def full_width(text):
+    return "".join(chr(ord(letter) + 0xFEE0) for letter in text)
+
+
 VARIANTS = {
     "semicolons": replacing(",", ";", -1),
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
@@ -66,6 +70,23 @@ def test_letter_case_does_not_matter(fit, example):
         == clean
     )
     assert fit(example, str.upper, only="channel").out.casefold() == clean
+
+
+@pytest.mark.parametrize(
+    "slip", [str.upper, "{}.".format, "{}\0".format, "\u200b{}".format, "\x1b[1m{}\x1b[0m".format, full_width]
+)
+def test_a_slip_in_one_cell_matches_a_known_name_and_never_makes_a_new_one(fit, slip):
+    clean, edit = fit("office"), replacing(",front,", f",{slip('front')},")
+    assert fit("office", edit, "trajectories").out == clean.out
+    assert "spell them alike" in fit("office", edit, "channel").err
+    assert "spell them alike" in fit("office", replacing("day001", slip("day001")), "trajectories").err
+
+
+def test_an_accent_is_the_same_however_it_is_encoded(fit):
+    def accented(text):
+        return text.replace("front", "entre\u0301e", 1).replace("front", "entr\xe9e")
+
+    assert fit("office", accented).out == fit("office").out
 
 
 def test_a_skipped_step_is_an_empty_one(fit):

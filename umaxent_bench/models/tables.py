@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,13 +22,15 @@ from . import limits
 _SEPARATORS = ",;\t|"
 _TITLE_LINES, _CHUNK_ROWS = 100, 10**6
 _DIGITS = re.compile(r"(\d+)")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_IDLE_ENDING = re.compile(r"^(-?\d+)[.,]0+$|(\w)[.,;:]$")  # Spreadsheets add the ".0".
 # A spreadsheet runs a cell that starts with one of these, so we write an apostrophe before it.
 ARMED = ("=", "+", "-", "@", "\t", "\r", "'")
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 
 class Names:
-    """The names of one kind of thing. Case, or the ".0" that spreadsheets add, may differ."""
+    """The names of one kind of thing. One that is spelled a little differently still matches."""
 
     def __init__(self, kind: str, labels: Iterable[str]) -> None:
         self.kind, self.labels = kind, list(labels)
@@ -49,8 +52,12 @@ class Names:
 
 
 def _loosely(name: str) -> str:
-    folded = name.casefold()
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded) if "." in name or "," in name else folded
+    """Drop what a reader would not notice: case, Unicode form, spacing, unseen marks and a last stop."""
+    if name.isascii() and name.isalnum():  # The same as below, and quick.
+        return name.lower()
+    spaced = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    visible = "".join(filter(str.isprintable, _COLOUR_CODE.sub("", spaced)))
+    return _IDLE_ENDING.sub(r"\1\2", visible)
 
 
 def natural_order(name: str) -> str:
@@ -240,7 +247,7 @@ def _cells(path: Path, content: bytes, separator: str) -> pd.DataFrame:
 
 
 def _cleaned(cell: str) -> str:
-    text = cell.strip()
+    text = unicodedata.normalize("NFC", cell).strip()
     return text[1:] if text[:1] == "'" and text[1:].startswith(ARMED) else text
 
 
