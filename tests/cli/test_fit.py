@@ -73,7 +73,7 @@ def test_letter_case_does_not_matter(fit, example):
 
 
 @pytest.mark.parametrize(
-    "slip", [str.upper, "{}.".format, "{}\0".format, "\u200b{}".format, "\x1b[1m{}\x1b[0m".format, full_width]
+    "slip", [str.upper, "{}.".format, "{}\a".format, "\u200b{}".format, "\x1b[1m{}\x1b[0m".format, full_width]
 )
 def test_a_slip_in_one_cell_matches_a_known_name_and_never_makes_a_new_one(fit, slip):
     clean, edit = fit("office"), replacing(",front,", f",{slip('front')},")
@@ -178,6 +178,8 @@ def test_names_stay_names(fit, tmp_path):
         ("die", "counts", lambda _: "observation,count\n", "no data under its header"),
         ("die", "counts", lambda _: "", "needs a header row"),
         ("die", "counts", lambda text: text.encode("utf-16"), "save it as CSV UTF-8"),
+        ("die", "counts", lambda text: text.encode("utf-16-le"), "row 1: a NUL byte"),
+        ("office", "channel", replacing(",0.", ",0\0."), "row 2: a NUL byte"),
         ("die", "counts", replacing("two", '"two'), "unclosed quote"),
         ("die", "features", replacing("pips", "pips,pips"), "two columns are headed 'pips'"),
         ("die", "features", lambda text: text + "Total,21\n", "row 8: element is 'Total', which looks like"),

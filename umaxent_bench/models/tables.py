@@ -189,6 +189,9 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         content = path.read_text(encoding="utf-8-sig").encode()
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+    if (place := content.find(0)) >= 0:  # pandas 2 would silently end the cell there.
+        row = content.count(b"\n", 0, place) + 1
+        raise ValueError(f"{path}, row {row}: a NUL byte shows that the file is damaged, or is not UTF-8")
     first_lines = list(islice(io.BytesIO(content), _TITLE_LINES))
     top, separator = _find_header(path, [line.decode().rstrip("\n") for line in first_lines], required)
     cells = _cells(path, content[sum(map(len, first_lines[:top])) :], separator)
