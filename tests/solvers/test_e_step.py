@@ -47,6 +47,15 @@ def test_counts_and_likelihood(e_step, seed, with_actions, causal, discount):
     assert_allclose(counts, posteriors.mean(axis=0), atol=1e-13)
 
 
+def test_a_huge_reward_does_not_rule_out_a_move_of_the_non_causal_model():
+    coin = ub.MDP(np.full((2, 1, 2), 0.5), [1, 0], horizon=2)
+    process, sensors, tails = parts_of(coin, [[0, 0]], np.eye(2), None)
+    agent = Agent(process, soft_plan(process, process.reward(np.array([0.0, 2000.0])), False))
+    value, (counts,), _ = Core(tails).expect([agent], sensors)
+    assert -2000 <= value <= -500
+    assert_allclose(counts.taken[..., 0], [[1, 0], [1, 0]])
+
+
 @pytest.mark.parametrize("horizon", [4, None])
 def test_per_step_log_likelihoods(e_step, horizon):
     model, rng = random_model(5, horizon=horizon, discount=0.8), np.random.default_rng(5)

@@ -13,6 +13,8 @@ from .extensions.lanes import ONES, WIDTH, exp, lanes_of, load, log, store
 from .sparse import Rows
 from .types import Floats
 
+_STEEPEST_TILT = -500.0  # In logs. A move that underflowed to 0 would make possible data look impossible.
+
 
 class Plan(NamedTuple):
     """How an agent acts. An array with one time step holds at every step."""
@@ -56,7 +58,7 @@ def _tilt(
             for j in range(first, last):
                 peak = max(peak, later[successors[j]])
             for j in range(first, last):
-                outcomes[j] = chances[j] * math.exp(later[successors[j]] - peak)
+                outcomes[j] = chances[j] * math.exp(max(later[successors[j]] - peak, _STEEPEST_TILT))
                 future += outcomes[j]
             for j in range(first, last):
                 outcomes[j] /= future
