@@ -7,9 +7,9 @@ import numpy as np
 
 from .extensions.jit import kernel
 from .optimise import NEWTON, QUASI_NEWTON, descend, evaluate, m_step_stop
-from .sparse import Rows, multiply, multiply_left
+from .sparse import Rows
 from .types import Floats
-from .vectors import Curvature, dot, moved, residual
+from .vectors import Curvature, dot, residual
 
 ROUNDING = 5e-15  # What rounding leaves of a residual, for features of range 1.
 
@@ -31,7 +31,17 @@ class Program(NamedTuple):
     expected: Floats  # (X,), the E-step's result where last evaluated
 
     def evaluate(self, weights: Floats) -> tuple[float, Floats]:
-        return _evaluate(self, weights)
+        # Field by field: Numba counts references again to each array that a callee takes from a tuple.
+        return _evaluate(
+            weights,
+            self.features,
+            self.channel,
+            self.frequencies,
+            self.ridge,
+            self.exact,
+            self.distribution,
+            self.expected,
+        )
 
     def curvature(self) -> Curvature:
         return _covariance(self.features, self.distribution, self.ridge, self.full_hessian)
@@ -61,29 +71,54 @@ class Program(NamedTuple):
 
 
 @kernel
-def _evaluate(program: Program, weights: Floats) -> tuple[float, Floats]:
-    log_p = log_distribution(program.features, weights, program.distribution)
-    log_likelihood = 0.0
-    if program.exact:
-        log_likelihood = dot(program.frequencies, log_p)
-        for x in range(len(log_p)):
-            program.expected[x] = program.frequencies[x]
+def _evaluate(
+    weights: Floats,
+    features: Floats,
+    channel: Rows,
+    frequencies: Floats,
+    ridge: Floats,
+    exact: bool | np.bool_,
+    p: Floats,
+    expected: Floats,
+) -> tuple[float, Floats]:
+    log_p = log_distribution(features, weights, p)
+    if exact:
+        value = -dot(frequencies, log_p)
+        for x in range(len(p)):
+            expected[x] = frequencies[x]
     else:
-        ratio = multiply_left(program.distribution, program.channel, len(program.frequencies))
-        for symbol in range(len(ratio)):
-            frequency = program.frequencies[symbol]
-            if frequency > 0:
-                log_likelihood += frequency * np.log(ratio[symbol])
-            ratio[symbol] = frequency / ratio[symbol] if frequency > 0 else 0.0
-        explained = multiply(program.channel, ratio)
-        for x in range(len(log_p)):
-            program.expected[x] = program.distribution[x] * explained[x]
-    gradient = _mean(program.features, moved(program.distribution, -1.0, program.expected))
-    value = -log_likelihood
+        value = -_expect(p, channel, frequencies, expected)
+    gradient = np.zeros(len(weights))
+    for x in range(len(p)):
+        excess = p[x] - expected[x]
+        for k in range(len(weights)):
+            gradient[k] += excess * features[x, k]
     for k in range(len(weights)):
-        value += program.ridge[k] * weights[k] * weights[k] / 2
-        gradient[k] += program.ridge[k] * weights[k]
+        value += ridge[k] * weights[k] * weights[k] / 2
+        gradient[k] += ridge[k] * weights[k]
     return value, gradient
+
+
+@kernel
+def _expect(p: Floats, channel: Rows, frequencies: Floats, expected: Floats) -> float:
+    """Fill `expected` with the E-step's result, and return the mean log-likelihood."""
+    starts, symbols, chances = channel
+    ratio, log_likelihood = np.zeros(len(frequencies)), 0.0
+    for x in range(len(p)):
+        share = p[x]
+        for j in range(starts[x], starts[x + 1]):
+            ratio[symbols[j]] += share * chances[j]
+    for symbol in range(len(ratio)):
+        frequency = frequencies[symbol]
+        if frequency > 0:
+            log_likelihood += frequency * np.log(ratio[symbol])
+        ratio[symbol] = frequency / ratio[symbol] if frequency > 0 else 0.0
+    for x in range(len(p)):
+        explained = 0.0
+        for j in range(starts[x], starts[x + 1]):
+            explained += chances[j] * ratio[symbols[j]]
+        expected[x] = p[x] * explained
+    return log_likelihood
 
 
 @kernel
@@ -126,18 +161,12 @@ def centre(features: Floats) -> Floats:
 
 
 @kernel
-def _mean(features: Floats, mass: Floats) -> Floats:
-    mean = np.zeros(features.shape[1])
-    for x in range(len(mass)):
-        for k in range(len(mean)):
-            mean[k] += mass[x] * features[x, k]
-    return mean
-
-
-@kernel
 def _covariance(features: Floats, distribution: Floats, ridge: Floats, full: bool) -> Curvature:
-    mean = _mean(features, distribution)
-    size = len(mean)
+    size = features.shape[1]
+    mean = np.zeros(size)
+    for x in range(len(features)):
+        for k in range(size):
+            mean[k] += distribution[x] * features[x, k]
     rows = size if full else 0
     covariance, variances, offset = np.zeros((rows, rows)), np.zeros(size - rows), np.empty(size)
     for x in range(len(features)):
