@@ -101,7 +101,11 @@ def _evaluate(
 
 @kernel
 def _expect(p: Floats, channel: Rows, frequencies: Floats, expected: Floats) -> float:
-    """Fill `expected` with the E-step's result, and return the mean log-likelihood."""
+    """Fill `expected` with the E-step's result, and return the mean log-likelihood.
+
+    The products are written out here and in `_evaluate`. The calls and temporary arrays of `multiply`
+    and its kin would add about 5% to a small fit.
+    """
     starts, symbols, chances = channel
     ratio, log_likelihood = np.zeros(len(frequencies)), 0.0
     for x in range(len(p)):

@@ -109,12 +109,11 @@ def aligned(
 
 def floats(name: str, value: Any, shapes: dict[int, str]) -> Floats:
     """Return a C-ordered float64 copy, whose number of dimensions is a key of `shapes`."""
-    plain = type(value) is np.ndarray
-    if not plain and is_sparse(value):
+    if is_sparse(value):
         raise ValueError(f"{name} must be a dense array; pass .toarray()")
     try:
         given = np.asarray(value)
-        if given.dtype.kind in "cmM" or (not plain and np.ma.is_masked(value)):
+        if given.dtype.kind in "cmM" or (type(value) is not np.ndarray and np.ma.is_masked(value)):
             raise TypeError("it holds complex, time or masked values")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
