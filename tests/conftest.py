@@ -32,21 +32,21 @@ def no_figures(monkeypatch):
 @pytest.fixture(params=["bands", "single bands", "wide blocks", "narrow blocks", "single tracks", "logs"])
 def e_step(request, monkeypatch):
     """Run a test once on each E-step kernel, with no falling back from one to another."""
+    from umaxent_bench.inference import scaled, smoothing
     from umaxent_bench.kernels.extensions.lanes import WIDTH
-    from umaxent_bench.solvers import blocks, smoothing
 
     widths = {"bands": 8, "single bands": 1, "wide blocks": WIDTH, "narrow blocks": 8, "single tracks": 1}
-    width, run = widths.get(request.param), blocks.Blocks.run
+    width, run = widths.get(request.param), scaled.ScaledPass.run
 
-    def shape(process, tracks, shortest, leak):
-        return blocks.Shape(width, 0.0, banded="bands" in request.param and tracks.actions is None)
+    def shape(mdp, tracks, shortest):
+        return scaled.Shape(width, 0.0, banded="bands" in request.param and tracks.actions is None)
 
     def strictly(*arguments, **options):
         value = run(*arguments, **options)
         assert value == value, "the block kernel gave up"
         return value
 
-    monkeypatch.setattr(smoothing.Smoother, "_suits_blocks", lambda *_: width is not None)
+    monkeypatch.setattr(smoothing.Smoother, "_suits_scaling", lambda *_: width is not None)
     monkeypatch.setattr(smoothing, "best_shape", shape)
     monkeypatch.setattr(smoothing, "_BRIEF_IN_LOGS", 0)
-    monkeypatch.setattr(blocks.Blocks, "run", strictly)
+    monkeypatch.setattr(scaled.ScaledPass, "run", strictly)

@@ -20,13 +20,19 @@ class Tables:
     start: np.ndarray
     horizon: int | None
     discount: float
+    terminal: tuple = ()  # Their rows of the transitions must lead back to themselves.
 
     def policy(self):
         values, steps = np.zeros(len(self.start)), []
-        for _ in range(self.horizon or int(np.log(1e-16) / np.log(self.discount))):
+        for _ in range(self.horizon or 100_000):
             q = self.reward + self.discount * self.transitions @ values
-            values = np.logaddexp.reduce(q, axis=1)
+            before, values = values, np.logaddexp.reduce(q, axis=1)
             steps.append(np.exp(q - values[:, None]))
+            for end in self.terminal:
+                allowed = np.isfinite(self.reward[end])
+                values[end], steps[-1][end] = self.reward[end, allowed].mean(), allowed / allowed.sum()
+            if not self.horizon and np.abs(values - before).max() < 1e-14:
+                break
         return np.array(steps[::-1][: self.horizon or 1])
 
     def joint(self, evidence, policy=None):

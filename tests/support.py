@@ -12,9 +12,8 @@ import pytest
 from scipy import sparse
 
 import umaxent_bench as ub
-from umaxent_bench.models.mdp import process_of
-from umaxent_bench.models.sensors import read_sensors
-from umaxent_bench.models.tracks import read_tracks
+from umaxent_bench.models.population import read_tasks
+from umaxent_bench.models.recordings import read_tracks
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "umaxent_bench"]
@@ -27,7 +26,7 @@ def mdp_of(model):
 
 
 def mdp_of_tables(tables, features=None):
-    timing = {"horizon": tables.horizon, "discount": tables.discount}
+    timing = {"horizon": tables.horizon, "discount": tables.discount, "terminal": tables.terminal}
     return ub.MDP(tables.transitions, tables.start, features, **timing, available=np.isfinite(tables.reward))
 
 
@@ -40,9 +39,9 @@ def peak_bytes(function):
 
 
 def parts_of(mdp, observations, channel=None, actions=None):
-    """Return the internal process, sensors and tracks."""
-    sensors = read_sensors(channel, process_of(mdp))
-    return process_of(mdp), sensors, read_tracks(process_of(mdp), sensors, observations, actions)
+    """Return the internal sensors and tracks."""
+    (task,) = read_tasks(mdp, channel)
+    return task.sensors, read_tracks(task, observations, actions)
 
 
 def chain(size):

@@ -1,8 +1,10 @@
 """Files of every released format must open for ever. Add fixtures for a new one; never edit these."""
 
 import json
+import runpy
 import shutil
 
+import pandas as pd
 import pytest
 
 import umaxent_bench as ub
@@ -41,3 +43,21 @@ def test_a_format_1_saved_fit(name):
     assert fit.to_frame()["weight"].to_dict() == expected["parameters"]
     found = fit.distribution if name == "maxent" else fit.infer(expected["tracks"]).log_likelihood
     assert [*found, fit.bic] == pytest.approx(expected["values"], rel=1e-12)
+
+
+@pytest.mark.parametrize("release", ["047ab5f", "f42727c"])
+def test_a_program_written_against_a_release_prints_what_it_did(release, capsys):
+    program = ROOT / f"tests/fixtures/programs/{release}.py"
+    runpy.run_path(program)
+    found, expected = (
+        json.loads(capsys.readouterr().out),
+        json.loads(program.with_suffix(".json").read_text()),
+    )
+    assert found == {name: pytest.approx(values, rel=1e-5, abs=1e-5) for name, values in expected.items()}
+
+
+def test_an_arena_folder_from_f42727c(cli, tmp_path):
+    copy = shutil.copytree(FORMAT_1 / "arena", tmp_path / "arena")
+    before = pd.read_csv(copy / "leaderboard.csv")
+    assert cli("report", copy).status == 0
+    pd.testing.assert_frame_equal(pd.read_csv(copy / "leaderboard.csv")[before.columns], before)

@@ -11,8 +11,8 @@ except ImportError as error:
         "umaxent_bench.torch needs PyTorch: install the torch extra, as in pip install '.[torch]'"
     ) from error
 
+from .inference.gradients import gradients
 from .models.mdp import MDP
-from .solvers.gradients import gradients
 
 __all__ = ["log_likelihood"]
 
@@ -59,6 +59,13 @@ def log_likelihood(
     It is differentiable in `reward`, an (S, A) or (S,) tensor, and in `observations` where those are
     per-step log-likelihoods: an (N, T, S) tensor, or a list of (steps, S) tensors. The other
     arguments are those of `fit_irl`. The work is done on the CPU, in float64.
+
+    Examples
+    --------
+    >>> reward = torch.zeros(3, requires_grad=True)
+    >>> ub.torch.log_likelihood(ub.grid("A . B").mdp(horizon=3, start="A"), reward, [[0, 1, 2]]).backward()
+    >>> reward.grad.shape
+    torch.Size([3])
     """
     reward = (
         reward

@@ -70,6 +70,12 @@ def run_suite(
         The address of a Dask scheduler, whose workers are used instead.
     data
         The file or folder, for a suite that runs on real data.
+
+    Examples
+    --------
+    >>> rows = ub.run_suite("kld", trials=1, jobs=1, out="first-run")
+    >>> {"method", "n", "kld", "converged"} <= set(rows.columns)
+    True
     """
     results = execute(
         suite,

@@ -31,11 +31,12 @@ from seals.base_envs import TabularModelPOMDP
 import umaxent_bench as ub
 from tests.benchmarks import jax_peers, problems, references
 from tests.benchmarks.references import PRIOR_STD, lbfgs
-from umaxent_bench.models.mdp import process_of
-from umaxent_bench.models.sensors import read_sensors
-from umaxent_bench.models.tracks import read_tracks
-from umaxent_bench.solvers.core import Agent, Core
-from umaxent_bench.solvers.planning import planned, soft_plan, state_visits
+from tests.support import parts_of
+from umaxent_bench.inference.expectation import EStep
+from umaxent_bench.inference.smoothing import Agent
+from umaxent_bench.planning.behaviour import planned
+from umaxent_bench.planning.catalogue import plan_for_weights
+from umaxent_bench.planning.policies import state_visits
 
 torch.set_default_dtype(torch.float64)
 
@@ -115,7 +116,7 @@ def large_problem():
 
 def large_evaluation():
     mdp, pings, channel, weights = large_problem()
-    objective = ub.fit_irl(mdp, pings, channel, prior_std=None, tol=1e3)._estimation.objective()
+    objective = ub.fit_irl(mdp, pings, channel, prior_std=None, tol=1e3)._training.estimation.objective()
     evidence, model = (
         jnp.asarray(references.evidence_of(channel, pings)),
         (mdp.transitions, mdp.start, mdp.features, 64),
@@ -178,12 +179,11 @@ def em_fit():
 
 
 def our_e_step(mdp, pings):
-    process, plan = planned(mdp, TRUTH)
-    sensors = read_sensors(MODEL.channel, process)
-    core = Core(read_tracks(process, sensors, pings))
+    plan, (sensors, tracks) = planned(mdp, TRUTH).latest, parts_of(mdp, pings, MODEL.channel)
+    e_step = EStep(tracks)
 
     def run():
-        mean, (counts,), _ = core.expect([Agent(process, plan)], sensors)
+        mean, (counts,), _ = e_step.expect([Agent(mdp, plan)], sensors)
         return np.append(mean, counts.taken.sum(axis=(0, 2)))
 
     return run, plan
@@ -287,11 +287,11 @@ def observed_fit():
 def grid_passes():
     moves, start, features, _ = problems.large_world(32)
     reward, mdp = features.sum(axis=1), ub.MDP(moves, start, horizon=64)
-    env, process = environment(moves.toarray().reshape(1024, 4, 1024), start, 64), process_of(mdp)
-    plan = soft_plan(process, process.reward(reward))
+    env = environment(moves.toarray().reshape(1024, 4, 1024), start, 64)
+    planner = planned(mdp, reward)
 
     def ours():
-        return state_visits(process, soft_plan(process, process.reward(reward), reuse=plan))
+        return state_visits(mdp, plan_for_weights(planner, mdp, reward))
 
     work = "Backward and forward pass, 32×32, T = 64"
     yield race(work, "imitation", 30, ours, {"as shipped": lambda: imitation_passes(env, reward)[1]}, 1e-12)

@@ -177,3 +177,59 @@ def test_a_console_that_lacks_a_letter(tmp_path):
         True,
         "σ",
     )
+
+
+def test_tasks_end_states_and_held_weights(cli, tmp_path):
+    """Trips along a corridor to either end. Only the end states differ between the tasks."""
+    line, rooms = ub.grid("A . . . B"), np.array(["west", "a", "b", "c", "east"])
+    features = pd.DataFrame({"step": np.ones(5), "mud": [0, 0, 1, 0, 0]})
+    mdps = [line.mdp(features, horizon=None, terminal=goal) for goal in "AB"]
+    trips = [trip for k in (0, 1) for trip in ub.simulate(mdps[k], [-2, -1], 30, seed=k).states]
+    pairs, successors = line.transitions().nonzero()
+    tables = {
+        "transitions": {
+            "state": rooms[pairs // 4],
+            "action": pairs % 4,
+            "next_state": rooms[successors],
+            "probability": 1,
+        },
+        "features": features.assign(state=rooms),
+        "terminal": {"Goal": ["home", "work"], "state": ["west", "east"]},
+        "trajectories": [
+            {"trajectory": i, "step": t, "observation": rooms[state], "goal": ["home", "work"][i // 30]}
+            for i, trip in enumerate(trips)
+            for t, state in enumerate(trip)
+        ],
+    }
+    arguments = ["fit", "irl", "--horizon", "none", "--task", "goal", "--out", tmp_path / "weights.csv"]
+    for name, table in tables.items():
+        pd.DataFrame(table).to_csv(tmp_path / f"{name}.csv", index=False)
+        arguments += [f"--{name}", tmp_path / f"{name}.csv"]
+    done = cli(*arguments, "--prior-std", "auto", "--fixed", "Mud=-1", "--save", tmp_path / "fit.npz")
+    expected = ub.fit_irl(mdps, trips, task=np.arange(60) // 30, prior_std="auto", fixed={"mud": -1})
+    assert (done.status, f"chosen as {expected.prior_std:.4g}" in done.out) == (0, True)
+    assert_allclose(pd.read_csv(tmp_path / "weights.csv")["weight"], expected.weights, atol=1e-4)
+    done = cli(
+        "infer",
+        tmp_path / "fit.npz",
+        "--trajectories",
+        tmp_path / "trajectories.csv",
+        "--out",
+        tmp_path / "out.csv",
+    )
+    assert f"log-likelihood {expected.log_likelihood:.2f}"[:-1] in done.out
+    assert (
+        cli(
+            *arguments, "--prior-std", 2, "--learn", "transitions=5", "--tables-out", tmp_path / "learned"
+        ).status
+        == 0
+    )
+    assert pd.read_csv(tmp_path / "learned/transitions.csv").columns[0] == "goal"
+    for more, message in [
+        (["--fixed", "sand=1"], "--fixed: 'sand' is not one of the features (step, mud)"),
+        (["--fixed", "mud"], "--fixed needs a feature and a number"),
+        (["--terminal", "attic"], "--terminal: 'attic' is not a file, nor one of the states"),
+        (["--fixed", "step=0"], "no weights of these features are feasible"),
+    ]:
+        done = cli(*arguments, "--prior-std", 2, *more)
+        assert (done.status, message in done.err) == (2, True), done.err

@@ -12,8 +12,8 @@ from tests.benchmarks.references import baseline_residual
 from tests.oracles import Model, learning_errors, random_model
 from tests.support import ROOT, chain
 from umaxent_bench.methods.catalogue import EVERY_METHOD as METHODS
+from umaxent_bench.planning.behaviour import planned
 from umaxent_bench.runner.suite import read_suite
-from umaxent_bench.solvers.planning import planned
 from umaxent_bench.worlds.pings import shadowed
 
 SUITE = ROOT / "suites/ile.toml"
@@ -33,7 +33,7 @@ def drawn(noise="low", **changes):
 def test_check_values():
     (trial, low), high = drawn(), drawn("high")[1]
     assert_allclose([low.channel[10, 10], high.channel[10, 10]], [0.418972, 0.143064], atol=5e-7)
-    assert low.start @ planned(trial.mdp, GOAL)[1].values[0] == pytest.approx(15.8583567611, abs=1e-10)
+    assert low.start @ planned(trial.mdp, GOAL).latest.values[0] == pytest.approx(15.8583567611, abs=1e-10)
     scores = trial.score(np.zeros(11))
     assert_allclose([scores["ile"], scores["ile_one_step"]], [157.794741, 7.889737], atol=5e-7)
     assert [np.sum(model.channel.argmax(axis=0)[:11] != np.arange(11)) for model in (low, high)] == [1, 6]

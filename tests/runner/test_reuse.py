@@ -126,7 +126,7 @@ def test_editing_the_package_gives_fresh_rows(tmp_path):
         )
         return trials_of(tmp_path / "out")["kld"].astype(float)
 
-    before, source = scores(), tmp_path / "umaxent_bench/experiments/programs.py"
+    before, source = scores(), tmp_path / "umaxent_bench/experiments/paper/programs.py"
     source.write_text(source.read_text().replace('{"kld": max(', '{"kld": 2 * max('))
     assert scores().equals(2 * before)
 
@@ -192,8 +192,8 @@ def test_only_code_that_can_change_a_row_is_in_the_fingerprint(tmp_path):
         return python("from umaxent_bench.runner.provenance import *; print(PACKAGE_FINGERPRINT)", tmp_path)
 
     assert edited("reporting/styles.py", "#0072B2", "#000000") == PACKAGE_FINGERPRINT
-    assert edited("experiments/kld.py", "floor under the mean", "floor") == PACKAGE_FINGERPRINT
-    assert edited("experiments/kld.py", "tol: float = 1e-6", "tol: float = 1e-5") != PACKAGE_FINGERPRINT
+    assert edited("experiments/paper/kld.py", "floor under the mean", "floor") == PACKAGE_FINGERPRINT
+    assert edited("experiments/paper/kld.py", "tol: float = 1e-6", "tol: float = 1e-5") != PACKAGE_FINGERPRINT
 
 
 def test_different_data_have_different_digests():

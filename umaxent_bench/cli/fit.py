@@ -21,6 +21,7 @@ def maxent(
         Path | None, table("element, observation, probability; or element, and one for each symbol.")
     ] = None,
     learn: options.Learn = None,
+    fixed: options.Fixed = None,
     estimator: options.EstimatorOption = Estimator.likelihood,
     tol: options.Tol = 1e-8,
     max_iter: options.MaxIter = 10_000,
@@ -35,8 +36,8 @@ def maxent(
     """Fit a distribution over elements to counts of noisy observations."""
     import pandas as pd
 
-    from ..models.named import guessed, long_form, read_program
-    from ..solvers.maxent import fit_maxent
+    from ..files.model_tables import guessed, long_form, read_program
+    from ..fitting.maxent import fit_maxent
     from .presenting import Wanted, as_text, each_iteration, present, progress
 
     strengths = options.strengths_of(learn, ["channel"] if channel else [], tables_out)
@@ -48,7 +49,8 @@ def maxent(
             matrix,
             tally,
             guessed("channel", emissions, strengths),
-            prior_std=options.number_or_none("--prior-std", prior_std),
+            fixed=options.held_weights(fixed, matrix.columns.tolist()),
+            prior_std=options.prior_std_of(prior_std),
             estimator=estimator.value,
             tol=tol,
             max_iter=max_iter,
@@ -64,7 +66,7 @@ def maxent(
     names = {"elements": elements.labels, "symbols": [[None, symbols.labels]]}
     present(
         fit,
-        Wanted(errors, True, restarts, seed, out, plot, save),
+        Wanted(errors, True, restarts, seed, out, plot, save, options.prior_std_of(prior_std) == "auto"),
         tables,
         names,
         f"\n{as_text(likeliest_first)}",
@@ -89,8 +91,24 @@ def irl(
         Path | None, table("state, optionally action, and one for each feature. [default: one a state]")
     ] = None,
     start: Annotated[Path | None, table("state, probability. [default: uniform]")] = None,
-    discount: Annotated[float, typer.Option(help="Must be below 1 with no horizon.")] = 1.0,
+    discount: Annotated[float, typer.Option(help="Must be below 1 with no horizon and no --terminal.")] = 1.0,
+    terminal: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="STATE|CSV",
+            help="A state at which an episode ends; may be repeated. Or a table with the column state.",
+        ),
+    ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="The column of the trajectories that says which task each is in. Any of the transitions, "
+            "start, features and terminal that differ between tasks have it too.",
+        ),
+    ] = None,
     learn: options.Learn = None,
+    fixed: options.Fixed = None,
     estimator: options.EstimatorOption = Estimator.likelihood,
     tol: options.Tol = 1e-6,
     max_iter: options.MaxIter = 10_000,
@@ -103,31 +121,38 @@ def irl(
     save: options.Save = None,
 ) -> None:
     """Fit an agent's reward to noisy trajectories. It can learn the transitions, start and channels."""
-    from ..models.named import guessed, long_form, read_channel, read_mdp
-    from ..models.named_tracks import read_trajectories
-    from ..solvers.irl import fit_irl
+    import pandas as pd
+
+    from ..files.mdp_tables import Paths, read_mdps
+    from ..files.model_tables import guessed, long_form, read_channel_table
+    from ..files.track_tables import read_trajectories
+    from ..fitting.irl import fit_irl
     from .presenting import Wanted, each_iteration, present, progress
 
     files = options.sensor_files(channel or [])
     strengths = options.strengths_of(
         learn, [*(key or "channel" for key in files), "transitions", "start"], tables_out
     )
+    end_states, ends_file = options.end_states_of(terminal or [])
     written = {name: tables_out / f"{name}.csv" for name in strengths} if tables_out else {}
     options.check_outputs(
-        [transitions, trajectories, *files.values(), features, start],
+        [transitions, trajectories, *files.values(), features, start, ends_file],
         [out, save, *written.values()],
         plot,
         tables_out,
     )
     with progress() as report:
         steps = options.number_or_none("--horizon", horizon, int)
-        mdp, states, actions = read_mdp(transitions, start, features, steps, discount, strengths)
-        read = {key: read_channel(path, "state", states) for key, path in files.items()} or {
+        paths = Paths(transitions, start, features, ends_file)
+        mdps, states, actions, tasks = read_mdps(paths, end_states, task, steps, discount, strengths)
+        read = {key: read_channel_table(path, "state", states) for key, path in files.items()} or {
             None: (None, states)
         }
         sensors = {key: guessed(key or "channel", matrix, strengths) for key, (matrix, _) in read.items()}
         symbols = {key: names for key, (_, names) in read.items()}
-        data = read_trajectories(trajectories, symbols, actions, mdp.horizon)
+        data = read_trajectories(
+            trajectories, symbols, actions, steps, (task, tasks) if task and tasks else None
+        )
         if data.steps.min() > 0:
             print(
                 f"Note: steps count from 0, so every step before {data.steps.min()} is taken as a gap",
@@ -135,11 +160,13 @@ def irl(
             )
         with data.naming_impossible_steps():
             fit = fit_irl(
-                mdp,
+                mdps if tasks else mdps[0],
                 data.readings,
                 sensors.get(None, sensors),
                 actions=data.actions,
-                prior_std=options.number_or_none("--prior-std", prior_std),
+                task=data.tasks,
+                fixed=options.held_weights(fixed, list(mdps[0].feature_table.names)),
+                prior_std=options.prior_std_of(prior_std),
                 estimator=estimator.value,
                 tol=tol,
                 max_iter=max_iter,
@@ -149,10 +176,14 @@ def irl(
             )
 
     def learned(name: str) -> Any:
-        if name == "transitions":
-            return long_form(fit.mdp.transitions, state=states, action=actions, next_state=states)
-        if name == "start":
-            return long_form(fit.mdp.start, state=states)
+        if name in ("transitions", "start"):
+            axes = {"state": states} | (
+                {"action": actions, "next_state": states} if name == "transitions" else {}
+            )
+            if tasks is None:
+                return long_form(getattr(fit.mdp, name), **axes)
+            tables = [long_form(getattr(mdp, name), **axes) for mdp in fit.mdp]
+            return pd.concat(tables, keys=tasks.labels, names=[task, None]).reset_index(0)
         key = None if None in files else name
         return long_form(
             fit.channel if key is None else fit.channel[key], state=states, observation=symbols[key]
@@ -162,17 +193,26 @@ def irl(
         "states": states.labels,
         "actions": actions.labels,
         "symbols": [[key, one.labels] for key, one in symbols.items()],
-    }
-    wanted = Wanted(errors, estimator == Estimator.likelihood, restarts, seed, out, plot, save)
-    epilogue = "" if files or data.actions is None else _choices_alone(fit, data)
+    } | ({"task_column": task, "tasks": tasks.labels} if tasks else {})
+    wanted = Wanted(
+        errors,
+        estimator == Estimator.likelihood,
+        restarts,
+        seed,
+        out,
+        plot,
+        save,
+        options.prior_std_of(prior_std) == "auto",
+    )
+    epilogue = "" if files or tasks or data.actions is None else _choices_alone(fit, data)
     present(fit, wanted, {path: learned(name) for name, path in written.items()}, names, epilogue)
 
 
 def _choices_alone(fit: Any, data: Any) -> str:
     import numpy as np
 
+    from ..fitting.irl import plan_of
     from ..models.tracks import GAP
-    from ..solvers.irl import plan_of
 
     seen, taken = np.concatenate(data.readings), np.concatenate(data.actions)
     steps = np.concatenate([np.arange(len(track)) for track in data.readings]) * (fit.mdp.horizon is not None)

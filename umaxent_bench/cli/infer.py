@@ -18,32 +18,39 @@ def infer(
     import numpy as np
     import pandas as pd
 
-    from ..models.named_tracks import read_trajectories
-    from ..models.tables import Names
+    from ..files.tables import Names
+    from ..files.track_tables import read_trajectories
+    from ..files.writing import write_file
+    from ..fitting.agent_fit import AgentFit
+    from ..fitting.fit import labels_of, model_of
+    from ..fitting.loading import load
     from ..reporting.exports import to_csv
-    from ..solvers.irl import AgentFit
-    from ..solvers.saving import given_names, load
     from .presenting import progress
 
     options.check_outputs([fit, trajectories], [out])
     with progress() as report:
         model: Any = load(fit)
         if not isinstance(model, AgentFit):
-            raise ValueError(f"{fit} is a MaxEnt fit, which has no trajectories to infer")
-        mdp, names = _one_mdp(model), given_names(model) or {}
+            raise ValueError(f"{fit} is a {type(model).__name__}, which has no states to infer")
+        population, names = model_of(model), labels_of(model) or {}
+        mdp, tasks = population.mdps[0], None
+        if any(other.barrier.shape != mdp.barrier.shape for other in population.mdps):
+            raise ValueError(f"{fit} has tasks of different sizes, which only fit.infer in Python takes")
+        if population.has_tasks:
+            numbers = map(str, range(len(population.tasks)))
+            tasks = names.get("task_column", "task"), Names("tasks", names.get("tasks") or numbers)
         states = names.get("states") or [str(state) for state in range(mdp.n_states)]
         actions = Names("actions", names.get("actions") or map(str, range(mdp.n_actions)))
-        sensors, symbols = (
-            model.channel if isinstance(model.channel, dict) else {None: model.channel},
-            dict(names.get("symbols", ())),
-        )
+        sensors = {key: sensor.public() for key, sensor in population.tasks[0].sensors.items()}
+        symbols, horizons = dict(names.get("symbols", ())), [other.horizon or 0 for other in population.mdps]
         data = read_trajectories(
             trajectories,
             {key: _reading(key, one, symbols.get(key), states) for key, one in sensors.items()},
             actions,
-            mdp.horizon,
+            max(horizons) if all(horizons) else None,
+            tasks,
         )
-        seen, found = model.infer(data.readings, actions=data.actions), []
+        seen, found = model.infer(data.readings, actions=data.actions, task=data.tasks), []
         impossible = seen.log_likelihood == -np.inf
         for number, track in enumerate(next(iter(data.observations.values()))):
             beliefs = np.full((len(track), 1), np.nan) if impossible[number] else seen.smoothed(number)
@@ -69,7 +76,7 @@ def infer(
     if out is None:
         print(table.decode(), end="")
     else:
-        out.write_bytes(table)
+        write_file(out, table)
         print(f"{len(seen):,} trajectories, log-likelihood {seen.log_likelihood.sum():.4f}. Wrote {out}")
     if impossible.any():
         print(
@@ -80,14 +87,10 @@ def infer(
         raise typer.Exit(options.FAILED)
 
 
-def _one_mdp(model: Any) -> Any:
-    return model.mdp[0] if isinstance(model.mdp, list) else model.mdp
-
-
 def _reading(key: Any, sensor: Any, symbols: list[str] | None, states: list[str]) -> Any:
     """A fit from Python has numbers for names. A Gaussian's columns are its means', or <sensor>_0..."""
+    from ..files.tables import Names
     from ..models.sensors import Gaussian
-    from ..models.tables import Names
 
     if not isinstance(sensor, Gaussian):
         return Names(

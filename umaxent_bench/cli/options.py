@@ -20,7 +20,11 @@ def table(columns: str) -> Any:
 
 
 PriorStd = Annotated[
-    str, typer.Option(metavar="NUMBER|none", help="Standard deviation of the prior on each weight.")
+    str, typer.Option(metavar="NUMBER|auto|none", help="Standard deviation of the prior on each weight.")
+]
+Fixed = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FEATURE=VALUE", help="Hold a weight at this value. May be repeated."),
 ]
 EstimatorOption = Annotated[Estimator, typer.Option(help="em is the paper's algorithm.")]
 Tol = Annotated[float, typer.Option(help="The largest residual that counts as converged.")]
@@ -57,6 +61,30 @@ def number_or_none(flag: str, text: str, kind: Callable[[str], Any] = float) -> 
         raise ValueError(
             f"{flag} must be a {'whole ' if kind is int else ''}number or 'none', not {text!r}"
         ) from None
+
+
+def prior_std_of(text: str) -> Any:
+    return "auto" if text.strip().casefold() == "auto" else number_or_none("--prior-std", text)
+
+
+def held_weights(fixed: Sequence[str] | None, features: Sequence[str]) -> dict[str, float]:
+    from ..files.tables import Names
+
+    names, held = Names("features", features), {}
+    for text in fixed or ():
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        try:
+            number = float(value)
+        except ValueError:
+            name = ""
+        if not name:
+            raise ValueError(f"--fixed needs a feature and a number, as in {features[0]}=-1, not {text!r}")
+        if (code := names.code(name)) is None:
+            raise ValueError(f"--fixed: {name!r} is not one of {names}")
+        if features[code] in held:
+            raise ValueError(f"--fixed holds {name!r} twice")
+        held[features[code]] = number
+    return held
 
 
 def strengths_of(
@@ -128,3 +156,11 @@ def check_outputs(
         if path.is_dir() or not (path.parent.is_dir() or path.parent == folder):
             raise ValueError(f"{path} must name a file in a folder that exists")
         taken.append(path.resolve())
+
+
+def end_states_of(terminal: Sequence[str]) -> tuple[list[str], Path | None]:
+    """Read each --terminal, which is a state's name or a table of them."""
+    tables = [text for text in terminal if Path(text).is_file() and Path(text).suffix]
+    if len(tables) > 1:
+        raise ValueError(f"--terminal takes one table at most, not {' and '.join(tables)}")
+    return [text for text in terminal if text not in tables], Path(tables[0]) if tables else None

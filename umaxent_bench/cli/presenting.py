@@ -12,10 +12,10 @@ import pandas as pd
 import typer
 from rich.console import Console
 
+from ..files.writing import write_file
+from ..fitting.fit import Fit, with_labels
 from ..models import limits
 from ..reporting.exports import to_csv
-from ..solvers.fit import Fit
-from ..solvers.saving import save
 from .options import FAILED
 
 _PRINTED_ROWS = 100
@@ -30,6 +30,7 @@ class Wanted(NamedTuple):
     out: Path | None
     plot: Path | None
     save: Path | None
+    chose_prior: bool
 
 
 @contextmanager
@@ -61,18 +62,20 @@ def as_text(table: pd.DataFrame) -> str:
     )
 
 
-def present(fit: Fit, wanted: Wanted, tables: Mapping[Path, pd.DataFrame], names: Any, epilogue: str) -> None:
+def present(
+    fit: Fit[Any], wanted: Wanted, tables: Mapping[Path, pd.DataFrame], names: Any, epilogue: str
+) -> None:
     """Files are written first, so that nothing which follows can lose the fit."""
     for path, learned in tables.items():
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(to_csv(learned))
+        write_file(path, to_csv(learned))
     if wanted.save is not None:
-        save(fit, wanted.save, names)
+        with_labels(fit, names).save(wanted.save)
     with progress() as report:
         report("Checking the fit")
         table, notes = _checked(fit, wanted)
     if wanted.out is not None:
-        wanted.out.write_bytes(to_csv(table.reset_index()))
+        write_file(wanted.out, to_csv(table.reset_index()))
     if wanted.plot is not None:
         from ..reporting.weights import plot_weights
 
@@ -83,10 +86,12 @@ def present(fit: Fit, wanted: Wanted, tables: Mapping[Path, pd.DataFrame], names
     raise typer.Exit(0 if fit.converged else FAILED)
 
 
-def _checked(fit: Fit, wanted: Wanted) -> tuple[pd.DataFrame, list[str]]:
+def _checked(fit: Fit[Any], wanted: Wanted) -> tuple[pd.DataFrame, list[str]]:
     diagnosed = wanted.errors and len(fit.to_frame()) <= limits.DIAGNOSED_WEIGHTS
     table = fit.to_frame(errors=diagnosed and wanted.has_errors).head(len(fit.weights))
     notes = [fit.identifiability()] if diagnosed else []
+    if wanted.chose_prior and fit.prior_std:
+        notes.append(f"The prior's standard deviation was chosen as {fit.prior_std:.4g}.")
     if wanted.errors and "standard_error" not in table:
         notes.append(
             "Standard errors need --estimator likelihood, "

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..files.tables import Names
+from ..files.track_tables import read_trajectories
 from ..kernels.types import Floats, Integers
-from ..models.named_tracks import read_trajectories
-from ..models.tables import Names
 from ..models.tracks import GAP
 from ..worlds.replacement import ACTIONS
 from . import MissingDataError, files
@@ -63,9 +63,11 @@ def _table(path: Path, n_states: int) -> list[tuple[Integers, Integers]]:
         raise ValueError(f"{path} has no action column")
     buses = list(zip(records.observations[None], records.actions, strict=True))
     for name, (mileage, decisions) in zip(records.names.labels, buses, strict=True):
-        for step in np.flatnonzero((np.diff(mileage) < 0) & (mileage[1:] != GAP) & (decisions[:-1] == 0)):
+        falls = (np.diff(mileage) < 0) & (mileage[1:] != GAP) & (decisions[:-1] == 0)
+        if falls.any():
             raise ValueError(
-                f"{path}: the mileage of bus {name!r} falls after step {step}, though its engine was kept"
+                f"{path}: the mileage of bus {name!r} falls after step {falls.argmax()}, though its "
+                f"engine was kept"
             )
     return buses
 

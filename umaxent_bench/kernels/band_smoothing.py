@@ -80,7 +80,7 @@ def smooth_bands(
     began: Floats,
     emitted: Floats,
 ) -> float:
-    """As `smooth_blocks`, with no actions and no leak.
+    """As `smooth_blocks`, with no actions.
 
     At each time, `moves` and `flows` hold a vector over sources for each band.
     """

@@ -44,7 +44,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def chain_moves(
-    starts: Integers, of_entry: Integers, policy: Floats, outcomes: Floats, leak: float, moves: Floats
+    starts: Integers, of_entry: Integers, policy: Floats, outcomes: Floats, moves: Floats
 ) -> None:
     """Fill `moves` (T, layers, E) with each edge's chance. `starts` are the transitions' own."""
     horizon, n_states, n_actions = policy.shape
@@ -54,7 +54,7 @@ def chain_moves(
         moves[t].fill(0.0)
         for s in range(n_states):
             for a in range(n_actions):
-                chance = (1 - leak) * policy[t, s, a]
+                chance = policy[t, s, a]
                 for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
                     any_action[of_entry[j]] += chance * chances[j]
                 if summed:
@@ -68,7 +68,6 @@ def flow_counts(
     of_entry: Integers,
     policy: Floats,
     outcomes: Floats,
-    leak: float,
     flows: Floats,
     loose: Floats,
     counts: Floats,
@@ -84,7 +83,7 @@ def flow_counts(
         chances, any_action = outcomes[min(t, len(outcomes) - 1)], flows[t, summed]
         for s in range(n_states):
             for a in range(n_actions):
-                chance, flow = (1 - leak) * policy[t, s, a], 0.0
+                chance, flow = policy[t, s, a], 0.0
                 if summed or len(moved):
                     for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
                         along = any_action[of_entry[j]] + (flows[t, a, of_entry[j]] if summed else 0.0)
@@ -94,7 +93,7 @@ def flow_counts(
                 else:
                     for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
                         flow += chances[j] * any_action[of_entry[j]]
-                counts[t, s, a] = chance * flow + policy[t, s, a] * loose[t, s]
+                counts[t, s, a] = chance * flow + chance * loose[t, s]
 
 
 @kernel
@@ -137,7 +136,6 @@ def smooth_blocks(
     edges: Edges,
     start: Floats,
     moves: Floats,
-    leak: float,
     table: Floats,
     symbols: Integers,
     actions: Integers | None,
@@ -157,14 +155,14 @@ def smooth_blocks(
     """Return the weighted log-likelihood, or NaN where scaled arithmetic cannot be trusted.
 
     A block is as wide as `ones`. `table` is a flat (1 + symbols, S) array of evidence, whose first
-    row, of ones, is a gap's; spare entries follow it. With chance `leak`, a move leads to a
-    random state. Trajectories are padded with gaps to `shortest` steps, and each
+    row, of ones, is a gap's; spare entries follow it.
+    Trajectories are padded with gaps to `shortest` steps, and each
     counts for `unit` times its weight.
 
     With `forward_only`, the backward pass runs only where it is needed as a check. `weights`,
     `step_chances`, `track_logs` and `emitted` may be empty. `flows` gets
     alpha(source) evidence(target) beta(target) for each edge. `loose` (T, S) gets the posterior mass
-    that follows no edge, because it jumps or its trajectory ends, and `began` (S,) that of the first
+    that follows no edge, because its trajectory ends, and `began` (S,) that of the first
     step. `emitted`, shaped as `table`, gets
     the posterior where each symbol was seen. `step_chances`, laid out as `symbols`, gets the chance
     of each step's symbol and action given the steps before.
@@ -204,14 +202,14 @@ def smooth_blocks(
         scale, logs = one, zero  # Alphas are rescaled only when their sum nears underflow.
         for t in range(steps):
             when, row, rescale = max(min(t - 1, last_time), 0), t * n_states, smallest(scale) < SMALL
-            before, jumped, shrink, scale, arrived = scale, leak / n_states * scale, one, zero, zero
+            before, shrink, scale, arrived = scale, one, zero, zero
             if rescale:
                 logs, shrink = logs + log(before), one / before
             used = 0 if t == 0 else 1 if actions is None else layers[t - 1, 0]
             for s in range(0, n_states, COLUMNS):
                 take_rows(table, cells, t, s, evidence, row + s, one)
             for s in range(n_states):
-                predicted = jumped if t else splat(start[s], one)
+                predicted = zero if t else splat(start[s], one)
                 for slot in range(used):
                     layer, arriving = 0 if actions is None else layers[t - 1, 1 + slot], zero
                     for j in range(in_starts[s], in_starts[s + 1]):
@@ -246,7 +244,7 @@ def smooth_blocks(
         store(spare, 1, logs)
         weigh(first, n_tracks, unit, weights, track_logs, spare)
         log_likelihood += total(logs * load(spare, 0, one))
-        unbound = load(spare, 0, one) / scale
+        ending = load(spare, 0, one) / scale
 
         if forward_only and smallest(logs) > SAFE_LOG:
             continue
@@ -254,11 +252,10 @@ def smooth_blocks(
             when, row = min(t, last_time), t * n_states
             here, ahead = (t & 1) * n_states, (~t & 1) * n_states
             used = 0 if t == steps - 1 else 1 if actions is None else layers[t, 0]
-            carried = zero
             for s in range(n_states):
-                source, backward = load(alpha, row + s, one), unbound
-                if actions is None and (leak > 0 or t == steps - 1):
-                    loose[when, s] += total(source * unbound)
+                source, backward = load(alpha, row + s, one), ending
+                if actions is None and t == steps - 1:
+                    loose[when, s] += total(source * ending)
                 for slot in range(used):
                     layer = 0 if actions is None else layers[t, 1 + slot]
                     mask = one if actions is None else load(allowed, t * room + slot, one)
@@ -275,9 +272,7 @@ def smooth_blocks(
                     store(alpha, row + s, source * backward)
                 backward = backward * load(evidence, row + s, one)
                 store(beta, here + s, backward)
-                if leak > 0:
-                    carried = carried + backward
-            unbound = leak / n_states * carried
+            ending = zero
             if len(emitted):
                 for s in range(n_states, n_states + COLUMNS):
                     store(alpha, row + s, zero)

@@ -9,18 +9,29 @@ from .types import Floats
 
 
 @kernel
-def add_log_densities(readings: Floats, means: Floats, std: Floats, logs: Floats) -> None:
-    """Add to `logs` (steps, S) the log-density of (steps, D) readings. `means` and `std` are (D, S)."""
+def add_log_densities(readings: Floats, means: Floats, std: Floats, logs: Floats, peaks: Floats) -> None:
+    """Add the log-density of (steps, D) readings to `logs` (steps, S) and `peaks` (steps,), between them.
+
+    `means` and `std` are (D, S). Each reading's largest density goes to `peaks`, so that one wild
+    reading cannot round away what the others say.
+    """
     dimensions, n_states = means.shape
-    sharpness, constant = np.empty(n_states), np.empty(n_states)
+    sharpness, constant, costs = np.empty(n_states), np.empty(n_states), np.empty(n_states)
     for d in range(dimensions):
         for s in range(n_states):
             sharpness[s], constant[s] = 1 / std[d, s], math.log(std[d, s]) + math.log(2 * math.pi) / 2
         for t in range(len(readings)):
-            reading = readings[t, d]
-            for s in range(0 if math.isnan(reading) else n_states):
+            reading, least = readings[t, d], math.inf
+            if math.isnan(reading):
+                continue
+            for s in range(n_states):
                 z = (reading - means[d, s]) * sharpness[s]
-                logs[t, s] -= z * z / 2 + constant[s]
+                costs[s] = z * z / 2 + constant[s]
+                least = costs[s] if costs[s] < least else least
+            if least < math.inf:
+                peaks[t] -= least
+            for s in range(n_states):
+                logs[t, s] -= costs[s] - least if least < math.inf else least
 
 
 @kernel

@@ -30,7 +30,7 @@ def room_needed(evidence: Rows, offsets: Integers, symbols: Integers, shortest: 
     return most
 
 
-class Findings(NamedTuple):
+class Totals(NamedTuple):
     """Where the E-step adds what it finds. Any may be empty; with no `counts` it only runs forward."""
 
     counts: Floats  # (T, S, A), the posterior
@@ -40,7 +40,7 @@ class Findings(NamedTuple):
     acted: Floats  # (steps, S * A), each step's posterior
     track_logs: Floats  # (N,)
     step_logs: Floats  # (steps,), the log-chance of a step's symbol and action given the steps before
-    beliefs: Floats  # (steps, S), for one trajectory: filtered, or smoothed if there are counts
+    beliefs: Floats  # (steps, S), for one trajectory: smoothed if there are counts, or else filtered logs
 
 
 @kernel
@@ -58,7 +58,7 @@ def smooth_in_logs(
     unit: float,
     shortest: int,
     room: int,
-    findings: Findings,
+    totals: Totals,
 ) -> float:
     """Return the weighted log-likelihood. An impossible trajectory's first such step gets -inf.
 
@@ -66,7 +66,7 @@ def smooth_in_logs(
     `action_evidence` (steps, S * A) holds the logs from sensors that depend on the action. It,
     `actions` and `weights` may be empty. A trajectory counts for `unit` times its weight.
     """
-    counts, began, moved, emitted, acted, track_logs, step_logs, beliefs = findings
+    counts, began, moved, emitted, acted, track_logs, step_logs, beliefs = totals
     starts, successors, _ = transitions
     _, n_states, n_actions = log_policy.shape
     n_tracks, longest = len(offsets) - 1, shortest
@@ -138,8 +138,8 @@ def smooth_in_logs(
             log_scale = peak + np.log(scale)
             for slot in range(bounds[t], end):
                 log_alpha[slot] -= log_scale
-                if len(beliefs) and t < length:
-                    beliefs[t, states[slot]] = math.exp(log_alpha[slot])
+                if len(beliefs) and t < length and not len(counts):
+                    beliefs[t, states[slot]] = log_alpha[slot]
             track_log += log_scale
             if len(step_logs) and 0 < t <= length:
                 step_logs[begin + t - 1] += log_acting

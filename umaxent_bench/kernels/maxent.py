@@ -9,7 +9,7 @@ from .extensions.jit import kernel
 from .optimise import NEWTON, QUASI_NEWTON, descend, evaluate, m_step_stop
 from .sparse import Rows
 from .types import Floats
-from .vectors import Curvature, dot, residual
+from .vectors import SAME_VALUE, Curvature, dot, residual
 
 ROUNDING = 5e-15  # What rounding leaves of a residual, for features of range 1.
 
@@ -21,6 +21,7 @@ class Program(NamedTuple):
     """
 
     features: Floats  # (X, K)
+    offsets: Floats  # (X,), what held weights add to each log-probability; or empty
     spread: Floats  # (K,)
     channel: Rows  # (X, symbols)
     frequencies: Floats
@@ -35,6 +36,7 @@ class Program(NamedTuple):
         return _evaluate(
             weights,
             self.features,
+            self.offsets,
             self.channel,
             self.frequencies,
             self.ridge,
@@ -56,6 +58,7 @@ class Program(NamedTuple):
         left = residual(evaluate(self, weights)[1], self.spread, ROUNDING)
         dual = Program(
             self.features,
+            self.offsets,
             self.spread,
             self.channel,
             self.expected,
@@ -74,6 +77,7 @@ class Program(NamedTuple):
 def _evaluate(
     weights: Floats,
     features: Floats,
+    offsets: Floats,
     channel: Rows,
     frequencies: Floats,
     ridge: Floats,
@@ -81,7 +85,7 @@ def _evaluate(
     p: Floats,
     expected: Floats,
 ) -> tuple[float, Floats]:
-    log_p = log_distribution(features, weights, p)
+    log_p = log_distribution(features, offsets, weights, p)
     if exact:
         value = -dot(frequencies, log_p)
         for x in range(len(p)):
@@ -126,12 +130,12 @@ def _expect(p: Floats, channel: Rows, frequencies: Floats, expected: Floats) -> 
 
 
 @kernel
-def log_distribution(features: Floats, weights: Floats, distribution: Floats) -> Floats:
-    """Return log p, where p(x) is proportional to exp(weights . features[x]), and store p."""
+def log_distribution(features: Floats, offsets: Floats, weights: Floats, distribution: Floats) -> Floats:
+    """Return log p, where p(x) is proportional to exp(offsets[x] + weights . features[x]), and store p."""
     log_p = np.empty(len(features))
     peak, total = -math.inf, 0.0
     for x in range(len(log_p)):
-        score = 0.0
+        score = offsets[x] if len(offsets) else 0.0
         for k in range(len(weights)):
             score += features[x, k] * weights[k]
         log_p[x] = score
@@ -158,9 +162,10 @@ def centre(features: Floats) -> Floats:
         for x in range(len(features)):
             low, high = min(low, features[x, k]), max(high, features[x, k])
             poison += 0.0 * features[x, k]
-        spread[k] = (high - low if high > low else 1.0) + poison
+        varies = high - low > SAME_VALUE * max(abs(low), abs(high))
+        spread[k] = (high - low if varies else 1.0) + poison
         for x in range(len(features)):
-            features[x, k] -= low + (high - low) / 2
+            features[x, k] = features[x, k] - (low + (high - low) / 2) if varies else 0.0
     return spread
 
 

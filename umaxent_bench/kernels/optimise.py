@@ -13,8 +13,9 @@ from .extensions.jit import compiled_as, interpreted, kernel, method
 from .types import Floats
 from .vectors import Curvature, dot, factorise, moved, reach, residual, solve
 
-# The parameters, their residual, the number of evaluations, and the first points of the path.
-Solution = tuple[Floats, float, int, Floats]
+# The parameters, their residual, the number of evaluations, the first points of the path, and the
+# objective's value (NaN from EM). Numba returns a plain tuple several times faster than a named one.
+Descent = tuple[Floats, float, int, Floats, float]
 
 NEWTON = 0  # As `memory`: the curvature is the exact Hessian, so remember no steps.
 QUASI_NEWTON = 30
@@ -68,7 +69,7 @@ def minimise(
     memory: int,
     tol: float,
     max_iter: int,
-) -> Solution:
+) -> Descent:
     """Run L-BFGS seeded with the objective's curvature; with no memory, that is damped Newton.
 
     `spread` holds each feature's range, which makes step limits independent of units.
@@ -79,7 +80,7 @@ def minimise(
     value, gradient = evaluate(objective, weights)
     evaluations, stored, patience = 1, np.int64(0), 20
     milestone = value
-    best = left = residual(gradient, spread, rounding)
+    best = left = residual(gradient, spread, rounding) if value < math.inf else math.inf
     block, diagonal, factored_at, drift = steps, weights, weights, math.inf
     while tol < left < math.inf and evaluations < max_iter and patience > 0:
         if drift > (_CURVATURE_RANGE if stored else _NEWTON_RANGE):
@@ -120,7 +121,7 @@ def minimise(
             steps, changes, stored, weights, trial, gradient, trial_gradient, factored_at, spread
         )
         weights, value, gradient = trial, trial_value, trial_gradient
-    return weights, left, evaluations, trail[:marked]
+    return weights, left, evaluations, trail[:marked], value
 
 
 @compiled_as(minimise)
@@ -132,16 +133,18 @@ def descend(
     memory: int,
     tol: float,
     max_iter: int,
-) -> Solution:
+) -> Descent:
     """Minimise compiled while that is brief, and otherwise in Python, where Ctrl-C can stop it."""
     budget, spent = min(int(BRIEF_WORK / objective.work()), max_iter), 0
     if budget >= _M_STEP_LIMIT or budget == max_iter:
-        solution = minimise(objective, weights, spread, rounding, memory, tol, budget)
-        weights, left, spent, _ = solution
+        descent = minimise(objective, weights, spread, rounding, memory, tol, budget)
+        weights, left, spent, _, _ = descent
         if left <= tol or spent < budget or budget == max_iter:
-            return solution
-    found = interpreted(minimise)(objective, weights, spread, rounding, memory, tol, max_iter - spent)
-    return found[0], found[1], spent + found[2], found[3]
+            return descent
+    weights, left, more, trail, value = interpreted(minimise)(
+        objective, weights, spread, rounding, memory, tol, max_iter - spent
+    )
+    return weights, left, spent + more, trail, value
 
 
 @kernel
@@ -234,7 +237,7 @@ def m_step_stop(left: float, rounding: float) -> tuple[float, int]:
 
 
 @kernel
-def squarem(problem: FixedPoint, weights: Floats, spread: Floats, tol: float, max_iter: int) -> Solution:
+def squarem(problem: FixedPoint, weights: Floats, spread: Floats, tol: float, max_iter: int) -> Descent:
     """Iterate EM to its fixed point, extrapolating each pair of steps (Varadhan and Roland, 2008).
 
     With random moves the likelihood may fall along EM's own path, so it cannot be the
@@ -252,7 +255,7 @@ def squarem(problem: FixedPoint, weights: Floats, spread: Floats, tol: float, ma
         after, left = em_step(problem, weights)
         evaluations += 1
         if left <= tol or evaluations >= max_iter or (phase < 2 and left == math.inf):
-            return weights, left, evaluations, trail[:marked]
+            return weights, left, evaluations, trail[:marked], math.nan
         if left < 0.9 * lowest:
             lowest, deadline = left, evaluations + patience
         elif evaluations > deadline:

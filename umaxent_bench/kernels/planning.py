@@ -11,7 +11,7 @@ import numpy as np
 from .extensions.jit import kernel
 from .extensions.lanes import ONES, WIDTH, exp, lanes_of, load, log, store
 from .sparse import Rows
-from .types import Floats
+from .types import Floats, Integers
 
 _STEEPEST_TILT = -500.0  # In logs. A move that underflowed to 0 would make possible data look impossible.
 
@@ -127,17 +127,16 @@ def greedy(
 
 
 @kernel
-def evaluation_matrix(transitions: Rows, policy: Floats, discount: float) -> Floats:
-    """Return the dense  I - discount M,  where M is the chain that an (S, A) policy induces."""
-    starts, successors, chances = transitions
+def chain_entries(
+    transitions: Rows, policy: Floats, discount: float, places: Integers, matrix: Floats
+) -> None:
+    """Add to a flat `matrix` the discounted chain that an (S, A) policy induces."""
+    starts, _, chances = transitions
     n_states, n_actions = policy.shape
-    matrix = np.zeros((n_states, n_states))
     for s in range(n_states):
-        matrix[s, s] = 1.0
         for a in range(n_actions):
             for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                matrix[s, successors[j]] -= discount * policy[s, a] * chances[j]
-    return matrix
+                matrix[places[j]] += discount * policy[s, a] * chances[j]
 
 
 @kernel

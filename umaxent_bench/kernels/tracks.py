@@ -69,10 +69,11 @@ def best_path(
     """
     starts, successors, _ = transitions
     _, n_states, n_actions = log_policy.shape
-    steps, path = len(symbols), np.empty(len(symbols), np.int64)
+    steps, path = len(symbols), np.zeros(len(symbols), np.int64)
     came_from = np.empty((steps, n_states), np.uint32)
     arriving, scores, reach, acts = np.log(start), np.empty(n_states), np.zeros(n_states), np.empty(n_actions)
-    best = -math.inf
+    # For each target, `reach` is relative to `top`, the likeliest action that leads there.
+    best, top = -math.inf, np.full(n_states, -math.inf)
     for t in range(steps):
         action, when = actions[t] if len(actions) else -1, min(t, len(outcomes) - 1)
         for s in range(n_states):
@@ -90,14 +91,23 @@ def best_path(
             if not scores[s] + peak > -math.inf:
                 continue
             for a in range(n_actions):
+                for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                    if outcomes[when, j] > 0:
+                        top[successors[j]] = max(top[successors[j]], acts[a])
+            for a in range(n_actions):
                 chance = math.exp(acts[a] - peak)
                 staying += chance
                 for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                    reach[successors[j]] += chance * outcomes[when, j]
+                    target = successors[j]
+                    if top[target] == peak:
+                        reach[target] += chance * outcomes[when, j]
+                    elif acts[a] > -math.inf and outcomes[when, j] > 0:
+                        reach[target] += math.exp(acts[a] - top[target]) * outcomes[when, j]
             for j in range(starts[s * n_actions], starts[(s + 1) * n_actions]):
                 target = successors[j]
                 if reach[target] > 0:
-                    score, reach[target] = scores[s] + peak + math.log(reach[target]), 0.0
+                    score = scores[s] + top[target] + math.log(reach[target])
+                    reach[target], top[target] = 0.0, -math.inf
                     if score > arriving[target]:
                         arriving[target], came_from[t, target] = score, s
             if t == steps - 1 and scores[s] + peak + math.log(staying) > best:
@@ -182,3 +192,17 @@ def longest_of(offsets: Integers) -> int:
     for track in range(len(offsets) - 1):
         longest = max(longest, offsets[track + 1] - offsets[track])
     return longest
+
+
+@kernel
+def running_shares(logs: Floats, log_shares: Floats, offsets: Integers, joint: Floats) -> None:
+    """Fill `joint` (kinds, steps) with each kind's log-chance given the earlier steps, plus its `logs`."""
+    kinds = len(log_shares)
+    for track in range(len(offsets) - 1):
+        for step in range(offsets[track], offsets[track + 1]):
+            total = -math.inf
+            for kind in range(kinds if step > offsets[track] else 0):
+                total = np.logaddexp(total, joint[kind, step - 1])
+            for kind in range(kinds):
+                before = log_shares[kind] if total == -math.inf else joint[kind, step - 1] - total
+                joint[kind, step] = before + logs[kind, step]

@@ -9,6 +9,7 @@ from .types import Floats
 
 # A block-diagonal matrix: dense over the first parameters, then diagonal over the rest.
 Curvature = tuple[Floats, Floats]
+SAME_VALUE = 1e-14  # A feature that varies by less than this share of its size differs by rounding alone.
 _NARROW = 1 / 4
 
 
@@ -139,10 +140,10 @@ def looks_symmetric(trail: Floats, end: Floats, spread: Floats, dimensions: int)
 
 
 @kernel
-def penalise(weights: Floats, ridge: Floats, ascent: Floats, gradient: Floats) -> float:
-    """Return a Gaussian prior's penalty, and begin `gradient` with its own less `ascent`."""
-    penalty = 0.0
+def penalise(weights: Floats, ridge: Floats, ascent: Floats) -> tuple[float, Floats]:
+    """Return a Gaussian prior's penalty, and its gradient less `ascent`."""
+    penalty, gradient = 0.0, np.empty(len(ridge))
     for k in range(len(ridge)):
         penalty += ridge[k] * weights[k] * weights[k] / 2
         gradient[k] = ridge[k] * weights[k] - ascent[k]
-    return penalty
+    return penalty, gradient

@@ -19,7 +19,14 @@ def zero_weights(problem: IRLProblem) -> Floats:
 
 
 class _Baselines(Mapping[str, Method]):
-    """The built-in IRL methods by name. Call one on an `IRLProblem`: `baselines[name](problem)`."""
+    """The built-in IRL methods by name. Call one on an `IRLProblem`: `baselines[name](problem)`.
+
+    Examples
+    --------
+    >>> problem = ub.IRLProblem(mdp=ub.grid("A B").mdp(horizon=3), observations=[[0, 1, 1]], prior_std=2)
+    >>> ub.baselines["Cloning"](problem).policy.shape
+    (2, 4)
+    """
 
     def __init__(self, methods: dict[str, Method]) -> None:
         self._methods = methods

@@ -4,11 +4,11 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..caching import cached
 from ..kernels.types import Floats, Integers
 from ..models.mdp import MDP
 from ..models.unknown import Parametric
@@ -28,6 +28,16 @@ class Estimate:
     Give `distribution` (X,) for a MaxEnt problem. For an IRL problem give `reward`, (S,) or
     (S, A), and `policy` if it is not that reward's soft policy. `weights` stand in for either.
     In the arena, a `policy` alone will do.
+
+    Examples
+    --------
+    >>> def count_visits(problem):
+    ...     visits = np.bincount(problem.observations.ravel(), minlength=problem.mdp.n_states)
+    ...     return ub.Estimate(reward=np.log(visits + 1))
+    >>> mdp = ub.grid("A B").mdp(horizon=3)
+    >>> problem = ub.IRLProblem(mdp=mdp, observations=np.array([[0, 1, 1]]), prior_std=2)
+    >>> count_visits(problem).reward.round(1)
+    array([0.7, 1.1])
     """
 
     weights: Any = None
@@ -43,7 +53,7 @@ class Problem:
     prior_std: float | None
     seed: Any = 0
 
-    @cached_property
+    @cached
     def rng(self) -> np.random.Generator:
         """The method's own generator. Seeding one takes longer than some fits, so it is lazy."""
         return stream(self.seed)
@@ -76,6 +86,15 @@ class IRLProblem(Problem):
         Where the sensor's form is known but not its parameter: the channel as a `Parametric`.
     seed
         For `rng`, the method's own generator.
+
+    Examples
+    --------
+    >>> line = ub.grid("A . . B")
+    >>> mdp, sensor = line.mdp({"b": "B"}, horizon=8), line.blur(1)
+    >>> tracks = ub.simulate(mdp, [1.0], 500, sensor, seed=0).observations
+    >>> problem = ub.IRLProblem(mdp=mdp, observations=tracks, channel=sensor, prior_std=2)
+    >>> [ub.baselines[name](problem).weights.round(1) for name in ("ML", "uMaxCausalEntIRL")]
+    [array([0.4]), array([1.])]
     """
 
     mdp: MDP
@@ -103,5 +122,7 @@ def stream(*names: Any) -> np.random.Generator:
 def require_horizon(problem: IRLProblem, causal: bool = True) -> None:
     if problem.mdp.horizon is None:
         raise NotApplicableError("this method needs an MDP with a horizon")
+    if problem.mdp.ends is not None:
+        raise NotApplicableError("this method does not take an MDP with terminal states")
     if not causal and problem.mdp.discount != 1:
         raise NotApplicableError("the non-causal model needs discount = 1")

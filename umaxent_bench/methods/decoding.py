@@ -1,13 +1,17 @@
 """Baselines that take states as exact: the true ones, or ones decoded from the readings."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from ..fitting.irl import IRLFit
 from ..kernels.types import Floats, Integers
 from ..models import arrays
 from ..models.tracks import GAP
-from ..solvers import variants
-from ..solvers.irl import IRLFit
 from .contract import TOL, IRLProblem, NotApplicableError, require_horizon, sees_truth
+from .em_variants import by_em, by_em_with_jumps
+from .observed import Observed
+from .totals import matched, totals_of_states
 
 _EPSILON = 1e-6
 
@@ -58,15 +62,18 @@ def hidden_data_em(
         states = np.column_stack([np.where(start[states[:, :1]] > 0, states[:, :1], GAP), states[:, 1:]])
     if actions is None and np.all(states == GAP):
         return np.zeros(mdp.n_features)
-    erring = None if actions is None else (1 - epsilon) * np.eye(mdp.n_states) + epsilon / mdp.n_states
-    options = {"leak": epsilon if actions is None else 0.0, "own_starts": problem.own_starts}
-    return variants.by_em(mdp, states, erring, actions, problem.prior_std, tol, causal, **options)
+    if actions is None:
+        return by_em_with_jumps(
+            replace(problem, observations=states, channel=None, actions=None), epsilon, tol, causal
+        )
+    erring = (1 - epsilon) * np.eye(mdp.n_states) + epsilon / mdp.n_states
+    return by_em(replace(problem, observations=states, channel=erring, actions=actions), tol, causal)
 
 
 def viterbi(problem: IRLProblem, tol: float = TOL) -> IRLFit | Floats:
     """Decode each track under the uniform policy, and match features."""
     require_horizon(problem)
-    data = variants.Observed(problem.mdp, problem.observations, problem.channel, problem.actions)
+    data = Observed(problem)
     return _match_states(problem, data.best_paths(), data.padded_actions(), tol)
 
 
@@ -74,7 +81,7 @@ def _read(problem: IRLProblem, reading: str | None, drop_unseen: bool) -> tuple[
     """Replace each symbol by the state that it names, or by the state most likely to send it."""
     reading = reading or ("named" if problem.named_symbols else "argmax")
     arrays.one_of("reading", reading, ("named", "argmax"))
-    data = variants.Observed(problem.mdp, problem.observations, problem.channel, problem.actions)
+    data = Observed(problem)
     if (symbols := data.padded_symbols()) is None:
         return data.likeliest_states(), data.padded_actions()
     if (table := data.symbol_table()) is None:
@@ -102,9 +109,9 @@ def _match_states(
 ) -> IRLFit | Floats:
     """Match the mean features of the recorded steps, scaled up to a whole trajectory."""
     require_horizon(problem, causal)
-    mdp, first, target = problem.mdp, None, variants.totals_of_states(problem.mdp, states, actions)
+    mdp, first, target = problem.mdp, None, totals_of_states(problem.mdp, states, actions)
     if target is None:
         return np.zeros(mdp.n_features)
     if problem.own_starts and len(firsts := states[states[:, 0] != GAP, 0]):
         first = np.bincount(firsts, minlength=mdp.n_states) / len(firsts)
-    return variants.matched(mdp, target, len(states), problem.prior_std, tol, causal, first)
+    return matched(mdp, target, len(states), problem.prior_std, tol, causal, first)

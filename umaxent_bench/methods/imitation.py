@@ -4,15 +4,16 @@ import numpy as np
 
 from ..kernels.types import Floats
 from ..models import arrays
-from ..solvers import variants
 from .contract import TOL, Estimate, IRLProblem, require_horizon
+from .observed import Observed
+from .totals import best_response
 
 _PLAIN_STEPS = 60
 
 
 def cloning(problem: IRLProblem, pseudocount: float = 0.5, tol: float = TOL) -> Estimate:
     """Baum-Welch on one policy for all steps, with known moves, and `pseudocount` added to each action."""
-    data = variants.Observed(problem.mdp, problem.observations, problem.channel, problem.actions)
+    data = Observed(problem)
     policy, converged, iterations = data.baum_welch(arrays.positive_number("pseudocount", pseudocount), tol)
     return Estimate(policy=policy, converged=converged, iterations=iterations)
 
@@ -26,16 +27,14 @@ def projection(problem: IRLProblem, tol: float = 1e-3, max_iter: int = 2000) -> 
     """
     require_horizon(problem)
     mdp = problem.mdp
-    target = variants.Observed(
-        mdp, problem.observations, problem.channel, problem.actions
-    ).totals_under_chance()[0]
-    visits, totals = variants.best_response(mdp, None)
+    target = Observed(problem).totals_under_chance()[0]
+    visits, totals = best_response(mdp, None)
     chance, slack, iterations, converged = visits, tol * (mdp.horizon or 1), 0, False
     corners = [(visits, totals)]
     while not converged and iterations < max_iter:
         weights, iterations = target - totals, iterations + 1
         margin = np.linalg.norm(weights)
-        corners.append(variants.best_response(mdp, weights / (margin or 1.0)))
+        corners.append(best_response(mdp, weights / (margin or 1.0)))
         converged = bool(margin <= slack or weights @ (corners[-1][1] - totals) <= slack * margin)
         shares = _nearest_mixture(np.array([own for _, own in corners]) - target)
         visits, totals = (np.tensordot(shares, part, 1) for part in zip(*corners, strict=True))

@@ -42,8 +42,8 @@ def path_loss(problem: LocatingProblem, learn: bool = True, each: tuple[str, ...
 
     `each` names those of "gain", "exponent" and "noise" that every receiver has its own of.
     """
-    for name in set(each) - {"gain", "exponent", "noise"}:
-        raise ValueError(f"each may name gain, exponent and noise, not {name!r}")
+    if unknown := set(each) - {"gain", "exponent", "noise"}:
+        raise ValueError(f"each may name gain, exponent and noise, not {min(unknown)!r}")
     area, (gain, exponent, noise) = problem.grid, problem.guess
     gains, exponents, noises = (
         len(problem.receivers) if name in each else 1 for name in ("gain", "exponent", "noise")

@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from ..fitting.irl import IRLFit, fit_irl
 from ..models import arrays
 from ..models.mdp import MDP
 from ..models.sensors import Gaussian
 from ..models.unknown import Parametric, Unknown
-from ..solvers import variants
-from ..solvers.irl import IRLFit, fit_irl
 from .contract import TOL, IRLProblem, NotApplicableError, require_horizon
+from .em_variants import by_em
+from .observed import Observed
+from .totals import matched
 
 
 def uncertain_em(problem: IRLProblem, tol: float = TOL, causal: bool = True) -> IRLFit:
     """The paper's EM. On the non-causal model it is RobustIRL, as we read Shahryari and Doshi (2017)."""
     require_horizon(problem, causal)
-    data = problem.mdp, problem.observations, problem.channel, problem.actions
-    return variants.by_em(*data, problem.prior_std, tol, causal, own_starts=problem.own_starts)
+    return by_em(problem, tol, causal)
 
 
 def uncertain_likelihood(problem: IRLProblem, tol: float = TOL) -> IRLFit:
@@ -65,6 +66,7 @@ def learned_moves(problem: IRLProblem, strength: float = 10.0, tol: float = TOL)
         horizon=given.horizon,
         discount=given.discount,
         available=given.available,
+        terminal=given.terminal,
     )
     return uncertain_likelihood(replace(problem, mdp=mdp), tol)
 
@@ -72,8 +74,8 @@ def learned_moves(problem: IRLProblem, strength: float = 10.0, tol: float = TOL)
 def one_pass(problem: IRLProblem, tol: float = TOL) -> IRLFit:
     """One E-step under the uniform policy, and one M-step."""
     require_horizon(problem)
-    data = variants.Observed(problem.mdp, problem.observations, problem.channel, problem.actions)
+    data = Observed(problem)
     target, first = data.totals_under_chance()
-    return variants.matched(
+    return matched(
         problem.mdp, target, len(data), problem.prior_std, tol, first=first if problem.own_starts else None
     )

@@ -19,6 +19,18 @@ class OutOfRangeError(ValueError):
     """A table has the right form, but holds a number that it may not."""
 
 
+class EndlessError(OutOfRangeError):
+    """Under some weights, never arriving pays without bound.
+
+    It carries a loop that shows this, whose gain is `gain + slope @ (other - weights)` under any other
+    weights. Only those that make it negative can be feasible.
+    """
+
+    def __init__(self, message: str, gain: float = 0.0, slope: Any = None) -> None:
+        super().__init__(message)
+        self.gain, self.slope = gain, slope
+
+
 class Portable:
     """Is pickled as one string of bytes.
 
@@ -47,6 +59,11 @@ def is_sparse(value: object) -> bool:
 def read_only(array: Any) -> Any:
     array.setflags(write=False)
     return array
+
+
+def first_true(mask: Any) -> list[int]:
+    """Return the place of the first entry that is True, as an index for each axis."""
+    return [int(index) for index in np.unravel_index(np.argmax(mask), np.shape(mask))]
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
@@ -132,7 +149,7 @@ def floats(name: str, value: Any, shapes: dict[int, str]) -> Floats:
 def require_finite(name: str, array: Floats) -> Floats:
     fine = np.abs(array) <= limits.MAGNITUDE
     if not fine.all():
-        place = np.argwhere(~fine)[0].tolist()
+        place = first_true(~fine)
         raise OutOfRangeError(
             f"{name}{place} is {array[tuple(place)]}; entries must be finite, and at most "
             f"{limits.MAGNITUDE:g} in size"

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..kernels.matching import feature_totals
 from ..kernels.sparse import Rows, compress, identity
-from ..kernels.types import Floats
+from ..kernels.types import Floats, Integers
+from ..kernels.vectors import SAME_VALUE
 from . import arrays, limits
 from .probabilities import Layout
 
@@ -27,6 +28,13 @@ class Features:
         """Return the sum of the features, weighted by an (S, A) mass."""
         return feature_totals(self.rows, mass, len(self.names))
 
+    def picked(self, columns: Integers) -> "Features":
+        """Return these features alone, in this order."""
+        rows = arrays.sparse_rows("features", arrays.to_scipy(self.rows, len(self.names))[:, columns])
+        layout = self.layout or Layout((len(self.names), 0), sparse=True)
+        layout = layout._replace(shape=(*layout.shape[:-1], len(columns)))
+        return Features(rows, [self.names[k] for k in columns], self.spread[columns], layout)
+
     def dense(self, n_actions: int, n_states: int) -> Floats:
         """Return (S, A, K)."""
         table = Layout((len(self.rows.starts) - 1, len(self.names))).present(self.rows)
@@ -43,7 +51,9 @@ def read_features(features: Any, n_states: int, n_actions: int) -> Features:
         features, names = _by_label(features, n_states, n_actions), features.columns.tolist()
     if is_sparse := arrays.is_sparse(features):
         rows, shape = arrays.sparse_rows("features", features), features.shape
-        for j in np.flatnonzero(~(np.abs(rows.values) <= limits.MAGNITUDE))[:1]:
+        wrong = ~(np.abs(rows.values) <= limits.MAGNITUDE)
+        if wrong.any():
+            j = wrong.argmax()
             row = np.searchsorted(rows.starts, j, side="right") - 1
             raise ValueError(
                 f"features[{row}, {rows.columns[j]}] is {rows.values[j]}; entries must be finite"
@@ -78,4 +88,18 @@ def _ranges(rows: Rows, size: int) -> Floats:
     low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
     np.minimum.at(low, rows.columns, rows.values)
     np.maximum.at(high, rows.columns, rows.values)
-    return np.where(high > low, high - low, np.where(high == 0, 1.0, np.abs(high)))
+    varies = high - low > SAME_VALUE * np.maximum(np.abs(low), np.abs(high))
+    return np.where(varies, high - low, np.where(high == 0, 1.0, np.abs(high)))
+
+
+def order_of(own: Sequence[Any], wanted: Sequence[Any], name: str, other: str) -> Integers | None:
+    """Return where each wanted feature is among `own`, or None if they stand in that order already."""
+    if len(own) == len(wanted) and (own == wanted or isinstance(own, range) or isinstance(wanted, range)):
+        return None
+    if len(own) != len(wanted):
+        raise ValueError(f"{name} has {len(own)} features, but {other} has {len(wanted)}")
+    place = {label: k for k, label in enumerate(own)}
+    missing = [label for label in wanted if label not in place]
+    if missing:
+        raise ValueError(f"{name} lacks the feature {missing[0]!r}, which {other} has")
+    return np.array([place[label] for label in wanted])

@@ -30,10 +30,10 @@ class ObservedProgram(NamedTuple):
 
     def refuse_impossible_symbols(self) -> None:
         emitted = np.bincount(self.channel.columns, minlength=len(self.symbols)) > 0
-        for symbol in np.flatnonzero(~emitted & (self.frequencies > 0)).tolist():
-            raise ValueError(
-                f"counts has symbol {self.symbols[symbol]!r}, which no element of the channel emits"
-            )
+        impossible = ~emitted & (self.frequencies > 0)
+        if impossible.any():
+            symbol = self.symbols[int(impossible.argmax())]
+            raise ValueError(f"counts has symbol {symbol!r}, which no element of the channel emits")
 
 
 def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgram:

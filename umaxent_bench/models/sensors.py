@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..kernels.sparse import Rows, identity, transposed
+from ..caching import cached
+from ..kernels.extensions.tiles import RUN
+from ..kernels.sparse import Rows, fill_transposed, identity, transposed
 from ..kernels.types import Floats, Integers
 from . import arrays
+from .mdp import MDP
 from .probabilities import Layout, read_channel
-from .process import Process
 from .unknown import Filling, Parametric, Slot, Unknown, bound
 
 
@@ -27,17 +29,24 @@ class Gaussian:
         (S, D), or (S,) for one reading a step; or a `Parametric`, to be learned.
     std
         The noise's standard deviation, which broadcasts to `means`; or a `Parametric`.
+
+    Examples
+    --------
+    >>> line = ub.grid("A . . B")
+    >>> gps = ub.Gaussian(line.places, std=0.3)
+    >>> ub.simulate(line.mdp(horizon=5), [0, 0, 0, 1], 10, gps, seed=0).observations.shape
+    (10, 5, 2)
     """
 
     means: Any
     std: Any
 
     def __post_init__(self) -> None:
-        _normal("", self, None)
+        _gaussian("", self, None)
 
 
 @dataclass(frozen=True, eq=False)
-class Channel:
+class SymbolSensor:
     """A sensor of symbols. With no layout, it is the absence of one: states are seen as they are."""
 
     rows: Rows  # One for each state, or for each state and action.
@@ -52,16 +61,27 @@ class Channel:
     def per_action(self) -> bool:
         return self.layout is not None and len(self.layout.shape) == 3
 
-    @cached_property
+    @cached
     def by_symbol(self) -> tuple[Rows, Integers]:
         return transposed(self.rows, self.n_symbols)
+
+    @cached
+    def evidence_table(self) -> Floats:
+        """The dense (1 + symbols, S) chances, flat and padded for the kernels. Its first row is a gap's."""
+        n_states = len(self.rows.starts) - 1
+        flat = np.zeros((1 + self.n_symbols) * n_states + RUN)
+        flat[:n_states] = 1
+        fill_transposed(self.rows, flat[n_states:-RUN])
+        return flat
 
     def public(self) -> Any:
         return None if self.layout is None else self.layout.present(self.rows)
 
 
 @dataclass(frozen=True, eq=False)
-class Normal:
+class GaussianSensor:
+    """A `Gaussian` as kernels take it."""
+
     means: Floats  # (D * S,), by reading and then by state, as is the next.
     std: Floats
     shape: tuple[int, int]  # (D, S)
@@ -84,22 +104,24 @@ class Normal:
         return values.reshape(self.shape).T.reshape(self.layouts[0].shape).copy()
 
 
-Sensor = Channel | Normal
+Sensor = SymbolSensor | GaussianSensor
 Sensors = Mapping[Any, Sensor]  # A lone sensor has the key None.
 
 
-def read_sensors(channel: Any, process: Process) -> Sensors:
+def read_sensors(channel: Any, mdp: MDP) -> Sensors:
     if not isinstance(channel, Mapping):
-        return {None: _sensor(None, channel, process)}
+        return {None: _sensor(None, channel, mdp)}
     if not channel or None in channel:
         raise ValueError("channel, as a dict, needs at least one sensor, and a name for each")
-    return {key: _sensor(key, sensor, process) for key, sensor in channel.items()}
+    return {key: _sensor(key, sensor, mdp) for key, sensor in channel.items()}
 
 
 def filled(sensors: Sensors, tables: Filling) -> Sensors:
     """Return plain sensors, with these values for their learned tables."""
+    if not any(sensor.slots for sensor in sensors.values()):
+        return sensors
     return {
-        key: replace(sensor, slots={}, **{name: tables[slot.given] for name, slot in sensor.slots.items()})
+        key: replace(sensor, slots={}, **{name: tables[slot] for name, slot in sensor.slots.items()})
         if sensor.slots
         else sensor
         for key, sensor in sensors.items()
@@ -110,19 +132,19 @@ def public(sensors: Sensors) -> Any:
     return sensors[None].public() if None in sensors else {key: one.public() for key, one in sensors.items()}
 
 
-def _sensor(key: Any, given: Any, process: Process) -> Sensor:
+def _sensor(key: Any, given: Any, mdp: MDP) -> Sensor:
     prefix = "" if key is None else f"{key}."
     if given is None:
-        return Channel(identity(process.n_states), None)
+        return SymbolSensor(identity(mdp.n_states), None)
     if isinstance(given, Gaussian):
-        return _normal(prefix, given, process.n_states)
+        return _gaussian(prefix, given, mdp.n_states)
     name = "channel" if key is None else f"channel[{key!r}]"
-    read = partial(read_channel, name, range(process.n_states), "states", process.n_actions)
+    read = partial(read_channel, name, range(mdp.n_states), "states", mdp.n_actions)
     rows, layout, slot = bound(f"{prefix}channel", given, read)
-    return Channel(rows, layout, {"rows": slot} if slot else {})
+    return SymbolSensor(rows, layout, {"rows": slot} if slot else {})
 
 
-def _normal(prefix: str, given: Gaussian, n_states: int | None) -> Normal:
+def _gaussian(prefix: str, given: Gaussian, n_states: int | None) -> GaussianSensor:
     for name in ("means", "std"):
         if isinstance(getattr(given, name), Unknown):
             raise ValueError(f"{name} cannot be an Unknown, which is for probabilities; use a Parametric")
@@ -133,7 +155,9 @@ def _normal(prefix: str, given: Gaussian, n_states: int | None) -> Normal:
     slots = {
         name: replace(slot, unit=std) for name, slot in (("means", means_slot), ("std", std_slot)) if slot
     }
-    return Normal(means, std, (len(means) // layout.shape[0], layout.shape[0]), (layout, std_layout), slots)
+    return GaussianSensor(
+        means, std, (len(means) // layout.shape[0], layout.shape[0]), (layout, std_layout), slots
+    )
 
 
 def _read_means(n_states: int | None, means: Any) -> tuple[Floats, Layout]:
@@ -154,10 +178,11 @@ def _read_std(means: Layout, std: Any) -> tuple[Floats, Layout]:
             std = arrays.aligned("std", std, range(means.shape[0]), "states")
         std = arrays.aligned("std", std, readings, "columns of means", axis=std.ndim - 1)
     given = arrays.floats("std", std, {0: "()", 1: "(D,)", 2: "(S, D)"})
-    for place in np.argwhere(~((np.atleast_1d(given) >= 1e-100) & (given <= 1e100))).tolist():
-        value = np.atleast_1d(given)[tuple(place)]
+    wrong = ~((given >= 1e-100) & (given <= 1e100))
+    if wrong.any():
+        place = arrays.first_true(wrong)
         raise arrays.OutOfRangeError(
-            f"std{place if given.ndim else ''} is {value}, but must be positive and finite"
+            f"std{place or ''} is {given[tuple(place)]}, but must be positive and finite"
         )
     try:
         return np.broadcast_to(given, means.shape).T.flatten(), Layout(given.shape)

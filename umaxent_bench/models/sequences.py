@@ -21,56 +21,66 @@ class Steps(NamedTuple):
 
     offsets: Integers
     values: Any  # (steps,) or (steps, columns), of integers or floats
+    numbers: Integers | None = None  # Where these are some of the caller's tracks, which they are.
 
     def place(self, where: int) -> str:
         track = int(np.searchsorted(self.offsets, where, side="right")) - 1
-        return f"trajectory {track}, step {where - int(self.offsets[track])}"
+        return f"trajectory {number_of(track, self.numbers)}, step {where - int(self.offsets[track])}"
 
 
-def in_order_of(name: str, given: Any, leader: Any) -> Any:
-    """Put what there is one of for each trajectory in the order of `leader`'s."""
-    if given is None or given is leader:
-        return given
-    if arrays.is_pandas(leader):
+def number_of(track: int, numbers: Integers | None) -> int:
+    """Return the number by which the caller knows a track."""
+    return int(track if numbers is None else numbers[track])
+
+
+def in_order_of(name: str, given: Any, labels: Any) -> Any:
+    """Put what there is one of for each trajectory in the order of their `labels`, a pandas index or None."""
+    if labels is not None:
         if arrays.is_pandas(given):
-            return arrays.aligned(name, given, leader.index.tolist(), "trajectories")
-        arrays.refuse_shuffled(name, leader.index.tolist(), "trajectories")
+            return arrays.aligned(name, given, labels.tolist(), "trajectories")
+        arrays.refuse_shuffled(name, labels.tolist(), "trajectories")
     elif arrays.is_pandas(given) and not given.index.is_monotonic_increasing:
         return arrays.aligned(name, given, range(len(given)), "trajectories")
     return given
 
 
-def read_steps(name: str, tracks: Any, columns: Sequence[Any] | None = None) -> Steps:
-    """Read a container of tracks. A track that is a DataFrame is matched to `columns`, if given."""
-    tracks = _container(name, tracks)
+def read_steps(name: str, tracks: Any, columns: Sequence[Any] | None, numbers: Integers | None) -> Steps:
+    """Read a `container`, or those of its tracks that have these numbers.
+
+    A track that is a DataFrame is matched to `columns`, if given.
+    """
+    if numbers is not None:
+        tracks = [tracks[number] for number in numbers] if isinstance(tracks, list) else tracks[numbers]
     if not isinstance(tracks, list):
         values = tracks if _is_plain(tracks) else _numbers(name, tracks)
         offsets = np.arange(len(values) + 1, dtype=np.int64) * values.shape[1]
-        return Steps(offsets, values.reshape(len(values) * values.shape[1], *values.shape[2:]))
+        return Steps(offsets, values.reshape(len(values) * values.shape[1], *values.shape[2:]), numbers)
     if any(map(arrays.is_pandas, tracks)):
-        tracks = _by_index(name, tracks, columns)
+        tracks = _by_index(name, tracks, columns, numbers)
     parts = [
-        track if _is_plain(track) else _numbers(f"{name}[{number}]", track)
+        track if _is_plain(track) else _numbers(f"{name}[{number_of(number, numbers)}]", track)
         for number, track in enumerate(tracks)
     ]
     shape = next((part.shape[1:] for part in parts if part.size), ())
     for number, part in enumerate(parts):
         if not 0 < part.ndim < 3:
             raise ValueError(
-                f"{name}[{number}] must be a sequence of steps, not of shape {part.shape}. Put a single "
+                f"{name}[{number_of(number, numbers)}] must be a sequence of steps, not of shape "
+                f"{part.shape}. Put a single "
                 "trajectory in a list of its own"
             )
         if part.shape[1:] != shape:
             if part.size != len(part) * np.prod(shape):
                 raise ValueError(
-                    f"{name}[{number}] has steps of shape {part.shape[1:]}, but others have {shape}"
+                    f"{name}[{number_of(number, numbers)}] has steps of shape {part.shape[1:]}, but "
+                    f"others have {shape}"
                 )
             parts[number] = part.reshape(len(part), *shape)
     limits.check(f"the number of entries in {name}", sum(part.size for part in parts), limits.CELLS)
-    return Steps(np.cumsum([0, *map(len, parts)], dtype=np.int64), np.concatenate(parts))
+    return Steps(np.cumsum([0, *map(len, parts)], dtype=np.int64), np.concatenate(parts), numbers)
 
 
-def _container(name: str, tracks: Any) -> Any:
+def container(name: str, tracks: Any) -> Any:
     """Return an array with a row for each track, or a list of tracks."""
     if arrays.is_pandas(tracks) and tracks.ndim == 2:
         if set(tracks.columns) != set(range(tracks.shape[1])):
@@ -144,7 +154,9 @@ def _listed_steps(steps: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _by_index(name: str, tracks: list[Any], columns: Sequence[Any] | None) -> list[Any]:
+def _by_index(
+    name: str, tracks: list[Any], columns: Sequence[Any] | None, numbers: Integers | None
+) -> list[Any]:
     """Turn pandas tracks into arrays, so that no step which an index leaves out is closed up."""
     indexes = [track.index for track in tracks if arrays.is_pandas(track) and len(track)]
     numbered = [index.to_numpy() for index in indexes if index.dtype.kind in "iu"]
@@ -180,5 +192,6 @@ def _by_index(name: str, tracks: list[Any], columns: Sequence[Any] | None) -> li
         return values
 
     return [
-        plain(f"{name}[{i}]", track) if arrays.is_pandas(track) else track for i, track in enumerate(tracks)
+        plain(f"{name}[{number_of(i, numbers)}]", track) if arrays.is_pandas(track) else track
+        for i, track in enumerate(tracks)
     ]

@@ -1,19 +1,15 @@
-"""Recorded trajectories, checked against the sensors that read them but holding none."""
+"""Recorded trajectories, end to end in flat arrays."""
 
-import warnings
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.tracks import copy_symbols, first_copies, longest_of
-from ..kernels.types import NO_VECTOR, Floats, Integers
-from . import arrays, limits
-from .process import Process
-from .sensors import Channel, Normal, Sensor, Sensors
-from .sequences import Steps, in_order_of, read_steps
+from ..caching import cached
+from ..kernels.tracks import first_copies, longest_of
+from ..kernels.types import Floats, Integers
+from . import arrays
 
 GAP = -1
 NO_ACTIONS: Integers = np.empty(0, np.int32)
@@ -59,7 +55,7 @@ class Tracks:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    @cached_property
+    @cached
     def lengths(self) -> Integers:
         return self.offsets[1:] - self.offsets[:-1]
 
@@ -103,167 +99,34 @@ class Tracks:
         return Tracks(offsets, readings, None if self.actions is None else self.actions[steps], weights)
 
 
-def read_tracks(
-    process: Process,
-    sensors: Sensors,
-    observations: Any,
-    actions: Any = None,
-    sample_weight: Any = None,
-    *,
-    may_be_blank: bool = False,
-) -> Tracks:
-    if None in sensors:
-        observations = {None: observations}
-    elif not isinstance(observations, Mapping) or set(observations) != set(sensors):
-        had = list(observations) if isinstance(observations, Mapping) else type(observations).__name__
-        raise ValueError(f"observations must be a dict with the channel's keys, {list(sensors)}, not {had}")
-    leader, offsets, readings = observations[next(iter(sensors))], None, {}
-    for key, sensor in sensors.items():
-        name = "observations" if key is None else f"observations[{key!r}]"
-        own, readings[key] = _readings(name, in_order_of(name, observations[key], leader), sensor)
-        offsets = own if offsets is None else offsets
-        if own is not offsets:
-            _refuse_other_lengths(name, own, f"observations[{next(iter(sensors))!r}]", offsets)
-    assert offsets is not None
-    taken = None if actions is None else _actions(in_order_of("actions", actions, leader), offsets, process)
-    weights = in_order_of("sample_weight", sample_weight, leader)
-    tracks = Tracks(offsets, readings, taken, _weights(weights, len(offsets) - 1))
+class Part(NamedTuple):
+    """The tracks of one task."""
 
-    if process.horizon is not None and tracks.longest > process.horizon:
-        hint = (
-            ". The state after the last action is a step too" if tracks.longest == process.horizon + 1 else ""
-        )
-        raise ValueError(
-            f"observations: trajectory {tracks.lengths.argmax()} has {tracks.longest} steps, but the horizon "
-            f"is {process.horizon}{hint}"
-        )
-    if taken is None and not may_be_blank and all(map(_is_blank, readings.values())):
-        raise ValueError("observations: nothing was recorded, so there is no data")
-    if taken is not None and process.barrier.any():
-        _refuse_unavailable(tracks, taken, sensors, process)
-    return tracks
+    task: int
+    tracks: Tracks
+    numbers: Integers | None  # Theirs among all the tracks, unless they are all.
 
 
-def _is_blank(readings: Any) -> bool:
-    if readings.ndim == 1:
-        return not len(readings) or (readings[0] == GAP and readings.max() == GAP)
-    return bool(np.isnan(readings).all())
+class Sample(NamedTuple):
+    """All the tracks of one call."""
 
+    parts: Sequence[Part]  # A task with no track has none.
+    size: int
+    total_weight: float
+    labels: Any = None  # A pandas index, if the tracks came with one.
 
-def _readings(name: str, given: Any, sensor: Sensor) -> tuple[Integers, Any]:
-    if isinstance(sensor, Normal):
-        labels = sensor.layouts[0].labels
-        steps = read_steps(name, given, labels[1] if labels else None)
-        return steps.offsets, _real_values(name, steps, sensor.shape[0])
-    direct = sensor.layout is None
-    steps = read_steps(name, given, range(sensor.n_symbols) if direct else None)
-    if steps.values.ndim == 1 or (steps.values.shape[1] == 1 and not (direct and sensor.n_symbols == 1)):
-        return steps.offsets, _whole_numbers(name, steps, sensor.n_symbols, "states" if direct else "symbols")
-    if not direct:
-        raise ValueError(
-            f"{name} has {steps.values.shape[1]} numbers a step. For per-step log-likelihoods, channel must "
-            "be None; for real-valued readings, a Gaussian"
-        )
-    return steps.offsets, _log_likelihoods(name, steps, sensor.n_symbols)
+    @classmethod
+    def of(cls, tracks: Tracks) -> "Sample":
+        return cls([Part(0, tracks, None)], len(tracks), tracks.total_weight)
 
-
-def _whole_numbers(name: str, steps: Steps, count: int, of: str) -> Integers:
-    # Two kinds of number are all that the kernel is compiled for, and it takes no read-only array.
-    kind = np.float64 if steps.values.dtype.kind == "f" else np.int64
-    flat = steps.values.astype(kind, copy=not steps.values.flags.writeable).ravel()
-    symbols = np.empty(len(flat), np.int32)
-    if (where := copy_symbols(flat, count, symbols)) >= 0:
-        raise ValueError(
-            f"{name}: {steps.place(where)} is {flat[where]}; the {of} are the whole numbers 0 to "
-            f"{count - 1}, and -1 or NaN means that nothing was recorded"
-        )
-    return symbols
-
-
-def _real_values(name: str, steps: Steps, dimensions: int) -> Floats:
-    values = np.array(
-        steps.values[:, None] if steps.values.ndim == 1 else steps.values, np.float64, order="C"
-    )
-    if values.shape[1] != dimensions and values.size:
-        raise ValueError(
-            f"{name} has {values.shape[1]} readings a step, but the Gaussian's means have {dimensions}. Each "
-            "trajectory is (steps, D); put a single one in a list of its own"
-        )
-    for where, column in np.argwhere(np.abs(values) > limits.MAGNITUDE)[:1]:
-        raise ValueError(
-            f"{name}: {steps.place(where)} reads {values[where, column]}; use NaN for a missing value"
-        )
-    return values.reshape(-1, dimensions)
-
-
-def _log_likelihoods(name: str, steps: Steps, n_states: int) -> Floats:
-    logs = np.array(steps.values, np.float64, order="C")
-    if logs.shape[1] != n_states:
-        raise ValueError(
-            f"{name} has {logs.shape[1]} log-likelihoods a step, but there are {n_states} states"
-        )
-    logs[np.isnan(logs).all(axis=1)] = 0.0
-    peaks = logs.max(axis=1)
-    for where in np.flatnonzero(~(np.abs(peaks) <= limits.MAGNITUDE) & (peaks != -np.inf))[:1]:
-        raise ValueError(
-            f"{name}: {steps.place(where)} has the log-likelihood {peaks[where]}. Use a row of zeros, or of "
-            "NaN, where nothing was recorded"
-        )
-    if logs.size and logs.min() >= 0 and 0 < peaks.max() <= 1:
-        warnings.warn(
-            f"{name} has a row for each step, which is read as log-likelihoods, but every entry lies between "
-            "0 and 1. For one-hot rows or probabilities, pass their logs",
-            stacklevel=5,
-        )
-    return logs
-
-
-def _refuse_other_lengths(name: str, own: Integers, other: str, offsets: Integers, spare: int = 0) -> None:
-    if len(own) != len(offsets):
-        raise ValueError(f"{name} has {len(own) - 1} trajectories, but {other} has {len(offsets) - 1}")
-    lengths, expected = np.diff(own), np.diff(offsets)
-    for track in np.flatnonzero((lengths > expected) | (lengths < expected - spare))[:1]:
-        raise ValueError(
-            f"{name}: trajectory {track} has {lengths[track]} steps, but in {other} it has "
-            f"{expected[track]}. Mark a gap where nothing was recorded"
-        )
-
-
-def _actions(actions: Any, offsets: Integers, process: Process) -> Integers | None:
-    steps = read_steps("actions", actions)
-    if steps.values.ndim == 2 and steps.values.shape[1] != 1:
-        raise ValueError(f"actions must have one whole number a step, not {steps.values.shape[1]}")
-    taken = _whole_numbers("actions", steps, process.n_actions, "actions")
-    _refuse_other_lengths("actions", steps.offsets, "observations", offsets, spare=1)
-    if len(taken) < offsets[-1]:  # The last state that an episode reaches has no action.
-        taken = np.insert(taken, steps.offsets[1:][np.diff(steps.offsets) < np.diff(offsets)], GAP)
-    return None if _is_blank(taken) else taken
-
-
-def _weights(sample_weight: Any, n: int) -> Floats:
-    if sample_weight is None:
-        return NO_VECTOR
-    plain = sample_weight.to_numpy() if arrays.is_pandas(sample_weight) else sample_weight
-    weights = arrays.vector("sample_weight", plain, range(n), "trajectories")
-    if weights.min() < 0:
-        raise ValueError(f"sample_weight[{weights.argmin()}] is {weights.min()}, which is negative")
-    if not weights.any():
-        raise ValueError("sample_weight is all zero: there is no data")
-    return weights
-
-
-def _refuse_unavailable(tracks: Tracks, taken: Integers, sensors: Sensors, process: Process) -> None:
-    """Where states are hidden, such an action shows as an impossible trajectory instead."""
-    allowed, steps = process.barrier == 0, Steps(tracks.offsets, taken)
-    for where in np.flatnonzero((taken != GAP) & ~allowed.any(axis=0)[taken])[:1]:
-        raise ValueError(
-            f"actions: {steps.place(where)} is {taken[where]}, which is unavailable in every state"
-        )
-    for key, sensor in sensors.items():
-        states = tracks.readings[key]
-        if isinstance(sensor, Channel) and sensor.layout is None and states.ndim == 1:
-            for where in np.flatnonzero((taken != GAP) & (states != GAP) & ~allowed[states, taken])[:1]:
-                raise ValueError(
-                    f"actions: {steps.place(where)} is {taken[where]}, "
-                    f"which is unavailable in state {states[where]}"
-                )
+    def locate(self, trajectory: int) -> tuple[Part, int]:
+        """Return the part that holds a trajectory, and its place there."""
+        if arrays.whole_number("trajectory", trajectory, least=0) >= self.size:
+            raise ValueError(f"trajectory is {trajectory}, but they are numbered 0 to {self.size - 1}")
+        for part in self.parts:
+            if part.numbers is None:
+                return part, int(trajectory)
+            place = int(np.searchsorted(part.numbers, trajectory))
+            if place < len(part.numbers) and part.numbers[place] == trajectory:
+                return part, place
+        raise AssertionError("every trajectory is in some part")

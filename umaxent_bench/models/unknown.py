@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..kernels.sparse import Rows
-from ..kernels.types import Floats
-from . import arrays
+from ..kernels.types import Floats, Mask
+from . import arrays, limits
 from .probabilities import Layout
 
 Values = Rows | Floats  # A table of probabilities, or a flat one of real numbers.
@@ -26,6 +26,13 @@ class Unknown:
     strength
         How many observations the guess of each row counts for: one number, or one for each row.
         The log prior is  sum strength * guess * log(table).
+
+    Examples
+    --------
+    >>> rough = ub.Unknown([[0.8, 0.2], [0.2, 0.8]], strength=100)
+    >>> ub.fit_maxent([[0], [1]], [30, 70], rough, prior_std=1).channel.round(1)
+    array([[0.8, 0.2],
+           [0.2, 0.8]])
     """
 
     guess: Any
@@ -54,6 +61,15 @@ class Parametric:
     prior_std
         Standard deviation of a Gaussian prior around the guess: one number, one for each
         parameter, or None for no prior.
+
+    Examples
+    --------
+    >>> line = ub.grid("A . . B")
+    >>> mdp = line.mdp({"b": "B"}, horizon=8)
+    >>> tracks = ub.simulate(mdp, [1.0], 500, line.blur(0.5), seed=0).observations
+    >>> blur = ub.Parametric(lambda x: line.blur(x[0]), [1.0], prior_std=1)
+    >>> ub.fit_irl(mdp, tracks, blur, prior_std=2).parameters["channel"].round(1)
+    array([0.5])
     """
 
     function: Callable[[Floats], Any]
@@ -67,12 +83,22 @@ class Parametric:
                 f"the function of a Parametric must be callable, not {type(self.function).__name__}"
             )
         vector = np.atleast_1d(arrays.floats("guess", self.guess, {0: "()", 1: "(parameters,)"}))
+        limits.check("the number of a Parametric's parameters", len(vector), limits.PARAMETRIC)
         vars(self)["guess"] = arrays.read_only(arrays.require_finite("guess", vector))
         precisions(self.prior_std, range(len(vector)), "parameters")
 
+    def table_at(self, parameters: Floats) -> Any:
+        """Return the function's table, or raise `OutOfRangeError` where it has none."""
+        try:
+            with np.errstate(all="ignore"):
+                return self.function(parameters.copy())
+        except (ArithmeticError, ValueError) as error:
+            raise arrays.OutOfRangeError(f"the function raised {error!r}") from error
+
 
 Learned = Unknown | Parametric
-Filling = Mapping[Any, Any]  # The values of each stand-in, by the stand-in itself.
+Filling = Mapping[Any, Any]  # The values of each learned table by its `Slot`, and the weights by `WEIGHTS`.
+WEIGHTS = "weights"
 
 
 def precisions(prior_std: Any, labels: Any, of: str) -> Floats:
@@ -89,7 +115,8 @@ def precisions(prior_std: Any, labels: Any, of: str) -> Floats:
         widths = arrays.floats("prior_std", given, {1: f"({of},)"})
         if len(widths) != len(labels):
             raise ValueError(f"prior_std has {len(widths)} entries, but there are {len(labels)} {of}")
-        for k in np.flatnonzero(~(widths > 0)):
+        if not np.all(widths > 0):
+            k = int(np.argmin(widths > 0))
             raise ValueError(f"prior_std[{labels[k]!r}] is {widths[k]}, but must be positive")
         least = widths.min()
     if least < 1e-100:
@@ -109,15 +136,10 @@ class Slot:
     guess: Any  # Values
     layout: Layout
     unit: Floats | None = None  # For real numbers: the change in each that would matter.
+    ignored: Mask | None = None  # The rows that this place does not take from the stand-in.
 
-    def at(self, parameters: Floats) -> Any:
-        """Return a Parametric's values. They are `OutOfRangeError` where the function has none."""
-        assert isinstance(self.given, Parametric)
-        try:
-            with np.errstate(all="ignore"):
-                table = self.given.function(parameters.copy())
-        except (ArithmeticError, ValueError) as error:
-            raise arrays.OutOfRangeError(f"the function raised {error!r}") from error
+    def values_of(self, table: Any, parameters: Floats) -> Any:
+        """Read what a Parametric's function returned, as this place needs it."""
         values, layout = _checked(self.name, self.read, table, parameters)
         if layout.shape != self.layout.shape:
             raise ValueError(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..models.tables import ARMED
+from ..files.tables import ARMED
 
 _IF_UNICODE = r"\ifdefined\Umathchar"
 _LATEX = {

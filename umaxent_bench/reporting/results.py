@@ -4,13 +4,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..caching import cached
 from ..experiments.claims import Claim
 from ..experiments.contract import Experiment
 from ..runner.folder import MANIFEST, MANIFEST_KIND
@@ -46,13 +46,13 @@ class Results:
     def headline_metric(self) -> str:
         return str(next(iter(self.manifest["metrics"])))
 
-    @cached_property
+    @cached
     def experiment(self) -> Experiment[Any]:
         experiment = parse_suite(self.manifest["suite"], MANIFEST)[1]
         experiment.notes = self.manifest.get("notes", {})
         return experiment
 
-    @cached_property
+    @cached
     def standings(self) -> Standings | None:
         if not self.experiment.ranks or self.trials is None:
             return None
@@ -115,7 +115,8 @@ def read_results(folder: Path) -> Results:
 
         def table(name: str, *columns: str) -> pd.DataFrame:
             read = exports.from_csv(folder / name, text)
-            for column in set(columns) - set(read.columns):
+            if lacking := set(columns) - set(read.columns):
+                column = min(lacking)
                 raise ValueError(f"{name} has no column {column!r}")
             # The manifest has each setting exactly; the first release's tables had only 7 digits.
             for column in set(setting) & set(columns) - set(text):

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .fonts import lettering
+from .saving import write_figure
 from .styles import BLUE
 
 _MOST_SHOWN = 60
@@ -33,4 +34,4 @@ def plot_weights(table: pd.DataFrame, path: Path) -> None:
         )
         if len(shown) < len(table):
             axes.set_title(f"The {len(shown)} largest of {len(table):,} weights")
-        figure.savefig(path)
+        write_figure(figure, path)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ..files.writing import write_file, write_files
+
 MANIFEST = "manifest.json"
 MANIFEST_KIND = "umaxent-bench results"
 
@@ -31,16 +33,10 @@ class Folder:
         earlier = self._written()
         contents = {self._ledger: json.dumps(sorted(earlier | set(files))).encode()}
         contents |= {self.path / name: content for name, content in files.items()}
-        # Write everything before moving anything, so that a full disk leaves the old results whole.
-        drafts = {target: self.private / f"{target.name}.draft" for target in contents}
-        for target, draft in drafts.items():
-            _write_to_disk(draft, contents[target])
-        for target, draft in drafts.items():
-            draft.replace(target)
+        write_files(contents)
         for name in earlier - set(files):
             (self.path / name).unlink(missing_ok=True)
-        _write_to_disk(drafts[self._ledger], json.dumps(sorted(files)).encode())
-        drafts[self._ledger].replace(self._ledger)
+        write_file(self._ledger, json.dumps(sorted(files)).encode())
 
     def _written(self) -> set[str]:
         if self._ledger.exists():
@@ -52,13 +48,6 @@ class Folder:
             except (OSError, ValueError, KeyError, TypeError):
                 names = []
         return {name for name in names if Path(name).name == name}
-
-
-def _write_to_disk(path: Path, content: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 @contextmanager

@@ -86,7 +86,8 @@ def resolved(
 
 
 def _swept(entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
-    for name in set(entry.sweep) & set(entry.options):
+    if both := set(entry.sweep) & set(entry.options):
+        name = min(both)
         raise ValueError(f"{name} is in both options and sweep")
     for values in product(*entry.sweep.values()):
         chosen = dict(zip(entry.sweep, values, strict=True))

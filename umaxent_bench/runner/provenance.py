@@ -47,7 +47,7 @@ _PRESENTING_MEMBERS = {
 
 def _row_making_code(path: Path) -> bytes:
     lines = path.read_bytes().splitlines()
-    if path.parent.name == "experiments":
+    if "experiments" in path.relative_to(PACKAGE).parts:
         classes = (node for node in ast.parse(b"\n".join(lines)).body if isinstance(node, ast.ClassDef))
         for member in reversed([member for node in classes for member in node.body]):
             target = member.targets[0] if isinstance(member, ast.Assign) else member

@@ -166,5 +166,6 @@ def _extend(experiment: Experiment[Any], suite: Suite, callables: Callables, pat
     extended = [{name: one.extension() for name, one in found.items()} for found in (worlds, metrics)]
     with chdir(Path.cwd()):  # This calls each world once.
         experiment.extend(extended[0], extended[1], suite.seed)
-    for name in set(metrics) & {*_OTHER_COLUMNS, *experiment.metrics, *experiment.settings()[0]}:
+    if taken := set(metrics) & {*_OTHER_COLUMNS, *experiment.metrics, *experiment.settings()[0]}:
+        name = min(taken)
         raise ValueError(f"metric {name!r}: the rows already have a column of that name")

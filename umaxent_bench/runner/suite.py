@@ -113,10 +113,12 @@ def parse_suite(content: dict[str, Any], source: str) -> tuple[Suite, Experiment
 
 
 def _experiment_type(name: str, source: str) -> type[Experiment[Any]]:
-    def found(module: str) -> Any:
-        return getattr(import_module(f"{experiments.__name__}.{module}"), "EXPERIMENT", None)
+    found_modules = pkgutil.walk_packages(experiments.__path__, f"{experiments.__name__}.")
+    modules = {module.name.rpartition(".")[2]: module.name for module in found_modules if not module.ispkg}
 
-    modules = [module.name for module in pkgutil.iter_modules(experiments.__path__)]
+    def found(module: str) -> Any:
+        return getattr(import_module(modules[module]), "EXPERIMENT", None)
+
     kind: type[Experiment[Any]] | None = found(name) if name in modules else None
     if kind is None:
         raise ValueError(

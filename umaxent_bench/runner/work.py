@@ -13,9 +13,9 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from ..experiments.contract import BlameError, Experiment, Setting, Trial
+from ..fitting.search import ConvergenceWarning
 from ..methods.contract import NotApplicableError
-from ..solvers.search import ConvergenceWarning
-from ..solvers.threads import one_thread
+from ..threads import one_thread
 from .plug_ins import Runnable
 from .provenance import PACKAGE_FINGERPRINT
 from .stopping import TimedOut, heeding_ctrl_c, timed, timed_out_message

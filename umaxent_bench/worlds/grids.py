@@ -2,12 +2,12 @@
 
 import textwrap
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from ..caching import cached
 from ..kernels.types import Floats, Integers
 from ..models import arrays, limits
 from ..models.mdp import MDP
@@ -21,7 +21,7 @@ _DENSE_BLUR_STATES, _BLUR_REACH = 1500, 6
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Grid(GridPlots):
-    """What `grid` returns. States are the open cells, row by row from the top."""
+    """A map of square cells. States are the open cells, row by row from the top."""
 
     marks: Any  # (rows, columns) characters
     open: Any  # (rows, columns) booleans
@@ -40,13 +40,13 @@ class Grid(GridPlots):
     def n_states(self) -> int:
         return len(self.cells)
 
-    @cached_property
+    @cached
     def cells(self) -> Integers:
         """(S, 2) row and column of each state."""
         cells: Integers = arrays.read_only(np.argwhere(self.open))
         return cells
 
-    @cached_property
+    @cached
     def places(self) -> Floats:
         """(S, 2) x and y of each state's centre. y points up."""
         rows, columns = self.cells.T
@@ -63,8 +63,10 @@ class Grid(GridPlots):
     def marked(self, marks: str) -> Floats:
         """Return (S,) ones where a cell has one of these characters, and zeros elsewhere."""
         own = self.marks[self.open]
-        for mark in set(marks) - set(own.tolist()):
-            raise ValueError(f"no open cell is marked {mark!r}; the marks are {''.join(np.unique(own))!r}")
+        if unknown := set(marks) - set(own.tolist()):
+            raise ValueError(
+                f"no open cell is marked {min(unknown)!r}; the marks are {''.join(np.unique(own))!r}"
+            )
         return np.isin(own, list(marks)).astype(float)
 
     def states(self, points: Any) -> Integers:
@@ -89,12 +91,19 @@ class Grid(GridPlots):
         return sparse.csr_array(entries, shape=(self.n_states * count, self.n_states))
 
     def mdp(
-        self, features: Any = None, *, horizon: int | None, discount: float = 1.0, start: Any = None
+        self,
+        features: Any = None,
+        *,
+        horizon: int | None,
+        discount: float = 1.0,
+        start: Any = None,
+        terminal: Any = None,
     ) -> MDP:
         """Return the map's MDP.
 
         `features` is as for `MDP`, or a dict from names to the marks of the cells where each is 1.
         `start` is a distribution, or the marks of the cells to start in; by default any cell.
+        `terminal` is as for `MDP`, or the marks of the cells at which an episode ends.
         """
         if isinstance(features, dict):
             import pandas as pd
@@ -105,7 +114,8 @@ class Grid(GridPlots):
         if start is None or isinstance(start, str):
             cells = np.ones(self.n_states) if start is None else self.marked(start)
             start = cells / cells.sum()
-        return MDP(self.transitions(), start, features, horizon=horizon, discount=discount)
+        ends = self.marked(terminal) == 1 if isinstance(terminal, str) else terminal
+        return MDP(self.transitions(), start, features, horizon=horizon, discount=discount, terminal=ends)
 
     def blur(self, sigma: float, *, reach: float | None = None) -> Any:
         """Return an (S, S) channel that names a cell near the true one, with Gaussian noise `sigma`.
@@ -129,11 +139,11 @@ class Grid(GridPlots):
         starts = np.concatenate([[0], (odds > 0).sum(axis=1).cumsum()])
         return sparse.csr_array((odds[odds > 0], named[odds > 0], starts), shape=(self.n_states,) * 2)
 
-    @cached_property
+    @cached
     def _squared_distances(self) -> Floats:
         return np.asarray(((self.cells[:, None] - self.cells) ** 2).sum(axis=2), float)
 
-    @cached_property
+    @cached
     def _numbers(self) -> Integers:
         """Each cell's state, with a border of walls."""
         return np.pad(
@@ -190,6 +200,12 @@ def grid(
         The characters that cannot be entered.
     cell, origin
         A cell's width, and the x and y of the map's lower left corner.
+
+    Examples
+    --------
+    >>> room = ub.grid(["S.#", "..G"], slip=0.1)
+    >>> room.mdp({"goal": "G"}, horizon=5, start="S"), room.blur(0.5).shape
+    (MDP(5 states, 4 actions, 1 features, horizon=5, discount=1.0), (5, 5))
     """
     if isinstance(layout, (list, tuple)) and all(isinstance(row, str) for row in layout):
         layout = "\n".join(layout)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..caching import cached
 from ..kernels.types import Floats
 from ..models import limits
 from .grids import grid
@@ -23,7 +23,7 @@ class Terrain:
     rows: tuple[str, ...]
     missed: tuple[float, ...]  # For each state, the chance of no ping.
 
-    @cached_property
+    @cached
     def cells(self) -> list[Cell]:
         return _cells(self.rows, lambda mark: mark != MOUNTAIN)
 
@@ -38,7 +38,7 @@ class Terrain:
         named, missed = np.exp(self._closeness / sigma**2), np.array(self.missed)[:, None]
         return np.hstack([(1 - missed) * named / named.sum(axis=1, keepdims=True), missed])
 
-    @cached_property
+    @cached
     def _closeness(self) -> Floats:
         places = np.array(self.cells, dtype=float)
         distance = np.linalg.norm(places - places[self.state(TOWER)], axis=1)
@@ -64,7 +64,8 @@ def parse_map(lines: Sequence[str]) -> tuple[str, ...]:
     for number, row in enumerate(rows, 1):
         if len(row) != len(rows[0]):
             raise ValueError(f"row {number} has {len(row)} cells, but row 1 has {len(rows[0])}")
-        for mark in sorted(set(row) - {OPEN, TOWER, MOUNTAIN, REAL_HOUSE, OTHER_HOUSE}):
+        if unknown := set(row) - {OPEN, TOWER, MOUNTAIN, REAL_HOUSE, OTHER_HOUSE}:
+            mark = min(unknown)
             raise ValueError(
                 f"row {number} has {mark!r}; use . (open), T (tower), ^ (mountain), 1 and 2 (safe houses)"
             )

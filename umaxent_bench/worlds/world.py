@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ..kernels.types import Floats
 from ..models import arrays, limits
-from ..models.mdp import MDP, process_of, read_reward
+from ..models.mdp import MDP, checked_mdp, read_reward
 from ..models.sensors import read_sensors
 from .grids import Grid
 
@@ -32,6 +32,12 @@ class World:
         An MDP with the same states and actions but other moves or starts, for the `transfer` metric.
     records_actions
         Whether methods are told the expert's actions.
+
+    Examples
+    --------
+    >>> line = ub.grid("A . . B")
+    >>> ub.World(line.mdp(horizon=6), reward=line.marked("B"), places=line.places).reward.shape
+    (4, 4)
     """
 
     mdp: MDP
@@ -43,17 +49,21 @@ class World:
     records_actions: bool = False
 
     def __post_init__(self) -> None:
-        process, shape = process_of(self.mdp), (self.mdp.n_states, self.mdp.n_actions)
+        shape = checked_mdp(self.mdp).barrier.shape
         for name, mdp in {"mdp": self.mdp, "transfer": self.transfer or self.mdp}.items():
-            if process_of(mdp, name).horizon is None or process_of(mdp).slots:
+            if checked_mdp(mdp, name).horizon is None or mdp.slots:
                 raise ValueError(f"a world's {name} needs a horizon, and plain tables, since it is the truth")
+            if mdp.ends is not None:
+                raise ValueError(
+                    f"a world's {name} cannot have terminal states; let an end state lead to itself"
+                )
             if (mdp.n_states, mdp.n_actions) != shape:
                 raise ValueError(
                     f"transfer has {mdp.n_states} states and {mdp.n_actions} actions, but mdp has {shape}"
                 )
-        if any(sensor.slots for sensor in read_sensors(self.channel, process).values()):
+        if any(sensor.slots for sensor in read_sensors(self.channel, self.mdp).values()):
             raise ValueError("a world's channel must be plain tables, since it is the truth")
-        vars(self)["reward"] = arrays.read_only(read_reward(process, self.reward))
+        vars(self)["reward"] = arrays.read_only(read_reward(self.mdp, self.reward))
         if self.places is not None:
             places = arrays.require_finite(
                 "places", arrays.floats("places", self.places, {1: "(S,)", 2: "(S, D)"})

@@ -1,0 +1,1 @@
+"""Blocks of parameters, the search, diagnostics, and a file for each fitting function."""

@@ -1,0 +1,70 @@
+"""What a fit minimises: any likelihood, with the priors and the chain rule of its blocks."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..kernels.types import NO_MATRIX, Floats
+from ..kernels.vectors import Curvature
+from ..models.arrays import OutOfRangeError
+from ..models.unknown import Filling
+from .blocks import Point, Slopes
+from .parameters import Parameters
+
+
+class Likelihood(Protocol):
+    def evaluate(self, tables: Filling) -> tuple[float, Slopes]:
+        """Return the mean log-likelihood, and its slope in each table.
+
+        Where the model does not exist, raise `OutOfRangeError`, and the search steps back.
+        """
+
+
+class Penalised:
+    """Minus the mean log-likelihood and the log priors, as a function of one vector."""
+
+    def __init__(self, likelihood: Likelihood, parameters: Parameters) -> None:
+        self._likelihood, self._blocks = likelihood, list(parameters.blocks.items())
+        self._points: list[Point] = []  # This and the next are from where it was last evaluated.
+        self._slopes: Slopes = {}
+
+    def evaluate(self, x: Floats) -> tuple[float, Floats]:
+        self._points = []
+        tables: dict[Any, Any] = {}
+        try:
+            for block, part in self._blocks:
+                self._points.append(point := block.at(x[part]))
+                tables.update(point.tables)
+            mean, self._slopes = self._likelihood.evaluate(tables)
+        except OutOfRangeError:
+            mean = -math.inf
+        if not mean > -math.inf:
+            return math.inf, np.full(len(x), np.nan)
+        value, gradient = -mean, np.empty(len(x))
+        for number, (block, part) in enumerate(self._blocks):
+            penalty, gradient[part] = block.descent(self._points[number], self._slopes)
+            value += penalty
+        return value, gradient
+
+    def curvature(self) -> Curvature:
+        pairs = zip(self._blocks, self._points, strict=True)
+        return joined([block.curvature(point, self._slopes) for (block, _), point in pairs if block.size])
+
+    def work(self) -> float:
+        return math.inf
+
+
+def joined(parts: Sequence[Curvature]) -> Curvature:
+    """Put curvatures along one diagonal. A dense part that comes after a diagonal one keeps only its own."""
+    if len(parts) == 1:
+        return parts[0]
+    from scipy.linalg import block_diag
+
+    dense = next((i for i, (block, _) in enumerate(parts) if not len(block)), len(parts))
+    blocks = [block for block, _ in parts[:dense]]
+    diagonals = [block.diagonal() if len(block) else diagonal for block, diagonal in parts[dense:]]
+    return block_diag(*blocks) if dense > 1 else blocks[0] if dense else NO_MATRIX, np.concatenate(
+        [[], *diagonals]
+    )

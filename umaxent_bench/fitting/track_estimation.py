@@ -1,0 +1,175 @@
+"""Estimating a model of agents from their tracks, by maximum likelihood."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from ..inference.expectation import EStep
+from ..inference.smoothing import Agent
+from ..inference.tasks import agents_of, scores, total_log_likelihood, track_weights
+from ..kernels.types import Floats, Integers
+from ..models.mdp import MDP
+from ..models.population import Population
+from ..models.tracks import Part, Sample
+from ..models.unknown import Filling
+from .estimation import Estimation, Units, Varying, checked_settings, null_directions
+from .feasibility import feasible_point
+from .objective import Likelihood
+from .parameters import Parameters, read_parameters
+from .track_likelihood import TrackLikelihood, refuse_endless
+
+_JACOBIAN_CELLS, _LEAST_BATCH = 2 * 10**7, 2 * 10**5
+_TASKS_TRIED = 8
+_COLLAPSED = 1e-6  # Of a learned std, as a share of its guess.
+_NEARLY_UNDISCOUNTED = 1 - 1e-6
+
+
+def rounding_over(steps: float) -> float:
+    return 1e-14 * max(steps, 4)
+
+
+def parameters_of(population: Population, n: float, prior_std: Any, fixed: Any = None) -> Parameters:
+    mdps = population.mdps
+    spread = mdps[0].feature_table.spread
+    if len(mdps) > 1:
+        spread = np.max([mdp.feature_table.spread for mdp in mdps], axis=0)
+    kinds = population.n_kinds if population.own_weights else None
+    return read_parameters(population.feature_names, spread, n, prior_std, fixed, population.slots(), kinds)
+
+
+class TrackEstimation(Estimation):
+    def __init__(
+        self,
+        population: Population,
+        sample: Sample,
+        prior_std: Any,
+        fixed: Any,
+        estimator: str,
+        tol: float,
+        max_iter: int,
+    ) -> None:
+        self.population, self.sample = population, sample
+        self.parameters = parameters_of(population, sample.total_weight, prior_std, fixed)
+        self.settings = checked_settings(estimator, tol, max_iter, prior_std, self.parameters)
+        self.parts = [
+            Part(task, tracks.compacted(), None) for task, tracks, _ in sample.parts if tracks.total_weight
+        ]
+        mdp = population.tasks[self.parts[0].task].mdps[0]
+        self.rounding = rounding_over(_steps_summed(mdp, self.parts[0].tracks.longest))
+        # A constant added to every state's weight changes nothing.
+        shifts = (
+            mdp.feature_table.layout is None and mdp.ends is None and self.parameters.weights.held is None
+        )
+        self.dimensions = self.parameters.size - shifts * population.n_kinds
+
+    def likelihood(self) -> Likelihood:
+        return TrackLikelihood(self.population, self.parts, self.sample.total_weight)
+
+    def model(self, tables: Filling) -> Population:
+        return self.population.filled(tables)
+
+    def refuse(self, x: Floats) -> None:
+        total_log_likelihood(self.model(self.parameters.tables(x)), self.sample)
+
+    def improved_start(self, x: Floats) -> Floats:
+        """Where slips make arrival certain, an agent that flees it has a flat likelihood.
+
+        Start with one in a hurry.
+        """
+        if self.population.tasks[self.parts[0].task].mdps[0].ends is None:
+            return x
+
+        def attempt(tables: Filling) -> None:
+            for part in self.parts[:: 1 + len(self.parts) // _TASKS_TRIED]:
+                refuse_endless(self.model(tables), part.task, or_lingering=True)
+
+        hurried = feasible_point(self.parameters, attempt, x)
+        return x if hurried is None else hurried
+
+    def warning(self, tables: Filling, converged: bool) -> str | None:
+        for slot, values in tables.items() if len(tables) > 1 else ():
+            if getattr(slot, "name", "").endswith("std") and np.min(values / slot.guess) < _COLLAPSED:
+                return (
+                    f"the learned {slot.name} has collapsed to {values.min():.2g}: some readings equal "
+                    f"their mean "
+                    "exactly, so the likelihood has no maximum. Give that std a floor, as in lambda x: "
+                    "0.01 + np.exp(x)"
+                )
+        if not converged and any(_is_nearly_undiscounted(mdp) for mdp in self.population.mdps):
+            return (
+                "the fit did not converge, and a discount so near 1 leaves few digits in the values. If the "
+                "trips end, list their end states in terminal=, and use discount=1"
+            )
+        return None
+
+    def units(self) -> Units:
+        return Units(track_weights(self.sample), self.sample.labels)
+
+    def unit_logs(self) -> Callable[[Filling], Floats]:
+        return lambda tables: scores(self.model(tables), self.sample).log_likelihood
+
+    def outer_products(self, x: Floats, free: Integers, of: Literal["steps", "units"]) -> Floats:
+        products = np.zeros((len(free), len(free)))
+        for batch in self._batches(len(free)):
+            products += self._products_in(batch, x, free, of)
+        return products
+
+    def flat_directions(self, x: Floats, free: Integers) -> Floats:
+        """Those along which no step's prediction changes. Each batch looks along what is flat so far.
+
+        The Hessian would not do: away from the unpenalised optimum it is curved even along these.
+        """
+        products, flat = np.zeros((len(free), len(free))), np.eye(len(free))
+        for batch in self._batches(len(free)):
+            products += flat.T @ self._products_in(batch, x, free, "steps", flat) @ flat
+            flat = null_directions(products, self.parameters.n)
+            if not len(flat):
+                break
+        return flat
+
+    def agents(self, model: Population) -> list[Agent]:
+        """Return the agents of a model's one task, as they explain the data."""
+        return agents_of(model, 0)
+
+    def _batches(self, n_free: int) -> Iterator[Part]:
+        for task, tracks, _ in self.parts:
+            mdp = self.population.tasks[task].mdps[0]
+            worth_planning_for = max(_LEAST_BATCH, 10 * (mdp.horizon or 100) * mdp.n_actions)
+            for some in tracks.batches(min(_JACOBIAN_CELLS / n_free, worth_planning_for)):
+                yield Part(task, some, None)
+
+    def _products_in(
+        self, batch: Part, x: Floats, free: Integers, of: str, along: Floats | None = None
+    ) -> Floats:
+        slopes, tracks = self.jacobian(partial(self._logs_of, batch, of), x, free, along), batch.tracks
+        if len(tracks.weights):
+            slopes *= np.sqrt(tracks.weights if of == "units" else tracks.weights.repeat(tracks.lengths))
+        return slopes @ slopes.T
+
+    def _logs_of(self, batch: Part, of: str) -> Varying:
+        e_step, population = (
+            EStep(batch.tracks),
+            self.population._replace(tasks=[self.population.tasks[batch.task]]),
+        )
+
+        def logs(x: Floats) -> Floats:
+            model = population.filled(self.parameters.tables(x))
+            agents, sensors = self.agents(model), model.tasks[0].sensors
+            return (
+                e_step.scores(agents, sensors).log_likelihood
+                if of == "units"
+                else e_step.step_logs(agents, sensors)
+            )
+
+        return logs
+
+
+def _steps_summed(mdp: MDP, longest: int) -> float:
+    """Return roughly over how many steps the rounding errors of a gradient add up."""
+    return mdp.horizon or longest / (1e-2 if mdp.discount == 1 else (1 - mdp.discount) ** 0.5)
+
+
+def _is_nearly_undiscounted(mdp: MDP) -> bool:
+    return mdp.horizon is None and _NEARLY_UNDISCOUNTED < mdp.discount < 1

@@ -1,0 +1,1 @@
+"""From a policy and readings to a likelihood, counts, beliefs and paths."""
