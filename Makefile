@@ -22,7 +22,7 @@ arena: publish-arena  ## Rank every baseline on eight worlds
 
 real-data: $(READY)  ## Run the real-data suites whose files are in DATA=<folder>
 	@mkdir -p "$(DATA)"
-	@for suite in bluetooth pedestrians bus classifier; do \
+	@for suite in borlange shanghai bluetooth pedestrians bus classifier; do \
 		$(BIN)/umaxent-bench run $$suite --data "$(DATA)"; status=$$?; \
 		if [ $$status = 0 ]; then $(call copy,$$suite); \
 		elif [ $$status = 4 ]; then echo "Skipped $$suite: its data is not there"; else failed=1; fi; \
@@ -52,7 +52,8 @@ bench-history: $(READY)  ## Plot the recorded runs, and mark the steps
 bench-check: $(READY)  ## Fail if the working tree is slower or less accurate than BASE=<git ref>
 	$(BIN)/python -m tests.benchmarks.gate "$(BASE)"
 
-bench-peers: .venv-peers/installed  ## Time the solvers beside their peers
+bench-peers: $(READY) .venv-peers/installed  ## Time the solvers beside their peers; routes need DATA=<folder>
+	$(BIN)/python -m tests.benchmarks.route_peers "$(DATA)"
 	.venv-peers/bin/python -m tests.benchmarks.peers
 
 bench-growth: $(READY)  ## Plot time and memory against the size of the problem

@@ -7,13 +7,17 @@ from .fitting.maxent import MaxEntFit as MaxEntFit
 from .fitting.maxent import fit_maxent as fit_maxent
 from .fitting.mixture import MixtureFit as MixtureFit
 from .fitting.mixture import fit_mixture as fit_mixture
+from .fitting.routes import RouteFit as RouteFit
+from .fitting.routes import fit_routes as fit_routes
 from .fitting.search import ConvergenceWarning as ConvergenceWarning
 from .inference.gradients import gradients as gradients
 from .methods.catalogue import baselines as baselines
 from .methods.contract import Estimate as Estimate
 from .methods.contract import IRLProblem as IRLProblem
 from .models.mdp import MDP as MDP
+from .models.network_frames import network as network
 from .models.sensors import Gaussian as Gaussian
+from .models.trips import GPS as GPS
 from .models.unknown import Parametric as Parametric
 from .models.unknown import Unknown as Unknown
 from .planning.behaviour import occupancy as occupancy

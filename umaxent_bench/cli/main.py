@@ -11,7 +11,7 @@ import typer
 from .. import __version__
 from ..datasets import MissingDataError
 from ..runner.catalogue import built_in_suites, suites_folder
-from . import fit, infer
+from . import fit, infer, routes
 from .options import FAILED
 
 BAD_INPUT, NO_DATA = 2, 4
@@ -19,6 +19,7 @@ BAD_INPUT, NO_DATA = 2, 4
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+fit.app.command()(routes.routes)
 app.add_typer(fit.app, name="fit")
 app.command()(infer.infer)
 

@@ -136,6 +136,11 @@ def sensor_files(channels: Sequence[str]) -> dict[str | None, Path]:
     return files
 
 
+def check_picture(flag: str, path: Path | None) -> None:
+    if path is not None and path.suffix.casefold() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"{flag} must end in .png, .pdf or .svg, not {path.name!r}")
+
+
 def check_outputs(
     inputs: Sequence[Path | None],
     outputs: Sequence[Path | None],
@@ -143,8 +148,7 @@ def check_outputs(
     folder: Path | None = None,
 ) -> None:
     """Refuse before the fit, which may be long. `folder` will be made if need be."""
-    if plot is not None and plot.suffix.casefold() not in (".png", ".pdf", ".svg"):
-        raise ValueError(f"--plot must end in .png, .pdf or .svg, not {plot.name!r}")
+    check_picture("--plot", plot)
     if folder is not None and (folder.is_file() or not folder.parent.is_dir()):
         raise ValueError(
             f"--tables-out must name a folder, or a new one in a folder that exists, not {folder}"

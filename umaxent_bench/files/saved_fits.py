@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..models import arrays
 from ..models.probabilities import read_channel
 from ..models.record import Distribution, Record
-from . import saved_agents
+from . import saved_agents, saved_routes
 from .archives import Archive, labels, unpacked
 from .writing import write_file
 
@@ -48,6 +48,7 @@ def _read_distribution(header: Header, archive: Archive, record: Record) -> Dist
 
 _CODECS = {
     "MaxEntFit": _Codec(_write_distribution, _read_distribution),
+    "RouteFit": _Codec(saved_routes.write, saved_routes.read),
     "IRLFit": _Codec(saved_agents.write, saved_agents.read),
     "MixtureFit": _Codec(saved_agents.write, saved_agents.read),
 }

@@ -109,6 +109,10 @@ class Estimation(ABC):
         """Return a better start near one that the user did not choose."""
         return x
 
+    def refined(self, x: Floats) -> "Estimation | None":
+        """If the objective is an approximation that is not good enough at this solution, return a better."""
+        return None
+
     def tidied(self, x: Floats) -> Floats:
         """Return the one point, of those that mean the same, which a fit shows."""
         return x

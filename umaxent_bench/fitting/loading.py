@@ -8,8 +8,11 @@ from .fit import Fit
 from .irl import IRLFit
 from .maxent import MaxEntFit
 from .mixture import MixtureFit
+from .routes import RouteFit
 
-_TYPES: dict[str, type[Fit[Any]]] = {kind.__name__: kind for kind in (MaxEntFit, IRLFit, MixtureFit)}
+_TYPES: dict[str, type[Fit[Any]]] = {
+    kind.__name__: kind for kind in (MaxEntFit, IRLFit, MixtureFit, RouteFit)
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

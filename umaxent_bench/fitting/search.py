@@ -19,6 +19,8 @@ from .parameters import AUTO
 from .solutions import Solution, solve_from
 from .table_blocks import Function
 
+_MOST_REFINEMENTS = 30
+
 
 class ConvergenceWarning(UserWarning):
     """A fit stopped short of its tolerance, or the data do not bound its parameters.
@@ -67,6 +69,8 @@ def search(
                 best.value,
             ):
                 best = other
+    if (better := estimation.refined(best.x)) is not None:
+        estimation, best = _refined(better, best, report)
     if isinstance(estimation.settings.prior_std, str) and estimation.settings.prior_std == AUTO:
         estimation, best = with_best_prior(estimation, best, lambda again, x: solve_from(again, x, report))
     x = estimation.tidied(best.x)
@@ -74,6 +78,21 @@ def search(
     if trouble := estimation.warning(tables, best.converged) or _trouble(estimation, best):
         warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
     return _record(estimation, x, best), estimation.model(tables), Training(estimation, x, tables)
+
+
+def _refined(
+    estimation: Estimation, solution: Solution, report: Report | None
+) -> tuple[Estimation, Solution]:
+    """Solve again until the objective is good enough at its own solution."""
+    for _ in range(_MOST_REFINEMENTS):
+        again = solve_from(estimation, solution.x, report)
+        solution = again._replace(iterations=solution.iterations + again.iterations)
+        if solution.residual == math.inf:
+            _refuse(estimation, solution.x)
+        if (better := estimation.refined(solution.x)) is None:
+            return estimation, solution
+        estimation = better
+    return estimation, solution._replace(converged=False)
 
 
 def _numbering(callback: Callback) -> Report:

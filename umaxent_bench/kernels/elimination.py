@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .extensions.jit import kernel
+from .extensions.subnormals import flush_subnormals, restore_subnormals
 from .types import Floats, Integers
 
 _UNORDERED_NODES = 32  # So few that no order is worth SciPy's import.
@@ -119,7 +120,7 @@ def eliminate(fill: Fill, factors: Floats, exits: Floats) -> int:
     starts, rows, row_starts, row_columns, row_entries = fill
     n_nodes, one = len(starts) - 1, np.uint64(1)
     pairs, pivots = factors[: 2 * len(rows)].reshape(len(rows), 2), factors[2 * len(rows) :]
-    work = np.empty((n_nodes, 2))
+    work, mode = np.empty((n_nodes, 2)), flush_subnormals()
     for j in range(n_nodes):
         for q in range(starts[j], starts[j + 1]):
             work[rows[q], 0], work[rows[q], 1] = pairs[q, 0], pairs[q, 1]
@@ -141,9 +142,11 @@ def eliminate(fill: Fill, factors: Floats, exits: Floats) -> int:
                 pivot += work[rows[q], 1]
         pivots[j] = pivot
         if not pivot > 0:
+            restore_subnormals(mode)
             return j
         for q in range(starts[j], starts[j + 1]):
             pairs[q, 0], pairs[q, 1] = work[rows[q], 0] / pivot, work[rows[q], 1] / pivot
+    restore_subnormals(mode)
     return -1
 
 

@@ -4,7 +4,8 @@ import math
 import numbers
 import pickle
 import sys
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,18 @@ def is_pandas(value: object) -> bool:
 def is_sparse(value: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and type(value) is not np.ndarray and bool(sparse.issparse(value))
+
+
+def is_understood(value: Any) -> bool:
+    """Say whether iterating over a container is known to give its rows, in order.
+
+    Other libraries' tables may give their columns instead, or name their axes, so none is guessed at.
+    """
+    if type(value) is np.ndarray:
+        return value.ndim > 0
+    return isinstance(value, (list, tuple, range, deque, np.ndarray, Iterator, ValuesView)) or is_pandas(
+        value
+    )
 
 
 def read_only(array: Any) -> Any:

@@ -80,15 +80,17 @@ def one_each(name: str, given: Any, size: int, labels: Any) -> Any:
     return values
 
 
-def read_sample_weight(sample_weight: Any, size: int, labels: Any) -> Floats:
+def read_sample_weight(
+    sample_weight: Any, size: int, labels: Any, name: str = "sample_weight", may_be_zero: bool = False
+) -> Floats:
     if sample_weight is None:
         return NO_VECTOR
-    given = in_order_of("sample_weight", sample_weight, labels)
+    given = in_order_of(name, sample_weight, labels)
     plain = given.to_numpy() if arrays.is_pandas(given) else given
-    weights = arrays.vector("sample_weight", plain, range(size), "trajectories")
+    weights = arrays.vector(name, plain, range(size), "trajectories")
     if weights.min() < 0:
-        raise ValueError(f"sample_weight[{weights.argmin()}] is {weights.min()}, which is negative")
-    if not weights.any():
+        raise ValueError(f"{name}[{weights.argmin()}] is {weights.min()}, which is negative")
+    if not (weights.any() or may_be_zero):
         raise ValueError("sample_weight is all zero: there is no data")
     return weights
 

@@ -1,4 +1,4 @@
-"""A plot of fitted weights."""
+"""Plots of a fit, for the command line."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ..models.network import Network
 from .fonts import lettering
 from .saving import write_figure
 from .styles import BLUE
@@ -34,4 +35,11 @@ def plot_weights(table: pd.DataFrame, path: Path) -> None:
         )
         if len(shown) < len(table):
             axes.set_title(f"The {len(shown)} largest of {len(table):,} weights")
+        write_figure(figure, path)
+
+
+def plot_flows(network: Network, flows: pd.Series, path: Path) -> None:
+    with lettering(""):
+        figure = Figure((7.5, 6.5), layout="constrained")
+        network.plot(flows, ax=figure.subplots(), label="Expected trips")
         write_figure(figure, path)

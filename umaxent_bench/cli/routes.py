@@ -1,0 +1,134 @@
+"""`umaxent-bench fit routes`: route preferences from people's own CSV tables."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from . import options
+from .options import table
+
+
+def _output(what: str, metavar: str = "CSV") -> Any:
+    return typer.Option(metavar=metavar, help=what)
+
+
+def routes(
+    links: Annotated[Path, table("link, source, target, and any attributes. A row for each direction.")],
+    feature: Annotated[
+        list[str],
+        typer.Option(
+            metavar="NAME",
+            help="A column of the links; COLUMN=VALUE, which is 1 where that holds; or link (1 for each), "
+            "u_turn, left_turn, right_turn or length. Repeat it for each feature.",
+        ),
+    ],
+    prior_std: options.PriorStd,
+    nodes: Annotated[Path | None, table("node, and x and y in metres, or lon and lat.")] = None,
+    trips: Annotated[
+        Path | None, table("trip, step, link. An empty link is a stretch that was not seen.")
+    ] = None,
+    fixes: Annotated[
+        Path | None, table("trip, step, and the nodes' two coordinates. In place of --trips.")
+    ] = None,
+    gps_std: Annotated[float | None, typer.Option(metavar="METRES", help="The error of a fix.")] = None,
+    learn_std: Annotated[bool, typer.Option("--learn-std", help="Take --gps-std as a guess.")] = False,
+    spacing: Annotated[
+        float | None, typer.Option(metavar="METRES", help="Between fixes. [default: learned]")
+    ] = None,
+    fixed: options.Fixed = None,
+    tol: options.Tol = 1e-6,
+    max_iter: options.MaxIter = 1000,
+    errors: options.Errors = True,
+    restarts: options.Restarts = 0,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    routes_out: Annotated[Path | None, _output("Write each trip's most probable route here.")] = None,
+    flows_out: Annotated[
+        Path | None, _output("Write the model's flows between those routes' ends here.")
+    ] = None,
+    map_out: Annotated[
+        Path | None, typer.Option("--map", metavar="PNG|PDF|SVG", help="Draw those flows here.")
+    ] = None,
+    save: options.Save = None,
+) -> None:
+    """Fit drivers' preferences to exact routes, or to raw GPS."""
+    import numpy as np
+
+    from ..files.route_tables import read_streets, read_trips
+    from ..fitting.routes import fit_routes
+    from ..models.trips import GPS
+    from ..models.unknown import Parametric
+    from .presenting import Wanted, each_iteration, present, progress
+
+    if (trips is None) == (fixes is None):
+        raise ValueError("give either --trips or --fixes")
+    if (gps_std is None) != (fixes is None) or (trips and (spacing or learn_std)):
+        raise ValueError("--fixes needs --gps-std; and that, --learn-std and --spacing need --fixes")
+    if map_out and not nodes:
+        raise ValueError("--map needs --nodes")
+    options.check_picture("--map", map_out)
+    options.check_outputs([links, nodes, trips, fixes], [out, routes_out, flows_out, map_out, save], plot)
+    gps, prior = None if gps_std is None else GPS(gps_std, spacing), options.prior_std_of(prior_std)
+    if gps and learn_std:
+        gps = GPS(Parametric(np.exp, np.log(gps.std), prior_std=1.0), spacing)
+    with progress() as report:
+        streets = read_streets(links, nodes, list(dict.fromkeys(feature)))
+        data = read_trips(trips or fixes or links, streets, fixes is not None)
+        with data.naming_impossible_steps():
+            fit = fit_routes(
+                streets.network,
+                streets.features,
+                data.trips,
+                gps,
+                prior_std=prior,
+                fixed=options.held_weights(fixed, streets.features.columns.tolist()),
+                tol=tol,
+                max_iter=max_iter,
+                callback=each_iteration(report),
+                restarts=restarts,
+                seed=seed,
+            )
+        tables = {}
+        if routes_out or flows_out or map_out:
+            matched, flows = _matched_and_flows(fit, data, report)
+            tables = {
+                path: found
+                for path, found in [(routes_out, matched), (flows_out, flows.reset_index())]
+                if path
+            }
+            if map_out:
+                from ..reporting.weights import plot_flows
+
+                plot_flows(fit.network, flows, map_out)
+    wanted = Wanted(errors, True, restarts, seed, out, plot, save, prior == "auto")
+    present(fit, wanted, tables, None, _about_the_fixes(fit, data))
+
+
+def _matched_and_flows(fit: Any, data: Any, report: Any) -> tuple[Any, Any]:
+    import pandas as pd
+
+    seen, routes = fit.infer(data.trips, fit.gps), {}
+    for number, name in enumerate(data.names.labels):
+        report(f"Finding the route of trip {number + 1:,} of {len(seen):,}")
+        if seen.log_likelihood[number] > -float("inf"):
+            routes[name] = seen.path(number)
+    rows = [(name, step, link) for name, route in routes.items() for step, link in enumerate(route)]
+    flows = fit.flows([route[0] for route in routes.values()], [route[-1] for route in routes.values()])
+    return pd.DataFrame(rows, columns=["trip", "step", "link"]), flows.rename("flow").round(6)
+
+
+def _about_the_fixes(fit: Any, data: Any) -> str:
+    from ..files.tables import Names
+
+    if fit.gps is None:
+        return ""
+    lost = [
+        name for name, is_lost in zip(data.names.labels, fit.left_out["unconnected"], strict=True) if is_lost
+    ]
+    which = f": {Names('trips', lost)}" if lost else ""
+    return (
+        f"\nFixes are {fit.gps.spacing:.0f} m apart, with an error of {fit.gps.std:.1f} m.\n"
+        f"{repr(fit).splitlines()[-1].capitalize()}{which}."
+    )

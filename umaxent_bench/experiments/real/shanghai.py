@@ -1,0 +1,150 @@
+"""Shanghai's taxis: what a learned reward earns on real routes, and what survives synthetic GPS."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from ...datasets.roads import City, read_shanghai
+from ...methods.contract import Method, stream
+from ...methods.map_matching import route_errors
+from ...methods.routing import METHODS, Preferences, RouteProblem
+from ...worlds.driving import drive
+from ..contract import Better, Experiment, Positive, Scored, Section, Setting, Trial, digest
+from ..figures import Figure, Line, Panel, Picture
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Count = Annotated[int, Field(ge=1)]
+_SHOWN = ("Learned reward", "Matched first")
+
+
+class Scenario(Section):
+    gps_routes: Count
+    tuning_routes: Count
+    speed: Positive
+    intervals: list[Positive]
+    noises: list[Positive]
+
+
+class _Trial(Trial):
+    """Every setting of one trial lays its fixes on the same routes."""
+
+    def __init__(self, scenario: Scenario, city: City, setting: Setting, key: Any) -> None:
+        self._city, self._noise = city, float(setting["noise"]) or None
+        order, count = stream(key, "routes").permutation(len(city.trips)), int(setting["routes"])
+        self._truth = self._trips = [city.trips[i] for i in order[:count]]
+        self._tuning: list[Any] = []
+        if self._noise:
+            rng, others = stream(key, "driving"), [city.trips[i] for i in order[-scenario.tuning_routes :]]
+            sensor = float(setting["interval"]), scenario.speed, self._noise
+            self._trips = [drive(city.network, route, *sensor, rng) for route in self._truth]
+            self._tuning = [(drive(city.network, route, *sensor, rng), route) for route in others]
+
+    def problem(self, n: int, seed: Any, perfect: bool) -> RouteProblem:
+        return RouteProblem(
+            city=self._city.network,
+            features=self._city.features.copy(),
+            trips=[trip.copy() for trip in self._trips[:n]],
+            noise=self._noise,
+            tuning=list(self._tuning),
+            prior_std=None,
+            seed=seed,
+        )
+
+    def digest(self, n: int) -> str:
+        return digest(np.concatenate(self._trips[:n]))
+
+    def score(self, answer: Any, n: int = 0) -> Scored:
+        fit, matched, is_a_model = answer if isinstance(answer, tuple) else Preferences(answer)
+        network, held_out = self._city.network, self._city.held_out
+        ends = fit.infer(
+            [[route[0], None, route[-1]] if route[0] != route[-1] else route[:1] for route in held_out]
+        )
+        predicted = [ends.path(i) for i in range(len(ends))]
+        return {
+            "log_likelihood": fit.infer(held_out).log_likelihood.mean() if is_a_model else None,
+            "prediction_error": route_errors(network, predicted, held_out).mean(),
+            "matching_error": None
+            if matched is None
+            else route_errors(network, matched, self._truth[:n]).mean(),
+        }
+
+
+class Shanghai(Experiment[Scenario]):
+    scenario_type = Scenario
+    methods: ClassVar[Mapping[str, Method]] = METHODS
+    metrics: ClassVar[Mapping[str, Better]] = {
+        "log_likelihood": "higher",
+        "prediction_error": "lower",
+        "matching_error": "lower",
+    }
+    long_fits = True
+    size_label = "The most training routes, N"
+    provenance = (
+        "The network and the taxi routes are real: those of Zhao and Liang (arXiv 2206.10598), in their "
+        "first "
+        "split. The GPS is synthetic, and it and the features are ours; an interval of 0 means exact routes. "
+        "The log-likelihood is the mean over held-out routes. An error is the length wrongly added or "
+        "missed, "
+        "as a share of the route's."
+    )
+    data_needed = "the folder with edge.txt, node.txt and cross_validation/"
+    data_source = "get it from data/ in github.com/liangchunyaobing/RCM-AIRL"
+
+    def load(self, path: Path) -> Sequence[Path]:
+        self.data = city = read_shanghai(path)
+        if (needed := self.scenario.gps_routes + self.scenario.tuning_routes) > len(city.trips):
+            raise ValueError(
+                f"gps_routes and tuning_routes ask for {needed:,} routes, but there are {len(city.trips):,}"
+            )
+        self.notes["routes"] = len(city.trips)
+        return city.files
+
+    def default_sizes(self) -> Sequence[int]:
+        return [len(self.data.trips)]
+
+    def settings(self) -> list[Setting]:
+        some, scenario = self.scenario.gps_routes, self.scenario
+        exact = [(routes, 0.0, 0.0) for routes in (self.notes.get("routes", some), some)]
+        cases = dict.fromkeys([*exact, *product([some], scenario.intervals, scenario.noises)])
+        return [dict(zip(("routes", "interval", "noise"), case, strict=True)) for case in cases]
+
+    def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
+        return _Trial(self.scenario, self.data, setting, (seed, trial))
+
+    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+        noisy = summary[(summary["n"] == summary["n"].max()) & (summary["noise"] > 0)]
+        for metric, label in [
+            ("log_likelihood", "Held-out log-likelihood"),
+            ("matching_error", "Error of the matched route"),
+        ]:
+            panels = []
+            for noise, rows in noisy[noisy["metric"] == metric].groupby("noise"):
+                lines = [
+                    Line(
+                        name,
+                        own[["interval", "mean"]].to_numpy(),
+                        band=own[["mean_low", "mean_high"]].to_numpy(),
+                    )
+                    for name in _SHOWN
+                    if len(own := rows[rows["method"] == name])
+                ]
+                panels.append(
+                    Panel(
+                        f"Noise of {noise:g} m",
+                        lines,
+                        labels=("Seconds between fixes", label),
+                        to_scale=False,
+                    )
+                )
+            if panels:
+                caption = f"{label}, from synthetic GPS on real routes. Bands are 95% intervals over draws."
+                yield Picture(f"shanghai_{metric}", caption, panels)
+
+
+EXPERIMENT = Shanghai
