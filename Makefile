@@ -6,9 +6,9 @@ READY := .venv/installed
 copy = mkdir -p results/$(1) && (cd runs/$(1) && cp summary.csv claims.csv manifest.json *.png ../../results/$(1)/)
 # The Bluetooth notes hold positions from the data set, which are not ours to publish.
 drop_notes = $(BIN)/python -c 'import json, pathlib; file = pathlib.Path("$(1)"); \
-	file.write_text(json.dumps(json.loads(file.read_bytes()) | {"notes": {}}, indent=1) + "\n")'
+	file.write_text(json.dumps((found := json.loads(file.read_bytes())) | {"notes": {"impossible_readings": found["notes"].get("impossible_readings")}}, indent=1) + "\n")'
 
-.PHONY: help reproduce explore arena real-data test test-lowest lint bench bench-history bench-check bench-peers bench-growth
+.PHONY: help reproduce explore arena real-data test test-lowest test-wheel lint bench bench-history bench-check bench-peers bench-growth
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -23,7 +23,8 @@ arena: publish-arena  ## Rank every baseline on eight worlds
 real-data: $(READY)  ## Run the real-data suites whose files are in DATA=<folder>
 	@mkdir -p "$(DATA)"
 	@for suite in borlange shanghai bluetooth pedestrians bus classifier; do \
-		$(BIN)/umaxent-bench run $$suite --data "$(DATA)"; status=$$?; \
+		group_4=$$([ $$suite = bus ] && find "$(DATA)" -iname a530875.asc | head -1); \
+		$(BIN)/umaxent-bench run $$suite --data "$${group_4:-$(DATA)}"; status=$$?; \
 		if [ $$status = 0 ]; then $(call copy,$$suite); \
 		elif [ $$status = 4 ]; then echo "Skipped $$suite: its data is not there"; else failed=1; fi; \
 	done; $(call drop_notes,results/bluetooth/manifest.json); [ -z "$$failed" ]
@@ -33,6 +34,13 @@ test: $(READY)  ## Run the tests
 
 test-lowest: .venv-lowest/installed  ## Run the tests with the oldest versions that we support
 	.venv-lowest/bin/python -m pytest
+
+test-wheel:  ## Install the wheel with its declared dependencies alone, and use it as a slim container would
+	rm -rf .venv-wheel
+	$(PYTHON) -m venv .venv-wheel
+	.venv-wheel/bin/python -m pip wheel --quiet --no-deps --wheel-dir .venv-wheel/dist .
+	.venv-wheel/bin/python -m pip install --quiet --constraint constraints.txt .venv-wheel/dist/*.whl
+	.venv-wheel/bin/python -I tests/use_the_wheel.py
 
 lint: $(READY)  ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

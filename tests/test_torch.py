@@ -41,3 +41,12 @@ def test_a_network_learns_what_no_linear_reward_can():
         float(line.split()[-1]) for line in python((ROOT / "examples/network.py").read_text()).splitlines()
     )
     assert abs(linear) < 0.5 < 0.95 < network
+
+
+def test_a_float16_reward_gets_a_float64_total():
+    mdp, reward = ub.grid("A . B").mdp(horizon=100), torch.zeros(3, dtype=torch.float16, requires_grad=True)
+    tracks = ub.simulate(mdp, [0, 0, 0], 2000, seed=0).states
+    total = ub.torch.log_likelihood(mdp, reward, tracks)
+    total.backward()
+    assert total.item() == pytest.approx(ub.log_likelihood(mdp, [0, 0, 0], tracks), rel=1e-12)
+    assert (total.item() < -65504, reward.grad.dtype) == (True, torch.float16)

@@ -1,10 +1,12 @@
 """Threads for a single fit. Work is split the same way however many there are, so results match."""
 
 import os
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -25,29 +27,53 @@ def thread_count() -> int:
     """The cores that this process may use, or fewer if NUMBA_NUM_THREADS says so."""
     if _SERIAL.get():
         return 1
-    from joblib import cpu_count
-
-    cores = int(cpu_count())
+    cores = _cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
     return max(1, min(cores, int(os.environ.get("NUMBA_NUM_THREADS") or cores)))
+
+
+@cache
+def _cores(allowed: int) -> int:
+    """A container's quota may be lower still. Reading it takes longer than some evaluations."""
+    try:
+        from joblib import cpu_count
+    except RuntimeError:  # It cannot be imported once the main thread has ended.
+        return allowed
+    return int(cpu_count())
 
 
 def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """The threads last for one call only, so a fork or a second caller finds none half-used.
 
-    The caller takes the items that no other has begun, since a new thread can wait milliseconds for a core.
+    The caller takes items too, since a new thread can wait milliseconds for a core.
     """
-    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
-    if not helpers:
+    count = min(thread_count(), len(items)) if len(items) > 1 else 1
+    if count == 1:
         return [function(item) for item in items]
-    pool = ThreadPoolExecutor(helpers, initializer=_SERIAL.set, initargs=(True,))
-    try:
-        try:
-            jobs = [pool.submit(function, item) for item in items]
-        except RuntimeError:  # No thread may start once the main one has ended.
-            pool.shutdown(cancel_futures=True)
-            return [function(item) for item in items]
+    waiting, results, errors = deque(enumerate(items)), dict[int, Result](), list[BaseException]()
+
+    def work() -> None:
         with one_thread():
-            own = {job: function(item) for job, item in zip(jobs, items, strict=True) if job.cancel()}
-        return [own[job] if job in own else job.result() for job in jobs]
+            while not errors:
+                try:
+                    number, item = waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    results[number] = function(item)
+                except BaseException as error:
+                    errors.append(error)
+
+    helpers = []
+    with suppress(RuntimeError):  # If no thread can start, the caller does it all.
+        for _ in range(count - 1):
+            (helper := threading.Thread(target=work)).start()
+            helpers.append(helper)
+    try:
+        work()
     finally:
-        pool.shutdown(cancel_futures=True)
+        waiting.clear()
+        for helper in helpers:
+            helper.join()
+    if errors:
+        raise errors[0]
+    return [results[number] for number in range(len(items))]

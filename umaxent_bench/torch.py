@@ -12,7 +12,7 @@ except ImportError as error:
     ) from error
 
 from .inference.gradients import gradients
-from .models.mdp import MDP
+from .models.mdp import MDP, checked_mdp, read_reward
 
 __all__ = ["log_likelihood"]
 
@@ -29,7 +29,10 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc]
         context.found, context.likes = found, [(one.shape, one.dtype, one.device) for one in tensors]
         logs = found.log_likelihood
         total = logs.sum() if weights is None else weights[weights > 0] @ logs[weights > 0]
-        return tensors[0].new_tensor(total)
+        device = (
+            "cpu" if tensors[0].device.type == "mps" else tensors[0].device
+        )  # Apple's GPUs have no float64.
+        return torch.tensor(total, dtype=torch.float64, device=device)
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
@@ -39,7 +42,7 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc]
         if any(wanted[1:]):
             slopes += [np.array(found.evidence)] if len(likes[1][0]) == 3 else found.evidence
         tensors = [
-            upstream.to(device) * torch.as_tensor(slope, dtype=dtype, device=device)
+            (upstream.cpu() * torch.as_tensor(slope)).to(device=device, dtype=dtype)
             for slope, (_, dtype, device) in zip(slopes, likes, strict=False)
         ]
         return None, None, *tensors, *[None] * (len(likes) - len(tensors))
@@ -54,7 +57,7 @@ def log_likelihood(
     actions: Any = None,
     sample_weight: Any = None,
 ) -> Any:
-    """Return the summed log-likelihood of the tracks, as a scalar tensor that autograd can follow.
+    """Return the summed log-likelihood of the tracks, as a float64 scalar that autograd can follow.
 
     It is differentiable in `reward`, an (S, A) or (S,) tensor, and in `observations` where those are
     per-step log-likelihoods: an (N, T, S) tensor, or a list of (steps, S) tensors. The other
@@ -70,7 +73,7 @@ def log_likelihood(
     reward = (
         reward
         if torch.is_tensor(reward) and reward.is_floating_point()
-        else torch.tensor(np.asarray(reward, float))
+        else torch.tensor(_plain_reward(mdp, reward))
     )
     tensors = list(observations) if isinstance(observations, (list, tuple)) else [observations]
     rank = 2 if isinstance(observations, (list, tuple)) else 3
@@ -88,6 +91,10 @@ def log_likelihood(
         plain["observations"] = list(map(_array, tensors)) if rank == 2 else _array(observations)
     found = gradients(mdp, _array(reward), **plain)
     return _LogLikelihood.apply(found, found.sample_weight, reward, *(tensors if is_evidence else ()))
+
+
+def _plain_reward(mdp: MDP, reward: Any) -> Any:
+    return read_reward(checked_mdp(mdp), _array(reward))
 
 
 def _detached(name: str, value: Any) -> Any:

@@ -9,8 +9,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import umaxent_bench as ub
-from tests.support import real_data, suite_file
+from tests.support import ROOT, real_data, suite_file
+from umaxent_bench.datasets.beacons import read_walks
 from umaxent_bench.datasets.zurcher import read_fleet
+from umaxent_bench.runner.suite import read_suite
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -100,3 +102,23 @@ def test_a_truncated_or_wrong_file_is_named(cli, tmp_path, suite, folder, name, 
 def test_absent_data_says_where_to_get_it(cli, tmp_path, suite):
     done = cli("run", suite, "--data", tmp_path)
     assert (done.status, "github.com/" in done.err) == (4, True), done.err
+
+
+def test_rusts_first_months_and_groups(tmp_path):
+    raw = real_data("zurcher")
+    assert read_fleet(next(raw.rglob("t8h203.asc")), 90).advance_counts() == [1016, 2263, 33]
+    for name in ("g870", "rt50", "t8h203"):
+        shutil.copy(next(raw.rglob(f"{name}.asc")), tmp_path)
+    shutil.copy(tmp_path / "rt50.asc", tmp_path / "d309.asc")  # Of none of the four groups.
+    _, experiment = read_suite(ROOT / "suites/bus.toml")
+    experiment.load(tmp_path)
+    assert experiment.notes["reference"] == pytest.approx([11.727, 4.826], abs=1e-3)
+    assert (
+        experiment.remark()
+        == "These are the 67 buses of group 1 (g870.asc), group 2 (rt50.asc), group 3 (t8h203.asc)."
+    )
+
+
+def test_impossible_signals_are_left_out():
+    walks = read_walks(real_data("bluetooth"), 0.05)
+    assert (walks.impossible, max(np.nanmax(walk) for walk in walks.signals) < 0) == (2, True)

@@ -84,7 +84,11 @@ def test_a_fit_recovers_the_weights_the_noise_and_the_spacing(tmp_path):
     seen = loaded.infer(trips, loaded.gps)
     assert seen.log_likelihood.sum() == pytest.approx(fit.log_likelihood, abs=0.1)
     assert (repr(loaded), loaded.left_out.equals(fit.left_out)) == (repr(fit), True)
-    assert route_errors(city, [seen.path(i) for i in range(300)], routes).mean() < 0.2
+    matched = tuned_matches(city, 15, trips[:200], list(zip(trips[200:], routes[200:], strict=True)))
+    ours, theirs = (
+        route_errors(city, found, routes[:200]).mean() for found in (map(seen.path, range(200)), matched)
+    )
+    assert ours < theirs
 
 
 def test_close_fixes_with_little_noise_give_the_exact_routes_fit():

@@ -19,7 +19,9 @@ def test_cells_and_places(layout):
     area = ub.grid(layout, cell=2, origin=(10, 20))
     assert area.cells.tolist() == [[0, 0], [0, 2], [1, 0], [1, 1], [1, 2]]
     assert area.places.tolist() == [[11, 23], [15, 23], [11, 21], [13, 21], [15, 21]]
-    assert area.states([[11.9, 22.1], [13.4, 23.9], [99, 0], [np.nan, 1]]).tolist() == [0, 1, 4, -1]
+    assert area.states([[11.9, 22.1], [13.4, 23.9], [np.nan, 1]]).tolist() == [0, 1, -1]
+    with pytest.warns(UserWarning, match="grid|map"):
+        assert area.states([[99, 0]]).tolist() == [4]
 
 
 @pytest.mark.parametrize("moves", [4, 8, 9])

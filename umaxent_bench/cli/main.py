@@ -64,7 +64,7 @@ def run(
     from ..workflow import execute
 
     results, folder, computed = execute(suite, out, trials, seed, jobs, scheduler, data, time_limit)
-    print(tables.headline(results), end="\n\n")
+    print(*filter(None, [results.experiment.remark(), tables.headline(results)]), sep="\n", end="\n\n")
     for number, claim, verdict in tables.verdicts(results).itertuples(index=False):
         print(f"Claim {number}. {claim}: {verdict}")
     fits, unconverged, failed = map(results.count, ("trials", "unconverged", "failed"))

@@ -15,6 +15,7 @@ class Walks(NamedTuple):
     signals: list[Floats]  # For each walk, (steps, D) mean dBm; NaN where a receiver heard nothing.
     positions: list[Floats]  # (steps, 2), measured by camera, for scoring only
     files: list[Path]
+    impossible: int  # Readings of 0 dBm or more, which were left out.
 
 
 def read_walks(folder: Path, seconds: float) -> Walks:
@@ -22,8 +23,10 @@ def read_walks(folder: Path, seconds: float) -> Walks:
         raise ValueError(f"{folder} is a file, but this suite needs the folder that holds cnf/ and trk/")
     devices = files.only(folder, "tetam.dev")
     paths, receivers = files.find(devices.parent.parent, "*_all_sensors.mbd"), _receivers(devices)
-    signals, positions = zip(*(_walk(path, list(receivers), seconds) for path in paths), strict=True)
-    return Walks(np.array(list(receivers.values())), list(signals), list(positions), [devices, *paths])
+    signals, positions, dropped = zip(*(_walk(path, list(receivers), seconds) for path in paths), strict=True)
+    return Walks(
+        np.array(list(receivers.values())), list(signals), list(positions), [devices, *paths], sum(dropped)
+    )
 
 
 def _receivers(path: Path) -> dict[str, Floats]:
@@ -39,7 +42,7 @@ def _receivers(path: Path) -> dict[str, Floats]:
         ) from None
 
 
-def _walk(path: Path, receivers: list[str], seconds: float) -> tuple[Floats, Floats]:
+def _walk(path: Path, receivers: list[str], seconds: float) -> tuple[Floats, Floats, int]:
     """A line is time, receiver, beacon, signal, x, y, and more."""
     lines = [
         (number, line.split(","))
@@ -68,7 +71,11 @@ def _walk(path: Path, receivers: list[str], seconds: float) -> tuple[Floats, Flo
         return np.asarray(np.bincount(groups, values, count) / np.where(sizes, sizes, np.nan))
 
     count = int(steps.max()) + 1
-    signals = means(
-        steps * len(receivers) + table[:, 1].astype(np.int64), table[:, 2], count * len(receivers)
+    possible = table[:, 2] < 0  # No receiver hears more than the beacon sends.
+    cells = steps * len(receivers) + table[:, 1].astype(np.int64)
+    signals = means(cells[possible], table[possible, 2], count * len(receivers)).reshape(count, -1)
+    return (
+        signals,
+        np.column_stack([means(steps, table[:, k], count) for k in (3, 4)]),
+        int(np.sum(~possible)),
     )
-    return signals.reshape(count, -1), np.column_stack([means(steps, table[:, k], count) for k in (3, 4)])

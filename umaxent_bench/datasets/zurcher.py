@@ -22,38 +22,55 @@ class Fleet(NamedTuple):
     states: Integers  # (buses, months), padded with gaps, as is the next
     actions: Integers
     files: list[Path]
+    first_gains: Integers  # Of the buses whose first month, which is dropped, is known.
 
     def advance_counts(self) -> list[int]:
-        """Count the months in which a bus gained 0, 1, 2 and more states.
+        """Count the months in which a bus gained 0, 1, 2 and more states."""
+        gains = _gains(self.states, self.actions)
+        return list(np.bincount(np.concatenate([gains, self.first_gains]), minlength=1).tolist())
 
-        As in Rust's estimates, the month of a replacement counts as at least one state, and a bus
-        that first shows a nearly new engine is taken to have begun at 0.
-        """
-        before, after, action = self.states[:, :-1], self.states[:, 1:], self.actions[:, :-1]
-        seen = (before != GAP) & (after != GAP) & (action != GAP)
-        gains = np.where(action == 1, np.maximum(after, 1), after - before)[seen]
-        firsts = self.states[:, 0]
-        firsts = firsts[(firsts != GAP) & (firsts <= gains.max(initial=0))]
-        return list(np.bincount(np.concatenate([gains[gains >= 0], firsts]), minlength=1).tolist())
+    def described(self) -> str:
+        groups = {name: number for number, name in enumerate(_GROUPS, 1)}
+        known = {file.name: groups.get(file.stem.casefold()) for file in self.files}
+        return ", ".join(
+            name if group is None else f"group {group} ({name})" for name, group in known.items()
+        )
+
+
+def _gains(states: Integers, actions: Integers) -> Integers:
+    """As in Rust's estimates, the month of a replacement counts as at least one state."""
+    before, after, action = states[..., :-1], states[..., 1:], actions[..., :-1]
+    seen = (before != GAP) & (after != GAP) & (action != GAP)
+    gains = np.where(action == 1, np.maximum(after, 1), after - before)[seen]
+    return np.asarray(gains[gains >= 0])
 
 
 def read_fleet(path: Path, n_states: int) -> Fleet:
-    """Read one file, or a folder's raw files, or failing those its bus_engines.csv."""
+    """Read one file; or a folder's files of groups 1 to 4, or else its other raw files or its
+    bus_engines.csv.
+    """
     paths = [path]
     if path.is_dir():
         try:
-            paths = files.find(path, "*.[aA][sS][cC]")
+            raw = files.find(path, "*.[aA][sS][cC]")
+            paths = [file for name in _GROUPS for file in raw if file.stem.casefold() == name] or raw
         except MissingDataError:
             paths = [files.only(path, "bus_engines.csv")]
-    buses = [
-        bus
-        for file in paths
-        for bus in (_raw if file.suffix.casefold() == ".asc" else _table)(file, n_states)
-    ]
+    is_raw = paths[0].suffix.casefold() == ".asc"
+    buses = [bus for file in paths for bus in (_raw if is_raw else _table)(file, n_states)]
     padded = np.full((2, len(buses), max(len(states) for states, _ in buses)), GAP)
     for number, bus in enumerate(buses):
         padded[:, number, : len(bus[0])] = bus
-    return Fleet(padded[0], padded[1], paths)
+    states, actions = padded
+    if is_raw:
+        return Fleet(
+            states[:, 1:].copy(), actions[:, 1:].copy(), paths, _gains(states[:, :2], actions[:, :2])
+        )
+    # A table has lost its first month, so a nearly new engine is taken to have begun at 0.
+    firsts = states[:, 0]
+    return Fleet(
+        states, actions, paths, firsts[(firsts != GAP) & (firsts <= _gains(states, actions).max(initial=0))]
+    )
 
 
 def _table(path: Path, n_states: int) -> list[tuple[Integers, Integers]]:
@@ -108,5 +125,5 @@ def _raw(path: Path, n_states: int) -> list[tuple[Integers, Integers]]:
                 f"{path}: bus {row[0]:.0f} reaches mileage state {states.max()}, "
                 f"but the scenario has {n_states} states"
             )
-        buses.append((states[1:], (np.diff(engine, append=engine[-1]) > 0).astype(np.int64)[1:]))
+        buses.append((states, (np.diff(engine, append=engine[-1]) > 0).astype(np.int64)))
     return buses

@@ -132,6 +132,10 @@ class Experiment(ABC, Generic[Scenario]):
     @abstractmethod
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial: ...
 
+    def remark(self) -> str:
+        """Say what the report should know of the data that was read."""
+        return ""
+
     def caption(self, figure: int, text: str) -> str:
         return f"The paper's Figure {figure}. {text}" if self.is_the_papers else text
 

@@ -18,12 +18,15 @@ import pandas as pd
 from ..caching import cached
 from ..kernels.types import Floats, Integers
 from ..models import limits
+from ..models.sequences import MISSING_WORDS
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES, _CHUNK_ROWS = 100, 10**6
 _DIGITS = re.compile(r"(\d+)")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
-_IDLE_ENDING = re.compile(r"^(-?\d+)[.,]0+$|(\w)[.,;:]$")  # Spreadsheets add the ".0".
+_LAST_STOP = re.compile(r"(\w)[.,;:]$")
+_ADDED_ZEROS = re.compile(r"^(-?\d+)[.,]0+$")  # Spreadsheets add the ".0".
+_TWO_NUMBERS = re.compile(r"-?\d+[.,]\s?-?\d*[1-9]\d*")
 # A spreadsheet runs a cell that starts with one of these, so we write an apostrophe before it.
 ARMED = ("=", "+", "-", "@", "\t", "\r", "'")
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
@@ -43,12 +46,25 @@ class Names:
         return f"the {self.kind} ({', '.join(self.labels[:8])}{', ...' if len(self) > 8 else ''})"
 
     def code(self, text: str) -> int | None:
-        return self._codes[text] if text in self._codes else self._loose_codes.get(_loosely(text))
+        return self._codes[text] if text in self._codes else self._loose_codes.get(self.loosely(text))
 
     @cached
     def _loose_codes(self) -> dict[str, int]:
-        alike = Counter(map(_loosely, self.labels))
-        return {_loosely(label): code for label, code in self._codes.items() if alike[_loosely(label)] == 1}
+        alike = Counter(map(self.loosely, self.labels))
+        return {
+            self.loosely(label): code
+            for label, code in self._codes.items()
+            if alike[self.loosely(label)] == 1
+        }
+
+    def loosely(self, text: str) -> str:
+        """Beside a name such as 1,1, the name 1,0 is no spelling of 1."""
+        loose = _loosely(text)
+        return loose if loose.isalnum() or self._has_pairs else _ADDED_ZEROS.sub(r"\1", loose)
+
+    @cached
+    def _has_pairs(self) -> bool:
+        return any(_TWO_NUMBERS.fullmatch(label) for label in self.labels if not label.isalnum())
 
 
 def _loosely(name: str) -> str:
@@ -57,7 +73,7 @@ def _loosely(name: str) -> str:
         return name.lower()
     spaced = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
     visible = "".join(filter(str.isprintable, _COLOUR_CODE.sub("", spaced)))
-    return _IDLE_ENDING.sub(r"\1\2", visible)
+    return _LAST_STOP.sub(r"\1", visible)
 
 
 def natural_order(name: str) -> str:
@@ -115,7 +131,7 @@ class Table:
         texts = self.cells[column]
         self.refuse(texts == "", column, "but needs a name")
         distinct = texts.drop_duplicates().astype(object)
-        loose = distinct.map(_loosely)
+        loose = distinct.map(Names(kind, distinct.tolist()).loosely)
         for _, twins in distinct[loose.duplicated(keep=False)].groupby(loose):
             rows = self.cells.loc[texts.isin(twins), [column, *other_keys]].drop_duplicates()
             if other_keys and not rows.duplicated(list(other_keys)).any():
@@ -124,14 +140,18 @@ class Table:
         return Names(kind, sorted(distinct.tolist(), key=natural_order))
 
     def codes(self, column: str, names: Names, empty: int | None = None) -> Integers:
-        codes = np.array(
-            [names.code(text) if text else empty for text in self._texts(column).tolist()], dtype=float
-        )
+        """Given a code for an `empty` cell, a word such as NA gets it too, unless it is one of the names."""
+
+        def code(text: str) -> int | None:
+            found = names.code(text) if text else None
+            return empty if found is None and text.casefold() in MISSING_WORDS else found
+
+        codes = np.array([code(text) for text in self._texts(column).tolist()], dtype=float)
         self._refuse_texts(np.isnan(codes), column, f"which is not one of {names}")
         return np.asarray(codes.astype(np.int64)[self.cells[column].cat.codes])
 
     def numbers(self, column: str, gaps: bool = False) -> Floats:
-        """With `gaps`, an empty cell is NaN."""
+        """With `gaps`, an empty cell is NaN, and so is a word such as NA."""
         texts = self._texts(column).str.replace("\N{MINUS SIGN}", "-")
         for mark in ",.":
             if (
@@ -145,7 +165,7 @@ class Table:
                 )
                 self._refuse_texts(texts.str.fullmatch(_could_be_thousands(mark)), column, cause)
         texts = texts.str.replace(",", ".")
-        empty = (texts == "") & gaps
+        empty = texts.str.casefold().isin(MISSING_WORDS) & gaps
         self._refuse_texts(~texts.str.fullmatch(_NUMBER) & ~empty, column, "which is not a plain number")
         numbers = texts.mask(empty, "nan").to_numpy(dtype=str).astype(float)
         self._refuse_texts(

@@ -13,6 +13,7 @@ from ..inference.slope import Slope
 from ..kernels.sparse import Rows, log_tilt, row_of_entry, row_sums, same_pattern, values_at
 from ..kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
 from ..kernels.vectors import Curvature
+from ..models import limits
 from ..models.arrays import OutOfRangeError
 from ..models.record import EntryNames
 from ..models.unknown import Filling, Parametric, Slot, precisions
@@ -148,6 +149,10 @@ class Function(Block):
         self._guess: Floats = self._given.guess
         self.size = self.n_free = len(self._guess)
         self.spread = np.ones(self.size)
+        entries = sum(len(flat_values(slot.guess)) for slot in slots)
+        limits.check(
+            f"the parameters * entries of the Parametric in {name}", self.size * entries, limits.CELLS
+        )
         self._unit: Floats = np.maximum(np.abs(self._guess), 1e-2) / 30  # For a first look.
         try:
             jacobians = self._jacobians(np.zeros(self.size), {slot: slot.guess for slot in slots})

@@ -104,7 +104,7 @@ def _links_near(network: Network, positions: Floats, std: float, radius: float) 
     for first in range(0, len(positions), _FIXES_A_QUERY):
         some = positions[first : first + _FIXES_A_QUERY]
         fixes, links = geometry.links_near(some, radius)
-        densities, _, distances = link_densities(geometry.starts, geometry.points, links, some[fixes], std)
+        densities, _, distances, _ = link_densities(geometry.starts, geometry.points, links, some[fixes], std)
         # A fix in the middle of a trip favours long links, and one at an end short ones.
         order = np.lexsort((-densities / np.sqrt(geometry.lengths[links]), fixes))
         order = order[distances[order] <= radius]

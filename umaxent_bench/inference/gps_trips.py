@@ -2,23 +2,19 @@
 
 import math
 from functools import reduce
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..caching import cached
 from ..kernels.gps import LOG_OUTLIER, Posteriors, follow_trips, link_densities
 from ..kernels.types import NO_VECTOR, Floats, Integers
 from ..models.arrays import OutOfRangeError
-from ..planning.route_choice import BestRoutes
 from ..planning.route_sums import RouteSums, shares_of_work
 from ..threads import in_parallel
 from .gps_candidates import MatchableTrips
 
 FLOOR = 1e-290  # A gap between fixes that is less likely than this cannot be computed.
 DETOURS = (1e3, 2e3, 4e3, 8e3, math.inf)  # Metres that a route may stray from its fixes.
-_LONGEST_SKIP, _MARGIN = 8, 40.0  # In the search for the best route: fixes, and nats.
 
 
 class Expected(NamedTuple):
@@ -42,7 +38,8 @@ class GPSTrips:
         self.unseen = RouteSums(network, sums.rewards - lengths[network.after] / spacing)
         if self.unseen.plain.overflows:
             raise OutOfRangeError("the weights are too extreme for the sums over routes to be computed")
-        densities, self.std_slopes, _ = link_densities(
+        self.std, self.spacing = std, spacing
+        densities, self.std_slopes, _, self.offsets = link_densities(
             network.geometry.starts, network.geometry.points, trips.links, candidates.positions[fix_of], std
         )
         is_an_end = np.zeros(len(candidates.gaps), bool)
@@ -50,9 +47,9 @@ class GPSTrips:
             candidates.trip_starts[1:][trips.usable] - 1
         ] = True
         self.is_inner = ~is_an_end[fix_of]
-        self._evidence = densities / np.where(self.is_inner, spacing, lengths[trips.links])
-        self._pair_logs = np.full(len(trips.joined), np.inf)
-        self._pair_logs[trips.joined] = sums.solve(trips.pairs).logs
+        self.evidence = densities / np.where(self.is_inner, spacing, lengths[trips.links])
+        self.pair_logs = np.full(len(trips.joined), np.inf)
+        self.pair_logs[trips.joined] = sums.solve(trips.pairs).logs
 
     def logs(self, chosen: Integers, detours: Floats | None = None, floor: float = FLOOR) -> Floats:
         """Return each trip's log-likelihood. With `detours` it is a lower bound, and quicker."""
@@ -76,44 +73,6 @@ class GPSTrips:
         counts = np.bincount(trips.trip_of_fix[on_route < 0.5], minlength=len(expected.trip_logs))
         return np.where(expected.trip_logs > -np.inf, counts, 0)
 
-    def best_route(self, trip: int, expected: Expected) -> list[int]:
-        """Take the likeliest pair of ends, and then the likeliest route and placing of the fixes together."""
-        candidates, links = self.trips.candidates, self.trips.links
-        bounds = candidates.fix_starts[candidates.trip_starts[trip] : candidates.trip_starts[trip + 1] + 1]
-        pair = int(
-            expected.of_pairs[candidates.pair_starts[trip] : candidates.pair_starts[trip + 1]].argmax()
-        )
-        last, first = divmod(pair, int(bounds[1] - bounds[0]))
-        layers = [np.arange(begin, end) for begin, end in pairwise(bounds)]
-        layers[0], layers[-1] = layers[0][[first]], layers[-1][[last]]
-        stops = self._best_stops(layers, _LONGEST_SKIP) or self._best_stops(layers, len(layers))
-        route = [int(links[stops[0]])]
-        for stop in stops[1:]:
-            route += self._best.route(route[-1], int(links[stop])) if links[stop] != route[-1] else []
-        return route
-
-    @cached
-    def _best(self) -> BestRoutes:
-        return BestRoutes(self.unseen)
-
-    def _best_stops(self, layers: list[Integers], longest_skip: int) -> list[int]:
-        """Run Viterbi's algorithm over each fix's candidates. Return those of the fixes that are kept."""
-        links, costs, came_from = self.trips.links, [np.zeros(1)], dict[int, int]()
-        for fix in range(1, len(layers)):
-            earlier = range(max(fix - longest_skip, 0), fix)
-            sources = np.concatenate([layers[j] for j in earlier])
-            so_far = np.concatenate([costs[j] - (fix - 1 - j) * LOG_OUTLIER for j in earlier])
-            found, numbers = self._best.costs(links[sources], so_far, links[layers[fix]], _MARGIN)
-            reached = found < math.inf
-            came_from.update(
-                zip(layers[fix][reached].tolist(), sources[numbers[reached]].tolist(), strict=True)
-            )
-            costs.append(found - np.log(np.maximum(self._evidence[layers[fix]], 1e-300)))
-        stops = [int(layers[-1][0])]
-        while stops[-1] in came_from:
-            stops.append(came_from[stops[-1]])
-        return stops[::-1] if len(stops) > 1 else []
-
     def _follow(self, chosen: Integers, detours: Floats | None, weights: Floats, floor: float) -> Expected:
         trips, network, factored = self.trips, self.sums.network, self.unseen.plain
         n_trips, backwards = len(trips.waiting), len(weights) > 0
@@ -127,7 +86,7 @@ class GPSTrips:
         def part(number: int) -> Floats:
             adjoint, own = np.zeros(len(factored.factors) * backwards), chosen[number::parts].copy()
             fill = network.elimination.fill
-            data: Any = self._evidence, self._pair_logs, weights, floor, found, adjoint
+            data: Any = self.evidence, self.pair_logs, weights, floor, found, adjoint
             if detours is not None:
                 follow_trips(fill, factored.factors, circles, trips.candidates, own, detours, *data)
                 own = own[found.trip_logs[own] == -np.inf]

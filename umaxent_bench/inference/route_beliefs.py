@@ -14,6 +14,7 @@ from ..planning.route_choice import BestRoutes, link_use
 from ..planning.route_sums import RouteSums
 from .exact_routes import ExactRoutes
 from .gps_candidates import MatchableTrips, matchable, typical_spacing
+from .gps_decoding import Decoder
 from .gps_trips import DETOURS, Expected, GPSTrips
 
 LEFT_OUT = ("fixes", "waiting", "off_map", "outliers", "unconnected")
@@ -70,11 +71,7 @@ class ExactInference(RouteInference):
     def _path(self, trip: int) -> list[int]:
         given, route = self._routes.one(trip).links.tolist(), list[int]()
         for place, link in enumerate(given):
-            route += (
-                self._best.route(route[-1], given[place + 1], must_move=True)[:-1]
-                if link == UNSEEN
-                else [link]
-            )
+            route += self._best.route(route[-1], given[place + 1])[:-1] if link == UNSEEN else [link]
         return route
 
     def _use(self, trip: int) -> Floats:
@@ -104,7 +101,7 @@ class GPSInference(RouteInference):
         return self._trips.logs(np.flatnonzero(self._matchable.usable))
 
     def _path(self, trip: int) -> list[int]:
-        return self._trips.best_route(self._possible(trip), self._expected)
+        return self._decoder.route(self._possible(trip), self._expected.of_pairs)
 
     def _use(self, trip: int) -> Floats:
         expected = self._trips.expect(np.array([self._possible(trip)]), self._detours, np.ones(len(self)))
@@ -120,6 +117,10 @@ class GPSInference(RouteInference):
                 f"trip {trip} has no route: it has under two fixes near a link, or no road joins them"
             )
         return trip
+
+    @cached
+    def _decoder(self) -> Decoder:
+        return Decoder(self._trips)
 
     @cached
     def _detours(self) -> Floats:

@@ -43,16 +43,42 @@ class Elimination(NamedTuple):
 
 def plan_elimination(sources: Integers, targets: Integers, n_nodes: int) -> Elimination:
     """Choose an order that keeps the factors sparse, for a graph with these edges."""
-    rank = np.arange(n_nodes) if n_nodes <= _UNORDERED_NODES else _minimum_degree(sources, targets, n_nodes)
+    rank = np.arange(n_nodes)
+    if n_nodes > _UNORDERED_NODES:
+        rank = _minimum_degree(sources, targets, n_nodes)
+        rank = _depth_first(_fill_of(rank[sources], rank[targets], n_nodes))[rank]
     sources, targets = rank[sources], rank[targets]
     later, earlier = np.maximum(sources, targets), np.minimum(sources, targets)
-    by_later = np.argsort(later, kind="stable")
-    bounds = np.searchsorted(later[by_later], np.arange(n_nodes + 1))
-    fill = Fill(*_fill_in(bounds, earlier[by_later]))
+    fill = _fill_of(sources, targets, n_nodes)
     columns = np.arange(n_nodes).repeat(np.diff(fill.starts).astype(np.int64))
     entries = np.searchsorted(columns * n_nodes + fill.rows, earlier * n_nodes + later)
     places = np.where(later == earlier, 2 * len(fill.rows) + later, 2 * entries + (sources < targets))
     return Elimination(fill, rank, places)
+
+
+def _fill_of(sources: Integers, targets: Integers, n_nodes: int) -> Fill:
+    later, earlier = np.maximum(sources, targets), np.minimum(sources, targets)
+    order = np.argsort(later, kind="stable")
+    return Fill(*_fill_in(np.searchsorted(later[order], np.arange(n_nodes + 1)), earlier[order]))
+
+
+@kernel
+def _depth_first(fill: Fill) -> Integers:
+    """Renumber the nodes so that each subtree is one run.
+
+    The fill is the same, and near nodes share cache.
+    """
+    n_nodes = len(fill.starts) - 1
+    sizes, numbers, free = np.full(n_nodes, 1), np.empty(n_nodes, np.int64), np.empty(n_nodes + 1, np.int64)
+    for k in range(n_nodes):
+        if fill.starts[k] < fill.starts[k + 1]:
+            sizes[fill.rows[fill.starts[k]]] += sizes[k]
+    free[n_nodes] = n_nodes - 1
+    for k in range(n_nodes - 1, -1, -1):
+        parent = np.int64(fill.rows[fill.starts[k]]) if fill.starts[k] < fill.starts[k + 1] else n_nodes
+        numbers[k], free[k] = free[parent], free[parent] - 1
+        free[parent] -= sizes[k]
+    return numbers
 
 
 def _minimum_degree(sources: Integers, targets: Integers, n_nodes: int) -> Integers:

@@ -50,3 +50,26 @@ def moments(readings: Floats, means: Floats, std: Floats, posterior: Floats) -> 
                 sums[1, d, s] += mass * z
                 sums[2, d, s] += mass * z * z
     return sums
+
+
+@kernel
+def unexplained(readings: Floats, means: Floats, std: Floats, limit: float) -> Floats:
+    """Return each step's least sum of squared standard scores, or 0 if it is within `limit`.
+
+    The search spreads out from the state that explained the step before, so it is usually short.
+    """
+    dimensions, n_states = means.shape
+    least, latest = np.empty(len(readings)), 0
+    for t in range(len(readings)):
+        least[t], middle = math.inf, latest
+        for k in range(2 * max(middle, n_states - 1 - middle) + 1):
+            s, squares = middle + (k + 1) // 2 * (1 if k & 1 else -1), 0.0
+            if 0 <= s < n_states:
+                for d in range(dimensions):
+                    z = (readings[t, d] - means[d, s]) / std[d, s]
+                    squares += z * z if z == z else 0.0
+                least[t] = min(least[t], squares)
+                if squares <= limit:
+                    least[t], latest = 0.0, s
+                    break
+    return least

@@ -73,14 +73,16 @@ def waiting_fixes(trip_starts: Integers, positions: Floats, std: float) -> Integ
 @kernel
 def link_densities(
     point_starts: Integers, points: Floats, links: Integers, positions: Floats, std: float
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Floats]:
     """Integrate each position's Gaussian density along its link.
 
-    Return the integrals, the derivatives of their logs in `std`, and the distances to the links.
+    Return the integrals, the derivatives of their logs in `std`, the distances to the links, and how far
+    along each link its nearest point is.
     """
     integrals, slopes, distances = np.empty(len(links)), np.empty(len(links)), np.empty(len(links))
+    offsets = np.empty(len(links))
     for i in range(len(links)):
-        integral, change, nearest = 0.0, 0.0, math.inf
+        integral, change, nearest, passed = 0.0, 0.0, math.inf, 0.0
         for p in range(point_starts[links[i]], point_starts[links[i] + 1] - 1):
             run, rise = points[p + 1, 0] - points[p, 0], points[p + 1, 1] - points[p, 1]
             length, x, y = (
@@ -92,7 +94,12 @@ def link_densities(
             # The piece is symmetric, so put it on the side where erfc keeps its digits.
             near = -min(along, length / std - along)
             far = near + length / std
-            nearest = min(nearest, math.hypot(across, max(near, 0.0)))
+            if math.hypot(across, max(near, 0.0)) < nearest:
+                nearest, offsets[i] = (
+                    math.hypot(across, max(near, 0.0)),
+                    passed + min(max(along * std, 0.0), length),
+                )
+            passed += length
             side = math.exp(-across * across / 2) / (std * math.sqrt(2 * math.pi))
             share = (math.erfc(near / math.sqrt(2)) - math.erfc(far / math.sqrt(2))) / 2
             edges = (near * math.exp(-near * near / 2) - far * math.exp(-far * far / 2)) / math.sqrt(
@@ -105,7 +112,7 @@ def link_densities(
             change / integral if integral > 0 else 0.0,
             nearest * std,
         )
-    return integrals, slopes, distances
+    return integrals, slopes, distances, offsets
 
 
 class _Store(NamedTuple):

@@ -12,30 +12,14 @@ import numpy as np
 
 from .elimination import Fill
 from .extensions.jit import kernel
-from .extensions.lanes import lanes_of, load, store, total
+from .extensions.lanes import lanes_of, load, splat, store, total
 from .extensions.subnormals import flush_subnormals, restore_subnormals
 from .types import Floats, Integers
 
 LANES = 16
 ONES = (1.0,) * LANES
 LOWER, UPPER = 0, 1
-LEAST_SUM, MOST_SUM = 1e-200, 1e200  # Beyond these, a sum may have lost terms to underflow.
-
-
-@kernel
-def tree_order(fill: Fill) -> Integers:
-    """Number the nodes depth first, so that those with close numbers share most of their way to the root."""
-    n_nodes = len(fill.starts) - 1
-    sizes, numbers, free = np.full(n_nodes, 1), np.empty(n_nodes, np.int64), np.empty(n_nodes + 1, np.int64)
-    for k in range(n_nodes):
-        if fill.starts[k] < fill.starts[k + 1]:
-            sizes[fill.rows[fill.starts[k]]] += sizes[k]
-    free[n_nodes] = 0
-    for k in range(n_nodes - 1, -1, -1):
-        parent = np.int64(fill.rows[fill.starts[k]]) if fill.starts[k] < fill.starts[k + 1] else n_nodes
-        numbers[k], free[k] = free[parent], free[parent] + 1
-        free[parent] += sizes[k]
-    return numbers
+LEAST_SUM, MOST_SUM = 1e-270, 1e200  # Beyond these, a sum may have lost terms to underflow.
 
 
 @kernel
@@ -132,13 +116,19 @@ def descend(
 
 
 @kernel
-def _cross(pivots: Floats, went_up: Floats, up_slots: Integers, nodes: Integers) -> Floats:
-    """Return what goes down to these nodes: what went up to them, over their pivots."""
-    down, like = np.zeros((len(nodes), LANES)), lanes_of(ONES)
+def _cross(pivots: Floats, went_up: Floats, up_slots: Integers, nodes: Integers, down: Floats) -> None:
+    """Fill in what goes `down` to these nodes: what went up to them, over their pivots."""
+    like = lanes_of(ONES)
     for i in range(len(nodes)):
-        if up_slots[nodes[i]] >= 0:
-            store(down, i, (1 / pivots[nodes[i]]) * load(went_up, up_slots[nodes[i]], like))
-    return down
+        slot = up_slots[nodes[i]]
+        store(down, i, (1 / pivots[nodes[i]]) * load(went_up, slot, like) if slot >= 0 else splat(0.0, like))
+
+
+@kernel
+def _clear(x: Floats) -> None:
+    zero = splat(0.0, lanes_of(ONES))
+    for i in range(len(x)):
+        store(x, i, zero)
 
 
 @kernel
@@ -189,31 +179,37 @@ def sum_routes(
     up_slots, down_slots = np.full(n_nodes, -1, np.int32), np.full(n_nodes, -1, np.int32)
     up_stack, down_stack = np.empty(n_nodes, np.int64), np.empty(n_nodes, np.int64)
     lower, upper, mode = np.uint64(LOWER), np.uint64(UPPER), flush_subnormals()
+    room = np.empty((3, n_nodes, LANES))  # Only the rows that are used are ever touched.
     for block in range(len(cuts) - 1):
         first, last = cuts[block], cuts[block + 1]
         up = ancestors(fill, origins[first:last], up_slots, up_stack)
         down = ancestors(fill, destinations[first:last], down_slots, down_stack)
         assign_slots(up, up_slots, np.bool_(True))
         assign_slots(down, down_slots, np.bool_(True))
-        x = np.zeros((len(up), LANES))
+        x, y, y_back, x_back = (
+            room[0, : len(up)],
+            room[1, : len(down)],
+            room[2, : len(down)],
+            room[1, : len(up)],
+        )
+        _clear(x)
         for pair in range(first, last):
             x[up_slots[origins[pair]], lanes[pair]] = 1.0
         ascend(fill, factors, upper, up, up_slots, x, nothing, 0.0, adjoint)
-        y = _cross(pivots, x, up_slots, down)
+        _cross(pivots, x, up_slots, down, y)
         descend(fill, factors, lower, down, down_slots, y, nothing, 0.0, adjoint)
         in_range = _mass(x) + _mass(y) < MOST_SUM  # One infinity would spoil every lane's gradient.
         for pair in range(first, last):
             found = y[down_slots[destinations[pair]], lanes[pair]]
             sums[pair] = found if in_range and found > LEAST_SUM else 0.0
         if len(weights) and in_range:
-            y_back = np.zeros((len(down), LANES))
+            _clear(y_back)
             for pair in range(first, last):
                 if sums[pair] > 0:
                     y_back[down_slots[destinations[pair]], lanes[pair]] += weights[pair] / sums[pair]
             ascend(fill, factors, lower, down, down_slots, y_back, y, 1.0, adjoint)
-            descend(
-                fill, factors, upper, up, up_slots, _cross(pivots, y_back, down_slots, up), x, 1.0, adjoint
-            )
+            _cross(pivots, y_back, down_slots, up, x_back)
+            descend(fill, factors, upper, up, up_slots, x_back, x, 1.0, adjoint)
         assign_slots(up, up_slots, np.bool_(False))
         assign_slots(down, down_slots, np.bool_(False))
     restore_subnormals(mode)

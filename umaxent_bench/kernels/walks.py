@@ -17,11 +17,11 @@ from .types import Floats, Integers
 def cheapest(
     turns: Rows, sources: Integers, costs: Floats, targets: Integers, margin: float
 ) -> tuple[Floats, Integers, Integers]:
-    """Run Dijkstra's search from sources that have these costs already.
+    """Run Dijkstra's search onward from sources that have these costs already.
 
-    Return each link's cost, the source that it came from, and the link before it, or -1. The search ends
-    once the targets are settled, or any that are not cost `margin` more than the first. With a negative
-    margin it never ends early, and so allows negative costs.
+    Return each link's cost, the source that it came from, and the link before it, or -1 if that is the
+    source. The search ends once the targets are settled, or any that are not cost `margin` more than the
+    first. With a negative margin it never ends early, and so allows negative costs.
     """
     starts, following, prices = turns
     n_links = len(starts) - 1
@@ -36,9 +36,11 @@ def cheapest(
         wanted[target] = True
     heap = [(math.inf, np.int64(0))]
     for i in range(len(sources)):
-        if costs[i] < best[sources[i]]:
-            best[sources[i]], came_from[sources[i]], before[sources[i]] = costs[i], i, -1
-            heapq.heappush(heap, (costs[i], np.int64(sources[i])))
+        for turn in range(starts[sources[i]], starts[sources[i] + 1]):
+            onto = np.int64(following[turn])
+            if costs[i] + prices[turn] < best[onto]:
+                best[onto], came_from[onto], before[onto] = costs[i] + prices[turn], i, -1
+                heapq.heappush(heap, (best[onto], onto))
     while heap[0][0] < limit:
         cost, link = heapq.heappop(heap)
         if cost > best[link]:

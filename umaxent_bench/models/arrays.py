@@ -4,8 +4,7 @@ import math
 import numbers
 import pickle
 import sys
-from collections import deque
-from collections.abc import Iterator, Sequence, ValuesView
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,8 @@ from ..kernels.sparse import Rows
 from ..kernels.types import Floats
 from ..kernels.vectors import largest
 from . import limits
+
+_PLAIN = frozenset({np.ndarray, list, tuple, float, int})
 
 
 class OutOfRangeError(ValueError):
@@ -57,16 +58,26 @@ def is_sparse(value: object) -> bool:
     return sparse is not None and type(value) is not np.ndarray and bool(sparse.issparse(value))
 
 
-def is_understood(value: Any) -> bool:
-    """Say whether iterating over a container is known to give its rows, in order.
+def admitted(name: str, value: Any) -> Any:
+    """The one door for array-like input. Return it, unless it has named axes that only its own library reads.
 
-    Other libraries' tables may give their columns instead, or name their axes, so none is guessed at.
+    Taken by position, such an object could be transposed or out of order, with nothing to show it.
     """
-    if type(value) is np.ndarray:
-        return value.ndim > 0
-    return isinstance(value, (list, tuple, range, deque, np.ndarray, Iterator, ValuesView)) or is_pandas(
-        value
-    )
+    if type(value) in _PLAIN or is_pandas(value):
+        return value
+    if hasattr(value, "columns") or isinstance(getattr(value, "dims", None), (tuple, Mapping)):
+        kind = f"{type(value).__module__.partition('.')[0]} {type(value).__name__}"
+        raise ValueError(
+            f"{name} is a {kind}, whose named axes would be ignored. Convert it to pandas, which is "
+            f"matched by "
+            "label; or to a NumPy array, with its axes in the documented order"
+        )
+    return value
+
+
+def is_sequence(name: str, value: Any) -> bool:
+    """Say whether iterating over it gives its items in an order that means something."""
+    return np.iterable(admitted(name, value)) and not isinstance(value, (str, bytes, Mapping, Set))
 
 
 def read_only(array: Any) -> Any:
@@ -139,8 +150,11 @@ def aligned(
 
 def floats(name: str, value: Any, shapes: dict[int, str]) -> Floats:
     """Return a C-ordered float64 copy, whose number of dimensions is a key of `shapes`."""
-    if is_sparse(value):
-        raise ValueError(f"{name} must be a dense array; pass .toarray()")
+    if type(value) is not np.ndarray:
+        if is_sparse(admitted(name, value)):
+            raise ValueError(f"{name} must be a dense array; pass .toarray()")
+        if isinstance(value, (list, tuple)) and value:
+            admitted(f"{name}[0]", value[0])
     try:
         given = np.asarray(value)
         if given.dtype.kind in "cmM" or (type(value) is not np.ndarray and np.ma.is_masked(value)):

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..caching import cached
 from ..kernels.elimination import Elimination, plan_elimination
-from ..kernels.path_sums import tree_order
 from ..kernels.sparse import Rows
 from ..kernels.types import Floats, Integers, Mask
 from . import arrays
@@ -65,7 +64,7 @@ class Network(arrays.Portable):
             ids in self.code_of or not isinstance(ids, tuple)
         ):
             ids = [ids]
-        elif not np.iterable(ids) or isinstance(ids, (set, dict)):
+        elif not arrays.is_sequence(name, ids):
             raise ValueError(f"{name} must be a link id, or a sequence of them")
         listed = [as_id(one) for one in (ids.tolist() if hasattr(ids, "tolist") else ids)]
         codes = np.array([self.code_of.get(one, -1) for one in listed], np.int64)
@@ -136,11 +135,6 @@ class Network(arrays.Portable):
     @cached
     def elimination(self) -> Elimination:
         return plan_elimination(self.before, self.after, len(self.ids))
-
-    @cached
-    def tree_places(self) -> Integers:
-        """Links with close numbers here are cheap to solve for together."""
-        return tree_order(self.elimination.fill)[self.elimination.rank]
 
     @cached
     def _listed_ids(self) -> list[Any]:

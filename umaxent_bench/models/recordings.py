@@ -10,6 +10,7 @@ from ..kernels.tracks import copy_symbols
 from ..kernels.types import NO_VECTOR, Floats, Integers
 from . import arrays, limits
 from .population import Task
+from .readings import warn_of_unexplained_readings
 from .sensors import GaussianSensor, Sensor, SymbolSensor
 from .sequences import Steps, container, in_order_of, number_of, read_steps
 from .tracks import GAP, Part, Sample, Tracks
@@ -59,6 +60,13 @@ def read_sample(
     ]
     if not may_be_blank and all(_is_empty(part, tasks[part.task]) for part in parts):
         raise ValueError("observations: nothing was recorded, so there is no data")
+    if size > 1 and not may_be_impossible and all(_shows_no_choice(part, tasks[part.task]) for part in parts):
+        raise ValueError(
+            f"observations holds {size:,} trajectories of one step each, and data with no move in it "
+            f"cannot show a "
+            "reward. If it is a single trajectory, put it in a list of its own; if not, end one with a gap"
+        )
+    warn_of_unexplained_readings(tasks, parts)
     return Sample(
         parts, size, float(recording.weights.sum()) if len(recording.weights) else float(size), labels
     )
@@ -71,7 +79,7 @@ def read_tracks(task: Task, observations: Any, actions: Any = None, **options: A
 
 def one_each(name: str, given: Any, size: int, labels: Any) -> Any:
     """Return an array with an entry for each trajectory, matched to their `labels` if they have any."""
-    given = in_order_of(name, given, labels)
+    given = in_order_of(name, arrays.admitted(name, given), labels)
     values = np.asarray(given, object) if isinstance(given, (list, tuple)) else np.asarray(given)
     if values.shape != (size,):
         raise ValueError(
@@ -138,6 +146,12 @@ def _tracks(task: Task, recording: _Recording, numbers: Integers | None, may_be_
     if taken is not None and not may_be_impossible and mdp.barrier.any():
         _refuse_unavailable(tracks, Steps(offsets, taken, numbers), task)
     return tracks
+
+
+def _shows_no_choice(part: Part, task: Task) -> bool:
+    if part.tracks.longest > 1 or part.tracks.actions is not None or task.mdps[0].horizon == 1:
+        return False
+    return not any(sensor.per_action for sensor in task.sensors.values())
 
 
 def _is_empty(part: Part, task: Task) -> bool:

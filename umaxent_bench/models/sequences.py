@@ -1,7 +1,9 @@
 """The one reader of tracks, in whatever container and with whatever spelling of a gap they come."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from ..kernels.types import Integers
 from . import arrays, limits
 
-_MISSING_WORDS = ("", "na", "n/a", "nan", "none", "null")
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "none", "null")
 _HOW_TO_MARK = (
     "Name the index 'step' to make the missing steps gaps, mark them with NaN, or pass .to_numpy() "
     "to close them up"
@@ -52,13 +54,13 @@ def read_steps(name: str, tracks: Any, columns: Sequence[Any] | None, numbers: I
     if numbers is not None:
         tracks = [tracks[number] for number in numbers] if isinstance(tracks, list) else tracks[numbers]
     if not isinstance(tracks, list):
-        values = tracks if _is_plain(tracks) else _numbers(name, tracks)
+        values = tracks if _is_plain(tracks) else with_gaps(name, tracks)
         offsets = np.arange(len(values) + 1, dtype=np.int64) * values.shape[1]
         return Steps(offsets, values.reshape(len(values) * values.shape[1], *values.shape[2:]), numbers)
     if any(map(arrays.is_pandas, tracks)):
         tracks = _by_index(name, tracks, columns, numbers)
     parts = [
-        track if _is_plain(track) else _numbers(f"{name}[{number_of(number, numbers)}]", track)
+        track if _is_plain(track) else with_gaps(f"{name}[{number_of(number, numbers)}]", track)
         for number, track in enumerate(tracks)
     ]
     shape = next((part.shape[1:] for part in parts if part.size), ())
@@ -93,11 +95,7 @@ def container(name: str, tracks: Any) -> Any:
         raise ValueError(f"{name} must be dense, since a sparse array cannot tell a gap from a 0")
     if isinstance(tracks, np.ndarray) and tracks.ndim in (2, 3):
         limits.check(f"the number of entries in {name}", max(tracks.size, len(tracks)), limits.CELLS)
-    elif (
-        isinstance(tracks, Iterable)
-        and not isinstance(tracks, (str, bytes, Mapping, Set))
-        and np.iterable(tracks)
-    ):
+    elif arrays.is_sequence(name, tracks):
         tracks = list(tracks)
     else:
         hint = ". A dict needs a dict of sensors as its channel" if isinstance(tracks, Mapping) else ""
@@ -119,10 +117,12 @@ def _is_missing(cell: Any) -> bool:
         or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
     ):
         return True
-    return isinstance(cell, str) and cell.strip().casefold() in _MISSING_WORDS
+    return isinstance(cell, str) and cell.strip().casefold() in MISSING_WORDS
 
 
-def _numbers(name: str, given: Any) -> Any:
+def with_gaps(name: str, given: Any) -> Any:
+    """Return an array with NaN for every spelling of a gap."""
+    arrays.admitted(name, given)
     try:
         if isinstance(given, (list, tuple)) and set(map(type, given)) - {int, float}:
             given = _listed_steps(given)
@@ -149,7 +149,7 @@ def _listed_steps(steps: Sequence[Any]) -> list[Any]:
     if not shape:
         return steps
     return [
-        np.full(shape, np.nan) if isinstance(step, float) and step != step else _numbers("a step", step)
+        np.full(shape, np.nan) if isinstance(step, float) and step != step else with_gaps("a step", step)
         for step in steps
     ]
 
@@ -158,40 +158,70 @@ def _by_index(
     name: str, tracks: list[Any], columns: Sequence[Any] | None, numbers: Integers | None
 ) -> list[Any]:
     """Turn pandas tracks into arrays, so that no step which an index leaves out is closed up."""
-    indexes = [track.index for track in tracks if arrays.is_pandas(track) and len(track)]
-    numbered = [index.to_numpy() for index in indexes if index.dtype.kind in "iu"]
+    indexes = {
+        i: track.index.get_level_values(-1) for i, track in enumerate(tracks) if arrays.is_pandas(track)
+    }
+    stepped = {
+        i
+        for i, index in indexes.items()
+        if len(index) and index.dtype.kind in "iu" and str(index.name).casefold() == "step"
+    }
+    cells = sum((float(indexes[i].max()) + 1) * tracks[i].size / len(tracks[i]) for i in stepped)
+    limits.check(f"the number of entries in {name}, with its gaps,", int(cells), limits.CELLS)
+    numbered = [index.to_numpy() for index in indexes.values() if len(index) and index.dtype.kind in "iu"]
     together = np.concatenate(numbered) if numbered else np.zeros(1)
     distinct = len(np.unique(together)) == len(together)
     # The groups of one long table keep its row numbers, which say nothing about steps.
     row_numbers = len(numbered) > 1 and distinct and np.ptp(together) == len(together) - 1
     staggered = not distinct and len({index[0] for index in numbered}) > 1
+    strides = {i: _strides(index) for i, index in indexes.items() if index.dtype.kind not in "iu"}
+    a_step = min((own[own > 0].min(initial=np.inf) for own in strides.values()), default=1.0)
 
-    def plain(name: str, track: Any) -> Any:
-        index = track.index
-        if not index.is_monotonic_increasing:
-            raise ValueError(f"{name} has an unsorted index; sort it, or pass .to_numpy() to keep this order")
+    def plain(i: int) -> Any:
+        track, index, own_name = tracks[i], indexes[i], f"{name}[{number_of(i, numbers)}]"
+        if not track.index.is_monotonic_increasing:
+            raise ValueError(
+                f"{own_name} has an unsorted index; sort it, or pass .to_numpy() to keep this order"
+            )
         if track.ndim == 2 and columns is not None and track.shape[1] == len(columns) > 1:
-            track = arrays.aligned(name, track, columns, "columns that it should have", axis=1)
-        if index.nlevels > 1:
-            index = index.get_level_values(-1)
-        values, whole = _numbers(name, track.to_numpy()), index.dtype.kind in "iu"
-        if len(index) and whole and str(index.name).casefold() == "step":
+            track = arrays.aligned(own_name, track, columns, "columns that it should have", axis=1)
+        values = with_gaps(own_name, track.to_numpy())
+        if i in stepped:
             if index[0] < 0 or index[-1] >= limits.HORIZON or index.has_duplicates:
-                raise ValueError(f"{name} must have distinct steps, from 0 to below {limits.HORIZON:,}")
+                raise ValueError(f"{own_name} must have distinct steps, from 0 to below {limits.HORIZON:,}")
             spaced = np.full((index[-1] + 1, *values.shape[1:]), np.nan)
             spaced[index] = values
             return spaced
-        if len(index) and not (whole and row_numbers) and index.dtype.kind in "iufmM":
-            strides = np.diff(index.to_numpy() if index.dtype.kind in "iuf" else index.asi8)
-            if np.any(strides > 1.5 * (1 if whole else strides.min(initial=np.iinfo(np.int64).max))):
-                raise ValueError(f"{name} has an index that leaves out steps. {_HOW_TO_MARK}")
-            if whole and staggered and index[0] > 0:
-                raise ValueError(
-                    f"{name} has an index that starts at {index[0]}, unlike others. {_HOW_TO_MARK}"
-                )
+        if i in strides:
+            has_holes = np.any(strides[i] > 1.5 * a_step) or (np.any(strides[i] == 0) and strides[i].any())
+        else:
+            has_holes = not row_numbers and np.any(np.diff(index.to_numpy()) > 1)
+        if has_holes:
+            raise ValueError(f"{own_name} has an index that leaves out steps. {_HOW_TO_MARK}")
+        if i not in strides and len(index) and not row_numbers and staggered and index[0] > 0:
+            raise ValueError(
+                f"{own_name} has an index that starts at {index[0]}, unlike others. {_HOW_TO_MARK}"
+            )
         return values
 
-    return [
-        plain(f"{name}[{number_of(i, numbers)}]", track) if arrays.is_pandas(track) else track
-        for i, track in enumerate(tracks)
-    ]
+    return [plain(i) if i in indexes else track for i, track in enumerate(tracks)]
+
+
+def _strides(index: Any) -> Any:
+    """Return the steps of an index of numbers, dates or times, however they are held.
+
+    Other labels have none.
+    """
+    import pandas as pd
+
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp()
+    if index.dtype.kind in "fmM":
+        return np.diff(index.to_numpy(float) if index.dtype.kind == "f" else index.as_unit("us").asi8).astype(
+            float
+        )
+    for read in (pd.to_numeric, partial(pd.to_datetime, format="ISO8601", utc=True), pd.to_timedelta):
+        with suppress(ValueError, TypeError, OverflowError):
+            found = read(pd.Index(list(map(str, index)), object))
+            return _strides(found.astype(float) if found.dtype.kind in "iu" else found)
+    return np.empty(0)

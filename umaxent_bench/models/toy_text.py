@@ -4,6 +4,13 @@ from typing import Any
 
 import numpy as np
 
+# Gymnasium's wrappers that leave the moves and the starts as they are.
+_HARMLESS = (
+    *("Wrapper", "ObservationWrapper", "RewardWrapper", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker"),
+    *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering", "NormalizeReward"),
+    *("TimeAwareObservation", "FrameStackObservation"),
+)
+
 
 def toy_text_tables(env: Any) -> tuple[Any, Any]:
     """Return the transitions and the start. A state that ends an episode becomes absorbing."""
@@ -30,9 +37,13 @@ def toy_text_tables(env: Any) -> tuple[Any, Any]:
 
 def _refuse_changes_by_wrappers(env: Any, inner: Any) -> None:
     while env is not inner and hasattr(env, "env"):
-        if any(kind.__name__ == "ActionWrapper" for kind in type(env).__mro__):
-            raise ValueError(
-                f"env is wrapped in {type(env).__name__}, which changes its actions in a way that its table "
-                "`P` omits; pass env.unwrapped to model it without"
-            )
+        for method in ("step", "reset"):
+            owner = next((kind for kind in type(env).__mro__ if method in vars(kind)), type(env))
+            if owner.__name__ not in _HARMLESS or not owner.__module__.startswith("gym"):
+                raise ValueError(
+                    f"env is wrapped in {type(env).__name__}, which has its own {method}, and so may "
+                    f"change its "
+                    "actions, moves or starts in a way that its table `P` omits; pass env.unwrapped to "
+                    "model it without"
+                )
         env = env.env

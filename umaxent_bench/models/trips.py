@@ -1,6 +1,6 @@
 """What a route fit is given: features of turns, and trips as routes or as GPS fixes."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from ..kernels.vectors import SAME_VALUE
 from . import arrays, limits
 from .network import Network, as_id
 from .probabilities import Layout
+from .sequences import with_gaps
 from .unknown import Parametric, Slot, bound
 
 UNSEEN = -1
@@ -126,7 +127,7 @@ def read_turn_features(city: Network, features: Any, name: str = "features") -> 
 def listed_trips(trips: Any) -> tuple[list[Any], Any]:
     """Return the trips, and their labels if they came as a Series."""
     is_a_table = arrays.is_pandas(trips) and trips.ndim == 2
-    if is_a_table or isinstance(trips, (str, bytes, Mapping, Set)) or not arrays.is_understood(trips):
+    if is_a_table or not arrays.is_sequence("trips", trips):
         raise ValueError(
             f"trips must be a list with an entry for each trip, not a {type(trips).__name__}. For a long "
             f"table, "
@@ -165,14 +166,11 @@ def read_routes(city: Network, trips: Sequence[Any]) -> Routes:
     """Refuse a route with a link, a turn or an unseen stretch that the network does not have."""
     listed, known = [], {**city.code_of, None: UNSEEN}
     for number, trip in enumerate(trips):
-        if (
-            isinstance(trip, (str, Mapping, Set))
-            or not arrays.is_understood(trip)
-            or (np.ndim(trip) == 2 and arrays.is_pandas(trip))
-        ):
+        if not arrays.is_sequence(f"trips[{number}]", trip) or (arrays.is_pandas(trip) and trip.ndim == 2):
             raise ValueError(
                 f"trips[{number}] must be a sequence of link ids. Put a single route in a list of its own"
             )
+        _refuse_unsorted_times(f"trips[{number}]", trip)
         listed.append(_codes(known, number, trip.tolist() if hasattr(trip, "tolist") else list(trip)))
     given = Routes(np.cumsum([0, *map(len, listed)]), np.concatenate([np.empty(0, np.int64), *listed]))
     owners, seen = given.owners, np.flatnonzero(given.links != UNSEEN)
@@ -241,9 +239,10 @@ def read_fixes(city: Network, trips: Sequence[Any]) -> Fixes:
     listed = []
     for number, trip in enumerate(trips):
         name = f"trips[{number}]"
+        _refuse_unsorted_times(name, trip)
         if arrays.is_pandas(trip) and trip.ndim == 2:
             trip = _coordinates(name, trip, city.geometry.projection is not None)
-        positions = arrays.floats(name, trip, {2: "(fixes, 2)"}) if np.size(trip) else np.empty((0, 2))
+        positions = _positions(name, trip)
         if positions.shape[1] != 2:
             raise ValueError(f"{name} must have shape (fixes, 2), not {positions.shape}")
         limits.check(f"the number of fixes in {name}", len(positions), limits.FIXES_A_TRIP)
@@ -253,6 +252,18 @@ def read_fixes(city: Network, trips: Sequence[Any]) -> Fixes:
     if city.geometry.projection is not None and len(positions):
         positions = city.geometry.projection.to_metres(positions)
     return Fixes(np.cumsum([0, *map(len, listed)]), np.ascontiguousarray(positions))
+
+
+def _refuse_unsorted_times(name: str, trip: Any) -> None:
+    if arrays.is_pandas(trip) and trip.index.dtype.kind in "mM" and not trip.index.is_monotonic_increasing:
+        raise ValueError(
+            f"{name} has times that are out of order; sort it, or pass .to_numpy() to keep this order"
+        )
+
+
+def _positions(name: str, trip: Any) -> Floats:
+    given = with_gaps(name, trip)
+    return arrays.floats(name, given, {2: "(fixes, 2)"}) if given.size else np.empty((0, 2))
 
 
 def _coordinates(name: str, frame: Any, in_degrees: bool) -> Floats:

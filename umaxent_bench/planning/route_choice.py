@@ -12,11 +12,11 @@ _DRAWS_A_TIME = 64
 
 
 class BestRoutes:
-    """Searches for the routes of highest reward."""
+    """Searches for the routes of highest reward. Each takes at least one turn."""
 
     def __init__(self, sums: RouteSums) -> None:
         network, costs = sums.network, -sums.rewards
-        self._network, self._rewards, self._potential = network, sums.rewards, np.zeros(len(network.ids))
+        self._potential = np.zeros(len(network.ids))
         onward = (
             None if costs.min() >= 0 or sums.plain.overflows else sums.plain.column(np.ones(len(network.ids)))
         )
@@ -37,17 +37,13 @@ class BestRoutes:
         best, came_from, _ = self._search(sources, so_far, targets, margin)
         return best[targets] + self._potential[targets], came_from[targets]
 
-    def route(self, origin: int, destination: int, must_move: bool = False) -> list[int]:
+    def route(self, origin: int, destination: int) -> list[int]:
         """Return the links after the origin, up to the destination."""
-        sources, so_far = np.array([origin]), np.zeros(1)
-        if must_move:
-            leaving = self._network.before == origin
-            sources, so_far = self._network.after[leaving], -self._rewards[leaving]
-        _, _, before = self._search(sources, so_far, np.array([destination]), 0.0)
+        _, _, before = self._search(np.array([origin]), np.zeros(1), np.array([destination]), 0.0)
         links = [int(destination)]
         while before[links[-1]] >= 0:
             links.append(int(before[links[-1]]))
-        return links[::-1] if must_move else links[-2::-1]
+        return links[::-1]
 
     def _search(
         self, sources: Integers, so_far: Floats, targets: Integers, margin: float

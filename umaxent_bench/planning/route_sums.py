@@ -22,7 +22,7 @@ _MOST_SWEEPS = 4**6
 def shares_of_work(network: Network, passes: int) -> int:
     """Return into how many parts to cut this many passes over the tree. It does not depend on the threads."""
     a_pass = 15 * len(network.elimination.fill.rows) / len(network.ids) ** 0.5
-    worth = passes * a_pass / max(_WORK_A_PART, 8 * network.elimination.size)
+    worth = passes * a_pass / max(_WORK_A_PART, 2 * network.elimination.size)
     return int(2 ** int(math.log2(min(max(worth, 1), _MOST_PARTS, max(passes, 1)))))
 
 
@@ -39,11 +39,13 @@ class Pairs:
         self.origins, self.destinations = origins, destinations
         self.order = np.arange(len(origins))
         if groups is None and len(origins):
-            distinct, rank = np.unique(network.tree_places[origins], return_inverse=True)
+            distinct, rank = np.unique(network.elimination.rank[origins], return_inverse=True)
             blocks_a_strip = (
                 1 if len(origins) >= 3 * len(distinct) else round((len(distinct) / LANES) ** 0.5) or 1
             )
-            self.order = np.lexsort((network.tree_places[destinations], rank // (LANES * blocks_a_strip)))
+            self.order = np.lexsort(
+                (network.elimination.rank[destinations], rank // (LANES * blocks_a_strip))
+            )
         self.nodes = tuple(network.elimination.rank[ends[self.order]] for ends in (origins, destinations))
         self.cuts, self.lanes = assign_lanes(
             self.nodes[0], np.zeros(len(origins), np.int64) if groups is None else groups, len(network.ids)

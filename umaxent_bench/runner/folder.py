@@ -1,12 +1,15 @@
 """A result folder: one writer at a time, whole files only, and other people's files left alone."""
 
+import errno
 import json
+import logging
 import os
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from ..files.writing import write_file, write_files
 
@@ -55,11 +58,29 @@ def locked_folder(path: Path) -> Iterator[Folder]:
     folder = Folder(path)
     folder.private.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder.private / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise ValueError(f"another run is using {path}; wait for it, or choose another folder") from None
+    if not _acquired(lock):
+        spare = FileLock(folder.private / f"lock-{uuid.uuid4().hex}")
+        has_locks = _acquired(spare)
+        spare.release()
+        Path(spare.lock_file).unlink(missing_ok=True)
+        if has_locks:
+            raise ValueError(f"another run is using {path}; wait for it, or choose another folder")
+        logging.getLogger(__name__).warning(
+            "Note: the file system of %s has no locks, so nothing keeps a second run out of it", path
+        )
     try:
         yield folder
     finally:
         lock.release()
+
+
+def _acquired(lock: BaseFileLock) -> bool:
+    try:
+        lock.acquire(timeout=0)
+    except (Timeout, NotImplementedError):
+        return False
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+            raise
+        return False
+    return True

@@ -1,8 +1,10 @@
 """Places to run batches: local processes, or a Dask cluster."""
 
+import ctypes
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import BrokenExecutor, Executor
@@ -11,6 +13,7 @@ from functools import partial
 from typing import Protocol
 
 _WAIT_FOR_WORKERS = 60  # Seconds.
+_SIGNAL_AT_PARENTS_DEATH = 1  # PR_SET_PDEATHSIG
 _KEPT = "Finished rows are kept, so the same command carries on"
 
 
@@ -73,6 +76,8 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":  # The kernel can end a method that is stuck in C, as no thread can.
+        ctypes.CDLL(None).prctl(_SIGNAL_AT_PARENTS_DEATH, ctypes.c_ulong(signal.SIGKILL))
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
 

@@ -67,7 +67,7 @@ def timed(call: Callable[[], Any], limit: float | None, may_exit: bool) -> tuple
                 with _alarm(watch, limit, may_exit):
                     answer = call()
             else:
-                answer = _in_a_thread(call, watch, limit)
+                answer = _in_a_thread(call, watch, limit, may_exit)
         except Exception:
             if limit is None or watch.seconds <= limit:  # Numba may have turned the alarm into an error.
                 raise
@@ -77,12 +77,24 @@ def timed(call: Callable[[], Any], limit: float | None, may_exit: bool) -> tuple
 
 
 @contextmanager
-def _alarm(watch: Stopwatch, limit: float, may_exit: bool) -> Iterator[None]:
+def _watchdog(limit: float, may_exit: bool) -> Iterator[Callable[[float], None]]:
+    """Yield a way to have the process ended, a little after so many seconds. It needs no interpreter lock."""
     with open(os.devnull, "w") as nowhere:
 
         def arm(seconds: float) -> None:
-            if may_exit:  # This watchdog needs no interpreter lock.
+            if may_exit:
                 faulthandler.dump_traceback_later(seconds + grace(limit), exit=True, file=nowhere)
+
+        try:
+            yield arm
+        finally:
+            if may_exit:
+                faulthandler.cancel_dump_traceback_later()
+
+
+@contextmanager
+def _alarm(watch: Stopwatch, limit: float, may_exit: bool) -> Iterator[None]:
+    with _watchdog(limit, may_exit) as arm:
 
         def ring(_: int, frame: Any) -> None:
             if watch.compiling or watch.seconds <= limit:
@@ -98,12 +110,13 @@ def _alarm(watch: Stopwatch, limit: float, may_exit: bool) -> Iterator[None]:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, earlier)
-            if may_exit:
-                faulthandler.cancel_dump_traceback_later()
 
 
-def _in_a_thread(call: Callable[[], Any], watch: Stopwatch, limit: float) -> Any:
-    """Where there are no signals, as on a Dask worker. A thread that will not stop is left behind."""
+def _in_a_thread(call: Callable[[], Any], watch: Stopwatch, limit: float, may_exit: bool) -> Any:
+    """Where there are no signals, as on Windows or a Dask worker.
+
+    A thread that will not stop ends its worker if it `may_exit`, and is otherwise left behind.
+    """
     outcome: Future[Any] = Future()
 
     def run() -> None:
@@ -113,15 +126,18 @@ def _in_a_thread(call: Callable[[], Any], watch: Stopwatch, limit: float) -> Any
             outcome.set_exception(error)
 
     thread = threading.Thread(target=copy_context().run, args=(run,), daemon=True)
-    thread.start()
-    while thread.is_alive() and (watch.compiling or watch.seconds <= limit):
-        thread.join(_POLL)
-    if thread.is_alive():
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(
-            ctypes.c_ulong(thread.ident or 0), ctypes.py_object(TimedOut)
-        )
-        thread.join(10 * _POLL)
-        raise TimedOut
+    with _watchdog(limit, may_exit) as arm:
+        arm(limit)
+        thread.start()
+        while thread.is_alive() and (watch.compiling or watch.seconds <= limit):
+            arm(max(limit - watch.seconds, 0) + 30 * watch.compiling)
+            thread.join(_POLL)
+        if thread.is_alive():
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(thread.ident or 0), ctypes.py_object(TimedOut)
+            )
+            thread.join(2 * grace(limit) if may_exit else 10 * _POLL)
+            raise TimedOut
     return outcome.result()
 
 

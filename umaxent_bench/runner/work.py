@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ..experiments.contract import BlameError, Experiment, Setting, Trial
 from ..fitting.search import ConvergenceWarning
 from ..methods.contract import NotApplicableError
+from ..models.arrays import OutOfRangeError
 from ..threads import one_thread
 from .plug_ins import Runnable
 from .provenance import PACKAGE_FINGERPRINT
@@ -53,7 +54,13 @@ class Job:
 
     def run(self, tasks: Sequence[Task], only_warm_up: bool = False) -> list[Finished]:
         # Trials fill the cores, and one thread a fit keeps `seconds` comparable.
-        with _ONE_AT_A_TIME, warnings.catch_warnings(), one_thread(), heeding_ctrl_c() as check:
+        with (
+            _ONE_AT_A_TIME,
+            warnings.catch_warnings(),
+            one_thread(),
+            _libraries().limit(limits=1),
+            heeding_ctrl_c() as check,
+        ):
             warnings.simplefilter("ignore", ConvergenceWarning)  # The rows record it.
             for task in tasks:
                 self._warm_up(task, check)
@@ -138,9 +145,18 @@ class Job:
             row["sketch"] = sketch
 
 
+@lru_cache(maxsize=1)
+def _libraries() -> Any:
+    """The BLAS libraries, whose sums depend on their number of threads."""
+    import scipy.linalg  # noqa: F401  It brings one of its own.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 def _described(error: BaseException) -> str:
     """One line that any file can hold, whatever the exception says or does."""
-    text = type(error).__name__
+    text = "ValueError" if isinstance(error, OutOfRangeError) else type(error).__name__
     with suppress(Exception):
         text = str(error) if isinstance(error, BlameError) else f"{text}: {error}"
     return " ".join(text.replace("\0", " ").split()).encode(errors="backslashreplace").decode()[:2000]

@@ -1,6 +1,7 @@
 """A map of square cells: its MDP, its coordinates, a blur, and pictures."""
 
 import textwrap
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +12,13 @@ from ..caching import cached
 from ..kernels.types import Floats, Integers
 from ..models import arrays, limits
 from ..models.mdp import MDP
+from ..models.sequences import with_gaps
 from ..models.tracks import GAP
 from .grid_plots import GridPlots
 
 # As (rows down, columns right): up, down, left, right; the diagonals; staying put.
 _MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1), (0, 0)])
+_NEAR_THE_EDGE = 3
 _DENSE_BLUR_STATES, _BLUR_REACH = 1500, 6
 
 
@@ -73,10 +76,22 @@ class Grid(GridPlots):
         """Return the state nearest to each (..., 2) point of x and y; -1, a gap, where one is NaN."""
         from scipy.spatial import KDTree
 
-        given: Floats = np.ma.filled(np.ma.asarray(points, float), np.nan)
+        if arrays.is_pandas(points) and set(points.axes[-1]) == {"x", "y"}:
+            points = points[["x", "y"]]
+        given = np.asarray(
+            with_gaps("points", points.to_numpy() if arrays.is_pandas(points) else points), float
+        )
         if given.shape[-1:] != (2,) or np.isinf(given).any():
             raise ValueError(f"points must be finite pairs of x and y, of shape (..., 2), not {given.shape}")
         states, known = np.full(given.shape[:-1], GAP), ~np.isnan(given).any(axis=-1)
+        size = self.cell * np.array(self.open.shape[::-1])
+        beyond = np.abs(given - self.origin - size / 2) - size / 2
+        if (far := (beyond > _NEAR_THE_EDGE * self.cell).any(axis=-1) & known).any():
+            warnings.warn(
+                f"points: {far.sum():,} of {far.size:,} are over {_NEAR_THE_EDGE} cells off the map, such as "
+                f"{given[far][0].tolist()}, and were given the nearest state at its edge",
+                stacklevel=2,
+            )
         states[known] = KDTree(self.places).query(given[known])[1]
         return states
 
@@ -109,7 +124,12 @@ class Grid(GridPlots):
             import pandas as pd
 
             features = pd.DataFrame(
-                {name: self.marked(one) if isinstance(one, str) else one for name, one in features.items()}
+                {
+                    name: self.marked(one)
+                    if isinstance(one, str)
+                    else arrays.admitted(f"features[{name!r}]", one)
+                    for name, one in features.items()
+                }
             )
         if start is None or isinstance(start, str):
             cells = np.ones(self.n_states) if start is None else self.marked(start)
@@ -167,9 +187,34 @@ def _chance(name: str, value: Any) -> float:
     return float(value)
 
 
-def _characters(text: str) -> Any:
+def _spaces_may_be_cells(lines: list[str], listed: bool) -> bool:
+    """Spaces around a map, or between all its marks, are dropped. Say whether that could lose open cells."""
+    marked = [number for number, line in enumerate(lines) if line.strip()]
+    lines = lines if listed or not marked else lines[marked[0] : marked[-1] + 1]
+    is_a_block = len(set(map(len, lines))) == 1
+    if is_a_block and any(line.isspace() for line in lines):
+        return True
+    if any(len(word) > 1 for line in lines for word in line.split()):
+        return listed and is_a_block and any(all(line[edge] == " " for line in lines) for edge in (0, -1))
+    columns = {
+        tuple(place for place, mark in enumerate(line) if mark != " ") for line in lines if line.strip()
+    }
+    if len(columns) != 1:
+        return is_a_block
+    (places,) = columns
+    strides = set(np.diff(places).tolist())
+    if len(places) == 1:
+        return listed and len(lines[0]) > 1
+    return len(strides) > 1 or (len(places) == 2 and strides != {2})
+
+
+def _characters(text: str, listed: bool) -> Any:
+    if _spaces_may_be_cells(text.replace("\r", "").split("\n"), listed):
+        raise ValueError(
+            "layout: its spaces could be open cells, or only set the cells apart; write an open cell as '.'"
+        )
     rows = [row.rstrip() for row in textwrap.dedent(text.replace("\r", "")).split("\n") if row.strip()]
-    if all(len(word) == 1 for row in rows for word in row.split()):  # Spaces only set the cells apart.
+    if all(len(word) == 1 for row in rows for word in row.split()):
         rows = ["".join(row.split()) for row in rows]
     for number, row in enumerate(rows, 1):
         if len(row) != len(rows[0]):
@@ -207,10 +252,10 @@ def grid(
     >>> room.mdp({"goal": "G"}, horizon=5, start="S"), room.blur(0.5).shape
     (MDP(5 states, 4 actions, 1 features, horizon=5, discount=1.0), (5, 5))
     """
-    if isinstance(layout, (list, tuple)) and all(isinstance(row, str) for row in layout):
+    if listed := isinstance(layout, (list, tuple)) and all(isinstance(row, str) for row in layout):
         layout = "\n".join(layout)
     if isinstance(layout, str):
-        marks = _characters(layout)
+        marks = _characters(layout, listed)
         is_open = ~np.isin(marks, list(walls))
     else:
         mask = arrays.floats("layout", layout, {2: "(rows, columns)"})

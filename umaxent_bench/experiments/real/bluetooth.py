@@ -87,7 +87,12 @@ class BluetoothWalks(Experiment[Scenario]):
         self.data = walks = read_walks(path, self.scenario.seconds)
         first = walks.positions[0][~np.isnan(walks.positions[0]).any(axis=1)]
         self.notes |= {"receivers": walks.receivers.tolist(), "first_walk": first.round(2).tolist()}
+        self.notes["impossible_readings"] = walks.impossible
         return walks.files
+
+    def remark(self) -> str:
+        count = self.notes.get("impossible_readings")
+        return f"{count} readings of 0 dBm or more are impossible, and were left out." if count else ""
 
     def default_sizes(self) -> Sequence[int]:
         return [len(self.data.signals)]

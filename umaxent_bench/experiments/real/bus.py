@@ -174,12 +174,20 @@ class BusEngines(Experiment[Scenario]):
         )
         self.notes |= {
             "fleet": facts,
+            "files": fleet.described(),
             "advance_counts": advances,
             "reference": reference,
             "cost": float(fit.weights[0]),
         }
         self.notes["demand"] = _demand(mdp, fleet, fit)
         return fleet.files
+
+    def remark(self) -> str:
+        return (
+            f"These are the {self.notes['fleet']['buses']} buses of {self.notes['files']}."
+            if "files" in self.notes
+            else ""
+        )
 
     def default_sizes(self) -> Sequence[int]:
         return [len(self.data.states)]
