@@ -61,7 +61,7 @@ def words(text):
     return re.sub(r"-?\d+\.\d+", lambda found: f"{float(found[0]):.3g}", text).split()
 
 
-@pytest.mark.parametrize("page", ["tutorial", "learning", "using"])
+@pytest.mark.parametrize("page", ["tutorial", "learning", "using", "episodes"])
 def test_a_page_runs_as_one_script_and_prints_what_it_shows(shell, page):
     code, shown = (
         "\n".join(text for kind, text in blocks(f"docs/{page}.md") if kind == wanted)
@@ -70,6 +70,13 @@ def test_a_page_runs_as_one_script_and_prints_what_it_shows(shell, page):
     assert " ".join(words(shown)) in " ".join(words(shell(code, sys.executable)))
     assert shown
     assert page != "tutorial" or len(list(filter(None, code.splitlines()))) < 30
+
+
+def test_the_routes_page_runs(shell):
+    code = "\n".join(text for kind, text in blocks("docs/routes.md") if kind == "python")
+    assert "converged" in shell(code, sys.executable)
+    (command,) = (text for kind, text in blocks("docs/routes.md") if kind == "sh")
+    assert shell(f"{command}head -1 flows.csv").endswith("link,flow\n")
 
 
 def test_a_hidden_state_that_switches(shell):

@@ -266,7 +266,7 @@ def test_the_learning_error_stops_at_the_end():
             r"mdp\[1\] has 11 features",
         ),
         (
-            lambda: ub.fit_irl([to("A")] * 2, [[0], [0]], task=[0, 1], prior_std=1, estimator="em"),
+            lambda: ub.fit_irl([to("A")] * 2, [[0, 0]] * 2, task=[0, 1], prior_std=1, estimator="em"),
             "several tasks",
         ),
         (lambda: ub.fit_irl(to("A", horizon=3), [[0]], prior_std=1, estimator="em"), "terminal states"),

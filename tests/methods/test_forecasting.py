@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from umaxent_bench.methods import forecasting
+from umaxent_bench.methods import extrapolation
 
 
 def test_the_kalman_filter_against_one_large_gaussian():
@@ -20,7 +20,7 @@ def test_the_kalman_filter_against_one_large_gaussian():
     )
     seen = ~np.isnan(readings)
     noisy = covariance[np.ix_(seen, seen)] + 1.5**2 * np.eye(4)
-    value, means, covariances = forecasting._filter(readings[:, None], x, 1.5)
+    value, means, covariances = extrapolation._filter(readings[:, None], x, 1.5)
     assert_allclose(value, stats.multivariate_normal(mean[seen], noisy).logpdf(readings[seen]), atol=1e-12)
     expected = mean + covariance[:, seen] @ np.linalg.solve(noisy, (readings - mean)[seen])
-    assert_allclose(forecasting._smoothed(means, covariances, x)[:, 0, 0], expected, atol=1e-12)
+    assert_allclose(extrapolation._smoothed(means, covariances, x)[:, 0, 0], expected, atol=1e-12)

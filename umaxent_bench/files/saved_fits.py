@@ -33,7 +33,7 @@ class _Codec(NamedTuple):
 
 def _write_distribution(model: Distribution, archive: Archive) -> dict[str, Any]:
     return {
-        "log_distribution": archive.put(model.logs),
+        "log_distribution": archive.put(model.scores),
         "channel": archive.put_table(model.channel, model.layout),
     }
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
-from ..kernels.vectors import Curvature, dot, penalise
+from ..kernels.vectors import Curvature, penalise
 from ..models import limits
 from ..models.unknown import WEIGHTS, Filling
 
@@ -120,7 +120,7 @@ class Weights(Block):
         return {WEIGHTS: x if self.held is None else self.reported(x)}
 
     def penalty(self, x: Floats) -> float:
-        return dot(self.ridge, x * x) / 2
+        return float(self.ridge.dot(x * x)) / 2
 
     def descent(self, point: Point, slopes: Slopes) -> tuple[float, Floats]:
         return penalise(point.x, self.ridge, self.coordinates(slopes[WEIGHTS].gradient))
@@ -132,8 +132,8 @@ class Weights(Block):
         block, diagonal = given()
         if not len(block):
             return NO_MATRIX, self.coordinates(diagonal) + self.ridge
-        block = block.copy() if self.loose is None else block[np.ix_(self.loose, self.loose)]
-        block.flat[:: self.size + 1] += self.ridge
+        block = (block if self.loose is None else block[np.ix_(self.loose, self.loose)]).copy()
+        block.ravel()[:: self.size + 1] += self.ridge
         return block, NO_VECTOR
 
     def prior_information(self, x: Floats) -> Floats:

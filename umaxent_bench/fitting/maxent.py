@@ -39,7 +39,7 @@ class MaxEntFit(Fit[Distribution]):
     @cached
     def distribution(self) -> Floats:
         """(X,) fitted probabilities, in the order of the rows of `features`."""
-        return np.asarray(arrays.read_only(np.exp(self._model.logs)))
+        return np.asarray(arrays.read_only(self._model.chances()))
 
     @property
     def channel(self) -> Any:

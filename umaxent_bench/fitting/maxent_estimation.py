@@ -87,10 +87,9 @@ class MaxEntEstimation(Estimation):
 
     def model(self, tables: Filling) -> Distribution:
         data = self._data
-        logs = maxent.log_distribution(
-            data.features, NO_VECTOR, tables[WEIGHTS], np.empty(len(data.features))
+        return Distribution(
+            data.features.dot(tables[WEIGHTS]), tables.get(data.slot, data.channel), data.layout
         )
-        return Distribution(logs, tables.get(data.slot, data.channel), data.layout)
 
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         program: Any = self.objective()
@@ -132,9 +131,9 @@ class MaxEntEstimation(Estimation):
         return slopes @ slopes.T
 
     def _distribution(self, x: Floats) -> tuple[Floats, Rows]:
-        logs, channel, _ = self.model(self.parameters.tables(x))
-        assert channel is not None
-        return np.exp(logs), channel
+        model = self.model(self.parameters.tables(x))
+        assert model.channel is not None
+        return model.chances(), model.channel
 
     def _chances(self, x: Floats) -> Floats:
         return multiply_left(*self._distribution(x), len(self._data.symbols))

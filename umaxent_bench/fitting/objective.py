@@ -49,6 +49,8 @@ class Penalised:
         return value, gradient
 
     def curvature(self) -> Curvature:
+        if len(self._blocks) == 1:
+            return self._blocks[0][0].curvature(self._points[0], self._slopes)
         pairs = zip(self._blocks, self._points, strict=True)
         return joined([block.curvature(point, self._slopes) for (block, _), point in pairs if block.size])
 

@@ -135,8 +135,8 @@ def _record(estimation: Estimation, x: Floats, solution: Solution) -> Record:
 
 
 def _trouble(estimation: Estimation, solution: Solution) -> str | None:
-    parameters, tol, max_iter = estimation.parameters, estimation.settings.tol, estimation.settings.max_iter
-    lacks_prior = np.count_nonzero(parameters.weights.precision) < parameters.weights.size
+    parameters, (_, tol, max_iter, prior_std) = estimation.parameters, estimation.settings
+    lacks_prior = not isinstance(prior_std, (float, int)) and not parameters.weights.precision.all()
     if not solution.converged:
         advice = "raise max_iter" if solution.iterations >= max_iter else "rescale the features, or raise tol"
         advice += ", or set prior_std" if lacks_prior else ""

@@ -77,7 +77,7 @@ class ScaledPass:
         self._most_parts = 2 ** int(math.log2(max(min(worth, len(tracks) / shape.width, _MOST_PARTS), 1)))
         self._idle = [self._scratch()]
         self._sums = [
-            (_aligned(chain), np.empty((len(self._moves), self._n_states))) for _ in range(self._most_parts)
+            (_aligned(chain), np.empty((chain[0], self._n_states))) for _ in range(self._most_parts)
         ]
 
     def run(

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 import umaxent_bench as ub
@@ -49,13 +48,14 @@ def _sensor(problem: ForecastProblem) -> Any:
     return ub.Gaussian(problem.grid.places, problem.noise)
 
 
-def _mdp(problem: ForecastProblem, *features: Floats) -> Any:
+def _mdp(problem: ForecastProblem, *features: Floats, ends: Any = None) -> Any:
     """Each feature is (S, A). Where tracks begin is learned too, as a Gaussian blob."""
     area = problem.grid
     scaled = (area.places - area.places.mean(axis=0)) / (area.places.std(axis=0) + area.cell)
     terms = np.hstack([scaled, scaled**2])
     start = ub.Parametric(lambda x: softmax(terms @ x), np.zeros(4), prior_std=problem.prior_std)
-    return area.mdp(np.stack(features, axis=2), horizon=None, discount=problem.discount, start=start)
+    discount = problem.discount if ends is None else 1.0
+    return area.mdp(np.stack(features, axis=2), horizon=None, discount=discount, start=start, terminal=ends)
 
 
 def _gait(problem: ForecastProblem) -> tuple[Floats, Floats]:
@@ -86,78 +86,27 @@ def one_reward(problem: ForecastProblem, tol: float = 1e-4) -> Forecasts:
     return _fitted(problem, ub.fit_irl, mdp, tol=tol)
 
 
-def hidden_destination(problem: ForecastProblem, tol: float = 1e-4) -> Forecasts:
-    """Each track heads for one exit, or lingers. All weigh progress towards their own exit alike."""
+def hidden_destination(problem: ForecastProblem, tol: float = 1e-4, reward: bool = True) -> Forecasts:
+    """Each track heads for one exit, or lingers. All weigh progress towards their own exit alike.
+
+    With no `reward`, every weight is held at 0, and the kinds differ only in where they begin.
+    """
     moving, diagonal = _gait(problem)
     mdps = [_mdp(problem, moving, diagonal, _progress(problem, goal), 0 * moving) for goal in problem.exits]
     lingering = _mdp(problem, 0 * moving, 0 * moving, 0 * moving, moving)
+    held = None if reward else dict.fromkeys(range(4), 0.0)
     # Fleeing the opposite exit is a rival solution, so start from a liking for progress.
-    return _fitted(problem, ub.fit_mixture, [*mdps, lingering], tol=tol, init=[0, 0, 1, 0])
+    return _fitted(problem, ub.fit_mixture, [*mdps, lingering], tol=tol, init=[0, 0, 1, 0], fixed=held)
 
 
-def kalman(problem: ForecastProblem) -> Forecasts:
-    """A constant-velocity Kalman filter. Each axis's acceleration noise and first state are tuned
-    on the training tracks, by maximum likelihood.
+def planned_exit(problem: ForecastProblem, tol: float = 1e-4) -> Forecasts:
+    """Each track plans until it ends, at the cell nearest to one exit; or lingers on its way to any.
+
+    No feature tells of progress, so it must come from planning against the costs of time and of moving.
     """
-    training, held_out = _padded(problem.training), _padded(problem.held_out)
-    positions, forecasts, converged = np.empty(held_out.shape), np.empty((held_out.shape[1], 2)), True
-    for axis in range(2):
-        readings = training[..., axis]
-        guess = [np.nanmean(readings[0]), 0.0, np.log(np.nanstd(readings)), np.log(0.5), 0.0, np.log(0.05)]
-        tuned = minimize(
-            lambda x, y=readings: -_filter(y, x, problem.noise)[0] / y.shape[1], guess, method="L-BFGS-B"
-        )
-        _, means, covariances = _filter(held_out[..., axis], tuned.x, problem.noise)
-        forecasts[:, axis] = means[problem.seen - 1] @ [1, problem.ahead]
-        positions[..., axis], converged = (
-            _smoothed(means, covariances, tuned.x)[..., 0],
-            converged and tuned.success,
-        )
-    return Forecasts(
-        [positions[: len(track), i] for i, track in enumerate(problem.held_out)], forecasts, converged
-    )
-
-
-_DRIFT = np.array([[1.0, 1.0], [0.0, 1.0]])
-_SHAKE = np.array([[1 / 3, 1 / 2], [1 / 2, 1.0]])
-
-
-def _padded(tracks: list[Floats]) -> Floats:
-    padded = np.full((max(map(len, tracks)), len(tracks), 2), np.nan)
-    for number, track in enumerate(tracks):
-        padded[: len(track), number] = track
-    return padded
-
-
-def _filter(readings: Floats, x: Floats, noise: float) -> tuple[float, Floats, Floats]:
-    """Filter (T, N) readings. `x` is the first mean, its log spreads, their tilt and log acceleration."""
-    root = np.array([[np.exp(x[2]), 0], [x[4] * np.exp(x[3]), np.exp(x[3])]])
-    mean, covariance = (
-        np.tile(x[:2], (readings.shape[1], 1)),
-        np.tile(root @ root.T, (readings.shape[1], 1, 1)),
-    )
-    log_likelihood, means, covariances = 0.0, [], []
-    for reading in readings:
-        seen, variance = ~np.isnan(reading), covariance[:, 0, 0] + noise**2
-        surprise, gain = (
-            np.where(seen, reading - mean[:, 0], 0.0),
-            seen[:, None] * covariance[:, 0] / variance[:, None],
-        )
-        log_likelihood -= float(seen @ (np.log(2 * np.pi * variance) + surprise**2 / variance)) / 2
-        means.append(mean + gain * surprise[:, None])
-        covariances.append(covariance - gain[..., None] * covariance[:, :1])
-        mean, covariance = (
-            means[-1] @ _DRIFT.T,
-            _DRIFT @ covariances[-1] @ _DRIFT.T + np.exp(2 * x[5]) * _SHAKE,
-        )
-    return log_likelihood, np.array(means), np.array(covariances)
-
-
-def _smoothed(means: Floats, covariances: Floats, x: Floats) -> Floats:
-    """The Rauch-Tung-Striebel smoother."""
-    smoothed = means.copy()
-    for t in reversed(range(len(means) - 1)):
-        ahead = _DRIFT @ covariances[t] @ _DRIFT.T + np.exp(2 * x[5]) * _SHAKE
-        gain = covariances[t] @ _DRIFT.T @ np.linalg.inv(ahead)
-        smoothed[t] += (gain @ (smoothed[t + 1] - means[t] @ _DRIFT.T)[..., None])[..., 0]
-    return smoothed
+    places, (moving, diagonal) = problem.grid.places, _gait(problem)
+    ends = [int(np.linalg.norm(places - goal, axis=1).argmin()) for goal in problem.exits]
+    time, none = np.ones(moving.shape), np.zeros(moving.shape)
+    mdps = [_mdp(problem, time, moving, diagonal, none, none, ends=[end]) for end in ends]
+    lingering = _mdp(problem, none, none, none, time, moving, ends=sorted(set(ends)))
+    return _fitted(problem, ub.fit_mixture, [*mdps, lingering], tol=tol, init=[-3, 0, 0, -1, -3])

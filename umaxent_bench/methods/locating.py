@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 import umaxent_bench as ub
 
@@ -37,10 +38,27 @@ def strongest_receiver(problem: LocatingProblem) -> Located:
     return Located(places)
 
 
-def path_loss(problem: LocatingProblem, learn: bool = True, each: tuple[str, ...] = ()) -> Located:
+def weighted_centroid(problem: LocatingProblem, decibels: float = 4.0, steps: float = 2.0) -> Located:
+    """Average the receivers' places, each e times less for every `decibels` that it is weaker.
+
+    The path is then smoothed by a Gaussian window of `steps`.
+    """
+    places = []
+    for walk in problem.signals:
+        pull = np.nan_to_num(np.exp((walk - np.nanmax(walk)) / decibels))
+        shares = pull / np.maximum(pull.sum(axis=1, keepdims=True), 1e-300)
+        smoothed = gaussian_filter1d(shares, steps, axis=0, mode="constant") + 1e-300
+        places.append(smoothed @ problem.receivers / smoothed.sum(axis=1, keepdims=True))
+    return Located(places)
+
+
+def path_loss(
+    problem: LocatingProblem, learn: bool = True, each: tuple[str, ...] = (), reward: bool = True
+) -> Located:
     """A receiver at distance d reads  gain - 10 exponent log10 sqrt(d² + 1),  plus Gaussian noise.
 
-    `each` names those of "gain", "exponent" and "noise" that every receiver has its own of.
+    `each` names those of "gain", "exponent" and "noise" that every receiver has its own of. With no
+    `reward`, the walker makes every move alike.
     """
     if unknown := set(each) - {"gain", "exponent", "noise"}:
         raise ValueError(f"each may name gain, exponent and noise, not {min(unknown)!r}")
@@ -61,7 +79,8 @@ def path_loss(problem: LocatingProblem, learn: bool = True, each: tuple[str, ...
         np.column_stack([axes_moved > 0, axes_moved > 1]), (area.n_states, area.n_actions, 2)
     )
     mdp = area.mdp(features, horizon=None, discount=problem.discount)
-    fit = ub.fit_irl(mdp, problem.signals, sensor, prior_std=problem.prior_std)
+    held = None if reward else {0: 0.0, 1: 0.0}
+    fit = ub.fit_irl(mdp, problem.signals, sensor, prior_std=problem.prior_std, fixed=held)
     seen = fit.infer(problem.signals)
     return Located(
         [seen.smoothed(walk) @ area.places for walk in range(len(seen))],

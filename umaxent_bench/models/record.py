@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..kernels.sparse import Rows
 from ..kernels.types import Floats
 from .probabilities import Layout
@@ -29,9 +31,13 @@ class Record(NamedTuple):
 class Distribution(NamedTuple):
     """A fitted MaxEnt model."""
 
-    logs: Floats  # (X,). They stay finite where a probability underflows.
+    scores: Floats  # (X,) log-probabilities, up to a constant. They stay finite where one underflows.
     channel: Rows | None
     layout: Layout | None
+
+    def chances(self) -> Floats:
+        odds = np.exp(self.scores - self.scores.max())
+        return np.asarray(odds / odds.sum())
 
 
 class EntryNames:

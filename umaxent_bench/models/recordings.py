@@ -43,24 +43,22 @@ def read_sample(
         raise ValueError(f"observations must be a dict with the channel's keys, {keys}, not {had}")
     leader = observations[keys[0]]
     labels = leader.index if arrays.is_pandas(leader) else None
-    seen = {
-        key: container(_name(key), in_order_of(_name(key), observations[key], labels)) for key in keys[1:]
-    }
-    seen = {keys[0]: container(_name(keys[0]), leader)} | seen
-    taken = None if actions is None else container("actions", in_order_of("actions", actions, labels))
+    seen = {keys[0]: container(_name(keys[0]), leader)}
     size = len(seen[keys[0]])
-    for name, other in [*((_name(key), seen[key]) for key in keys[1:]), ("actions", taken)]:
-        if other is not None and len(other) != size:
-            raise ValueError(f"{name} has {len(other)} trajectories, but {_name(keys[0])} has {size}")
+    for key in keys[1:]:
+        seen[key] = _beside(_name(key), observations[key], _name(keys[0]), size, labels)
+    taken = None if actions is None else _beside("actions", actions, _name(keys[0]), size, labels)
     recording = _Recording(seen, taken, read_sample_weight(sample_weight, size, labels))
 
     groups = [(0, None)] if task is None else _by_task(one_each("task", task, size, labels), len(tasks))
-    parts = [
-        Part(k, _tracks(tasks[k], recording, numbers, may_be_impossible), numbers) for k, numbers in groups
-    ]
-    if not may_be_blank and all(_is_empty(part, tasks[part.task]) for part in parts):
+    parts, is_blank, shows_no_choice = [], not may_be_blank, size > 1 and not may_be_impossible
+    for k, numbers in groups:
+        parts.append(part := Part(k, _tracks(tasks[k], recording, numbers, may_be_impossible), numbers))
+        is_blank = is_blank and _is_empty(part, tasks[k])
+        shows_no_choice = shows_no_choice and _shows_no_choice(part, tasks[k])
+    if is_blank:
         raise ValueError("observations: nothing was recorded, so there is no data")
-    if size > 1 and not may_be_impossible and all(_shows_no_choice(part, tasks[part.task]) for part in parts):
+    if shows_no_choice:
         raise ValueError(
             f"observations holds {size:,} trajectories of one step each, and data with no move in it "
             f"cannot show a "
@@ -105,6 +103,14 @@ def read_sample_weight(
 
 def _name(key: Any) -> str:
     return "observations" if key is None else f"observations[{key!r}]"
+
+
+def _beside(name: str, given: Any, leader: str, size: int, labels: Any) -> Any:
+    """Return more data on the `leader`'s trajectories, in their order."""
+    listed = container(name, in_order_of(name, given, labels))
+    if len(listed) != size:
+        raise ValueError(f"{name} has {len(listed)} trajectories, but {leader} has {size}")
+    return listed
 
 
 def _by_task(given: Any, n_tasks: int) -> list[tuple[int, Any]]:

@@ -96,7 +96,8 @@ class ProgramTrial(Trial):
 
     def _log_distribution(self, answer: Any) -> Floats:
         if isinstance(answer, MaxEntFit):
-            return model_of(answer).logs
+            scores = model_of(answer).scores
+            return np.asarray(scores - np.logaddexp.reduce(scores))
         if isinstance(answer, Estimate) and answer.distribution is not None:
             given = arrays.vector("distribution", answer.distribution, range(len(self.truth)), "elements")
             distributions(compress(given[None]), lambda _: "distribution")

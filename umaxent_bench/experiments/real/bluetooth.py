@@ -11,7 +11,7 @@ from pydantic import Field
 from ...datasets.beacons import Walks, read_walks
 from ...kernels.types import Floats
 from ...methods.contract import Method
-from ...methods.locating import Located, LocatingProblem, path_loss, strongest_receiver
+from ...methods.locating import Located, LocatingProblem, path_loss, strongest_receiver, weighted_centroid
 from ...models import arrays
 from ...worlds.grids import grid
 from ..contract import Better, Experiment, Positive, Scored, Section, Setting, Trial, digest
@@ -70,6 +70,8 @@ class BluetoothWalks(Experiment[Scenario]):
     methods: ClassVar[Mapping[str, Method]] = {
         "Textbook guess": partial(path_loss, learn=False),
         "Strongest receiver": strongest_receiver,
+        "Weighted centroid": weighted_centroid,
+        "No reward": partial(path_loss, each=("gain", "exponent", "noise"), reward=False),
         "Learned": path_loss,
     }
     metrics: ClassVar[Mapping[str, Better]] = {**with_interval("position_error"), "bic": None}

@@ -1,6 +1,7 @@
 """Forecasting real pedestrians, whose positions are given synthetic noise and gaps."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
@@ -8,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ...datasets.eth import SECONDS_A_STEP, Scene, read_scene
-from ...methods import forecasting
+from ...methods import extrapolation, forecasting
 from ...methods.contract import Method, stream
 from ...models import arrays, limits
 from ...worlds.grids import Grid, grid
@@ -116,7 +117,10 @@ class Pedestrians(Experiment[Scenario]):
     methods: ClassVar[Mapping[str, Method]] = {
         "Random walk": forecasting.random_walk,
         "One reward": forecasting.one_reward,
-        "Kalman filter": forecasting.kalman,
+        "Kalman filter": extrapolation.kalman,
+        "Straight lines": extrapolation.straight_lines,
+        "No reward": partial(forecasting.hidden_destination, reward=False),
+        "Planned exit": forecasting.planned_exit,
         "Hidden destination": forecasting.hidden_destination,
     }
     metrics: ClassVar[Mapping[str, Better]] = with_interval("forecast_error") | with_interval(
