@@ -17,7 +17,7 @@ reproduce: publish-kld publish-ile  ## Regenerate the paper's figures, tables an
 
 explore: publish-sensitivity publish-latent  ## Run the suites that go beyond the paper
 
-arena: publish-arena  ## Rank every baseline on eight worlds
+arena: publish-arena  ## Rank every baseline in four divisions
 	cd runs/arena && cp trials.csv leaderboard.csv tables.md tables.tex ../../results/arena/
 
 real-data: $(READY)  ## Run the real-data suites whose files are in DATA=<folder>

@@ -58,6 +58,6 @@ def test_a_program_written_against_a_release_prints_what_it_did(release, capsys)
 
 def test_an_arena_folder_from_f42727c(cli, tmp_path):
     copy = shutil.copytree(FORMAT_1 / "arena", tmp_path / "arena")
-    before = pd.read_csv(copy / "leaderboard.csv")
+    before = pd.read_csv(copy / "leaderboard.csv").assign(leads=False)  # Three trials crown no one.
     assert cli("report", copy).status == 0
     pd.testing.assert_frame_equal(pd.read_csv(copy / "leaderboard.csv")[before.columns], before)

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from .models import arrays, limits
+from .reporting.beside import check_fits_beside, joined, same_trials_as, stored_results
 from .reporting.page import REPORT, report_files
 from .reporting.results import CLAIMS, SUMMARY, TRIALS, Results, read_results, results_of
 from .runner.folder import MANIFEST, Folder, locked_folder
@@ -38,6 +39,8 @@ def run_suite(
     methods: Named = None,
     worlds: Named = None,
     metrics: Named = None,
+    experts: Named = None,
+    beside: PathLike | None = None,
     trials: int | None = None,
     seed: int | None = None,
     jobs: int | None = None,
@@ -58,8 +61,12 @@ def run_suite(
         The result folder; by default `runs/<suite>`.
     methods
         Names and callables `method(problem)`, added to the suite's own.
-    worlds, metrics
-        For the arena: names and callables `world(rng)` and `metric(world, estimate)`, added likewise.
+    worlds, metrics, experts
+        For the arena: names and callables `world(rng)`, `metric(world, estimate)` and `expert(world, rng)`,
+        added likewise.
+    beside
+        For the arena: a result folder. Its scenario is used, its methods are not run again, and its rows
+        join the new ones.
     time_limit
         Seconds for one fit, after which it leaves a row that says so. Overrides the suite's.
     trials, seed
@@ -86,6 +93,8 @@ def run_suite(
         scheduler,
         data,
         time_limit,
+        beside,
+        experts=experts,
         methods=methods,
         worlds=worlds,
         metrics=metrics,
@@ -104,6 +113,7 @@ def execute(
     scheduler: str | None,
     data: PathLike | None,
     time_limit: float | None,
+    beside: PathLike | None = None,
     **given: Named,
 ) -> Outcome:
     for kind, named in given.items():
@@ -117,15 +127,18 @@ def execute(
     seed = None if seed is None else arrays.whole_number("seed", seed, least=0)
     path = locate(suite if isinstance(suite, str) else Path(suite))
     out = Path("runs", path.stem) if out is None else Path(out)
+    overrides = {"trials": trials, "seed": seed, "time_limit": time_limit}
+    stored = None if beside is None else stored_results(Path(beside), out)
     with chdir(Path.cwd()):  # Loading a plug-in may change it.
         run = prepare(
             path.absolute(),
             callables,
             None if data is None else Path(data).absolute(),
-            trials=trials,
-            seed=seed,
-            time_limit=time_limit,
+            stored.methods if stored else (),
+            **(same_trials_as(stored, overrides) if stored else overrides),
         )
+    if stored:
+        check_fits_beside(run, stored)
 
     with locked_folder(out) as folder:
         folder.refuse_to_overwrite([MANIFEST, TRIALS, SUMMARY, CLAIMS, REPORT])
@@ -135,12 +148,13 @@ def execute(
         )
         with opened_store(folder.private) as store, bar:
             task = bar.add_task("Fitting", total=None)
-            rows, computed = run.rows(
+            outcomes = run.rows(
                 store, jobs, scheduler, lambda done, total: bar.update(task, completed=done, total=total)
             )
-        results = results_of(run, rows)
+        results = results_of(run, outcomes)
+        results = joined(stored, results) if stored else results
         _write(folder, results, results.data_files())
-    return Outcome(results, folder.path, computed)
+    return Outcome(results, folder.path, outcomes.computed)
 
 
 def rebuild_report(path: Path) -> Results:

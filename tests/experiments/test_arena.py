@@ -35,7 +35,9 @@ def run(folder, text="", **options):
 
 
 def test_every_baseline_runs_on_every_world(tmp_path):
-    trials = run(tmp_path, "[scenario]\nsensors = ['exact', 'occlusion']\n", worlds=None, trials=1)
+    trials = run(
+        tmp_path, "[scenario]\nversion = 2\nsensors = ['exact', 'occlusion']\n", worlds=None, trials=1
+    )
     assert (trials["world"].nunique(), list(trials["method"].unique())) == (8, list(ub.baselines))
     assert trials["converged"].all()
     regret = trials.pivot(index="world", columns=["sensor", "method"], values="regret")
@@ -190,8 +192,14 @@ def test_only_an_edited_worlds_rows_are_computed_again(tmp_path):
             "world 'bad': OutOfRangeError: reward[0] is nan",
         ),
         ({"metrics": {"bad": lambda world, estimate: {}["key"]}}, "metric 'bad': KeyError: 'key'"),
-        ({"metrics": {"bad": lambda world, estimate: np.nan}}, "metric 'bad': it returned nan, not a number"),
-        ({"metrics": {"bad": lambda world, estimate: "1"}}, "metric 'bad': it returned '1', not a number"),
+        (
+            {"metrics": {"bad": lambda world, estimate: np.nan}},
+            "metric 'bad': ValueError: it returned nan, not a number",
+        ),
+        (
+            {"metrics": {"bad": lambda world, estimate: "1"}},
+            "metric 'bad': ValueError: it returned '1', not a number",
+        ),
     ],
 )
 def test_a_world_or_metric_that_fails_is_named(tmp_path, given, message):

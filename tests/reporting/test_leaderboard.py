@@ -73,8 +73,27 @@ def test_nothing_is_gained_by_failing_or_by_not_applying(errors):
     found = standings({"steady": scores, "picky": scores * [[1], [np.nan]]}, errors=errors)
     assert found.ranking("regret", 8)["score"].tolist() == pytest.approx([0.5, 0.55])
     assert leaderboard.tables(found)["By world: regret at N = 8"]["w1"].iloc[1] == (
-        "1.00 [1.00, 1.00]" if errors else "n/a"
+        "1.00!" if errors else "n/a"
     )
+
+
+def test_crashes_that_the_quartiles_would_trim_are_counted_and_marked():
+    scores = np.random.default_rng(0).random((2, 20)) / 10
+    found = standings(
+        {"steady": scores, "crashy": np.where(scores > 0.08, np.nan, scores)}, errors=["crashy"]
+    )
+    rows, crashes = found.ranking("regret", 8), np.sum(scores > 0.08)
+    assert rows["score"]["crashy"] == pytest.approx(rows["score"]["steady"])
+    assert rows["mean"].tolist() == pytest.approx([scores.mean(), np.where(scores > 0.08, 1, scores).mean()])
+    assert rows[["failed", "bold", "leads"]].to_numpy().tolist() == [[0, True, True], [crashes, False, False]]
+    for table in leaderboard.tables(found).values():
+        assert ["!" in " ".join(row) for row in table.to_numpy()] == [False, True]
+
+
+def test_with_few_trials_no_one_is_crowned():
+    found = standings({"good": np.zeros((2, 4)), "bad": np.ones((2, 4))}).ranking("regret", 8)
+    assert not found[["bold", "leads"]].any(axis=None)
+    assert found["mean_low"].isna().all()
 
 
 @pytest.fixture(scope="module")

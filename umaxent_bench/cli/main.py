@@ -57,13 +57,16 @@ def run(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Dask cluster.")] = None,
     data: Annotated[Path | None, typer.Option(help="The file or folder, for a suite of real data.")] = None,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="For one fit.")] = None,
+    beside: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Run only new methods, on this arena result's trials.")
+    ] = None,
 ) -> None:
     """Run a suite, or carry on with one, and write its tables, figures and report."""
     from ..reporting import tables
     from ..reporting.page import REPORT
     from ..workflow import execute
 
-    results, folder, computed = execute(suite, out, trials, seed, jobs, scheduler, data, time_limit)
+    results, folder, computed = execute(suite, out, trials, seed, jobs, scheduler, data, time_limit, beside)
     print(*filter(None, [results.experiment.remark(), tables.headline(results)]), sep="\n", end="\n\n")
     for number, claim, verdict in tables.verdicts(results).itertuples(index=False):
         print(f"Claim {number}. {claim}: {verdict}")

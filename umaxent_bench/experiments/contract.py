@@ -25,16 +25,28 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 
 
 class BlameError(ValueError):
-    """A world or a metric failed, not the method. The message names it."""
+    """A world, an expert or a metric failed, not the method. The message names it."""
+
+
+class MetricError(BlameError):
+    """Some metrics failed, and `scores` has the others."""
+
+    def __init__(self, faults: Mapping[str, BaseException], scores: Scored) -> None:
+        reasons = (f"metric {name!r}: {type(error).__name__}: {error}" for name, error in faults.items())
+        super().__init__("; ".join(reasons))
+        self.scores, self.__cause__ = scores, next(iter(faults.values()))
 
 
 class Extension(NamedTuple):
-    """A world or a metric, ready to call with its options."""
+    """A world, an expert or a metric, ready to call with its options."""
 
     function: Callable[..., Any]
     fingerprint: str
     family: str  # Its name before any sweep, from which its seeds derive.
     better: Better = None
+
+
+Extensions = Mapping[str, Extension]
 
 
 def digest(*data: Any) -> str:
@@ -99,9 +111,25 @@ class Experiment(ABC, Generic[Scenario]):
         """Read what `data_needed` describes into `data`, and return the files."""
         raise NotImplementedError
 
-    def extend(self, worlds: Mapping[str, Extension], metrics: Mapping[str, Extension], seed: int) -> None:
-        """Take the suite's worlds and metrics, if it `ranks`."""
+    def extend(self, worlds: Extensions, experts: Extensions, metrics: Extensions, seed: int) -> None:
+        """Take the suite's worlds, experts and metrics, if it `ranks`."""
         raise NotImplementedError
+
+    def sizes_of(self, setting: Setting, sizes: Sequence[int]) -> Sequence[int]:
+        """Return those of the suite's sizes at which this setting runs."""
+        return sizes
+
+    def tuning(self) -> tuple[int, Sequence[float]] | None:
+        """Return the number of development trials and the priors to try, if methods are to be tuned."""
+        return None
+
+    def divisions(self) -> Mapping[str, str | None]:
+        """Return the metric by which each division is ranked, or None for one that is only shown."""
+        return {}
+
+    def edition(self) -> str:
+        """Name the benchmark and its version, for the title of every table."""
+        return ""
 
     def directions(self) -> Mapping[str, Better]:
         """Return every metric, the suite's own included."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
-from ..kernels.vectors import Curvature, penalise
+from ..kernels.vectors import Curvature, penalise, penalty_of
 from ..models import limits
 from ..models.unknown import WEIGHTS, Filling
 
@@ -120,7 +120,7 @@ class Weights(Block):
         return {WEIGHTS: x if self.held is None else self.reported(x)}
 
     def penalty(self, x: Floats) -> float:
-        return float(self.ridge.dot(x * x)) / 2
+        return penalty_of(x, self.ridge)
 
     def descent(self, point: Point, slopes: Slopes) -> tuple[float, Floats]:
         return penalise(point.x, self.ridge, self.coordinates(slopes[WEIGHTS].gradient))

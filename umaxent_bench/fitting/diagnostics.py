@@ -9,6 +9,7 @@ from ..caching import cached
 from ..kernels.types import Floats, Mask
 from ..models import arrays, limits
 from ..models.recordings import one_each
+from .sampling import posterior_draws
 from .search import Training
 from .table_blocks import Function, flat_values
 
@@ -87,6 +88,14 @@ class Diagnosis:
         covariance[lost] = covariance[:, lost] = np.nan
         covariance[lost, lost] = np.inf
         return covariance
+
+    def draws(self, n: int, seed: int) -> Floats:
+        if not self._training.estimation.maximises_likelihood:
+            raise ValueError("draws need a likelihood fit: use fit_irl with estimator='likelihood'")
+        if len(self._free) and len(self._flat_without_a_prior()):
+            raise ValueError("draws need a prior, since the data leave some parameters open; set prior_std")
+        information = self._finite(self.observed) if len(self._free) else np.empty((0, 0))
+        return posterior_draws(unchanged(self._training), self._free, information, n, seed)
 
     def undetermined(self) -> Mask:
         return self._moved_by(self._flat)

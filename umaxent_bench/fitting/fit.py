@@ -102,6 +102,20 @@ class Fit(arrays.Portable, Generic[Model]):
         """Return the square roots of the diagonal of `covariance`."""
         return np.sqrt(np.maximum(self.covariance(kind, groups=groups).diagonal(), 0))
 
+    def draws(self, n: int, *, seed: int) -> Floats:
+        """Return (n, parameters) draws from the posterior, in the order of `to_frame`.
+
+        They come from one Markov chain that starts at the fit, so they do not visit a far-off second peak.
+        It warns if they did not mix.
+        """
+        n, seed = arrays.whole_number("n", n), arrays.whole_number("seed", seed, least=0)
+        limits.check(
+            "n * parameters",
+            n * sum(map(np.size, [self.weights, *self._record.learned.values()])),
+            limits.CELLS,
+        )
+        return self._diagnosis.draws(n, seed)
+
     def identifiability(self) -> str:
         """Say which parameters the data cannot determine, whatever the priors do about it."""
         return self._diagnosis.describe()

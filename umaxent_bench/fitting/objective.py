@@ -36,12 +36,15 @@ class Penalised:
         try:
             for block, part in self._blocks:
                 self._points.append(point := block.at(x[part]))
-                tables.update(point.tables)
+                tables |= point.tables
             mean, self._slopes = self._likelihood.evaluate(tables)
         except OutOfRangeError:
             mean = -math.inf
         if not mean > -math.inf:
             return math.inf, np.full(len(x), np.nan)
+        if len(self._blocks) == 1:
+            penalty, gradient = block.descent(point, self._slopes)
+            return penalty - mean, gradient
         value, gradient = -mean, np.empty(len(x))
         for number, (block, part) in enumerate(self._blocks):
             penalty, gradient[part] = block.descent(self._points[number], self._slopes)

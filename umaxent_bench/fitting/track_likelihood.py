@@ -65,6 +65,9 @@ class _TaskLikelihood:
         self._planners, self._e_step = planners_for(population, part.task), EStep(part.tracks, unit)
         self._moves = any("transition_rows" in mdp.slots for mdp in task.mdps)
         self._learned = [key for key, sensor in task.sensors.items() if sensor.slots]
+        self._is_plain = len(task.mdps) == 1 and not (
+            self._learned or task.mdps[0].slots or population.shares_slot
+        )
         self._counts: list[Counts] = []
 
     @property
@@ -84,6 +87,11 @@ class _TaskLikelihood:
         )
         if not value > -np.inf:
             return _Term(value, model.weights, {})
+        if self._is_plain:
+            (planner,), (counts,) = self._planners, self._counts
+            return _Term(
+                value, planner.mdp.feature_table.totals(planner.pull_back(counts.taken, NO_VECTOR)), {}
+            )
         gradients, found = [], []
         for kind, planner in enumerate(self._planners):
             in_reward, of_moves = table_gradients(planner, self._counts[kind])

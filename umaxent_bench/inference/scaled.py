@@ -71,13 +71,19 @@ class ScaledPass:
         self._width, self._n_states = shape.width, mdp.n_states
         self._steps = max(tracks.longest, shortest) + 1
         self._edge_of_entry, chain = self._lay_out_chain(mdp)
-        self._moves = _aligned(chain)
+        # Aligning a buffer takes longer than it saves a few short tracks.
+        self._buffer: Callable[..., Floats] = (
+            np.empty if shape.nanoseconds == 0 and len(tracks) <= 8 else _aligned
+        )
+        self._moves = self._buffer(chain)
         # Each part has sums of its own to clear and add, which must stay a small share of its work.
         worth = shape.nanoseconds / max(_LEAST_PART_NANOSECONDS, 30 * self._moves.size)
-        self._most_parts = 2 ** int(math.log2(max(min(worth, len(tracks) / shape.width, _MOST_PARTS), 1)))
+        self._most_parts = 1
+        if worth >= 2:
+            self._most_parts = 2 ** int(math.log2(max(min(worth, len(tracks) / shape.width, _MOST_PARTS), 1)))
         self._idle = [self._scratch()]
         self._sums = [
-            (_aligned(chain), np.empty((chain[0], self._n_states))) for _ in range(self._most_parts)
+            (self._buffer(chain), np.empty((chain[0], self._n_states))) for _ in range(self._most_parts)
         ]
 
     def run(
@@ -175,7 +181,7 @@ class BandedPass(ScaledPass):
         (_, margin, stride), steps, rows = self._bands, self._steps, self._width
         betas, ends = steps * rows * stride, (steps + 2) * rows * stride
         last = ends + (2 + len(self._moves)) * stride + margin
-        flat = _aligned((last + (steps + 2) * rows,))
+        flat = self._buffer((last + (steps + 2) * rows,))
         flat.fill(0.0)
         scales = flat[last:].reshape(-1, rows)
         vectors = flat[: betas + margin], flat[betas : ends + margin], flat[ends:last]

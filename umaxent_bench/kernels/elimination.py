@@ -43,7 +43,7 @@ class Elimination(NamedTuple):
 
 def plan_elimination(sources: Integers, targets: Integers, n_nodes: int) -> Elimination:
     """Choose an order that keeps the factors sparse, for a graph with these edges."""
-    rank = np.arange(n_nodes)
+    rank: Integers = np.arange(n_nodes)
     if n_nodes > _UNORDERED_NODES:
         rank = _minimum_degree(sources, targets, n_nodes)
         rank = _depth_first(_fill_of(rank[sources], rank[targets], n_nodes))[rank]

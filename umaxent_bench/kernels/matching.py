@@ -180,7 +180,9 @@ def hessian(
                 store(now, ahead + s, value)
                 for pair in range(s * n_actions, (s + 1) * n_actions):
                     store(offsets, terms + pair, load(offsets, terms + pair, like) - value)
-        for k in range(0, size, 4):  # Four rows at a time, so that their sums overlap.
+        # At the last step, features of the state alone are the same for every action.
+        varied = size if t < horizon - 1 or len(features.starts) == n_pairs + 1 else 0
+        for k in range(0, varied, 4):  # Four rows at a time, so that their sums overlap.
             own, lane = np.uint64(k // WIDTH * n_terms), np.uint64(k % WIDTH)
             for chunk in range(k // WIDTH + 1):
                 first = second = third = fourth = splat(0.0, like)

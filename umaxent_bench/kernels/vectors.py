@@ -140,10 +140,18 @@ def looks_symmetric(trail: Floats, end: Floats, spread: Floats, dimensions: int)
 
 
 @kernel
-def penalise(weights: Floats, ridge: Floats, ascent: Floats) -> tuple[float, Floats]:
-    """Return a Gaussian prior's penalty, and its gradient less `ascent`."""
-    penalty, gradient = 0.0, np.empty(len(ridge))
+def penalty_of(weights: Floats, ridge: Floats) -> float:
+    """Return minus the log of a Gaussian prior, up to a constant."""
+    penalty = 0.0
     for k in range(len(ridge)):
         penalty += ridge[k] * weights[k] * weights[k] / 2
+    return penalty
+
+
+@kernel
+def penalise(weights: Floats, ridge: Floats, ascent: Floats) -> tuple[float, Floats]:
+    """Return a Gaussian prior's penalty, and its gradient less `ascent`."""
+    gradient = np.empty(len(ridge))
+    for k in range(len(ridge)):
         gradient[k] = ridge[k] * weights[k] - ascent[k]
-    return penalty, gradient
+    return penalty_of(weights, ridge), gradient

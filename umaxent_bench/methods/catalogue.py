@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..kernels.types import Floats
-from . import decoding, imitation, uncertain
+from . import decoding, deep, imitation, kernel, uncertain, variants
 from .contract import IRLProblem, Method
 
 CONTROLS = ("ML", "WOERR", "cHiddenDataEM")
@@ -44,6 +44,14 @@ class _Baselines(Mapping[str, Method]):
         return f"baselines({', '.join(self)})"
 
 
+SINCE_VERSION_2: Mapping[str, Method] = {
+    "DeepMaxEnt": deep.deep_maxent,
+    "Kernel": kernel.kernel,
+    "Bayesian": variants.bayesian,
+    "Discounted": variants.discounted,
+    "Mixture": variants.mixture,
+    "Tabular": variants.tabular,
+}
 baselines = _Baselines(
     {
         "TRUE": decoding.true_states,
@@ -61,6 +69,7 @@ baselines = _Baselines(
         "Cloning": imitation.cloning,
         "Projection": imitation.projection,
         "Zero weights": zero_weights,
+        **SINCE_VERSION_2,
     }
 )
 # Any IRL suite can name these too.

@@ -27,7 +27,8 @@ class Estimate:
 
     Give `distribution` (X,) for a MaxEnt problem. For an IRL problem give `reward`, (S,) or
     (S, A), and `policy` if it is not that reward's soft policy. `weights` stand in for either.
-    In the arena, a `policy` alone will do.
+    In the arena, a `policy` alone will do. `reward_of(features)` gives the reward of any map, from features
+    in the form of `mdp.features`. The `new_map` score needs it, or `weights`. It can stand in for `reward`.
 
     Examples
     --------
@@ -46,6 +47,7 @@ class Estimate:
     policy: Any = None
     converged: bool = True
     iterations: int | None = None
+    reward_of: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

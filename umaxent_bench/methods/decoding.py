@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..fitting.estimation import MAX_ITER
 from ..fitting.irl import IRLFit
 from ..kernels.types import Floats, Integers
 from ..models import arrays
@@ -47,6 +48,7 @@ def hidden_data_em(
     epsilon: float = _EPSILON,
     causal: bool = True,
     tol: float = TOL,
+    max_iter: int = MAX_ITER,
 ) -> IRLFit | Floats:
     """Take the decoded states as exact, and fill in the steps out of sight by EM.
 
@@ -64,10 +66,12 @@ def hidden_data_em(
         return np.zeros(mdp.n_features)
     if actions is None:
         return by_em_with_jumps(
-            replace(problem, observations=states, channel=None, actions=None), epsilon, tol, causal
+            replace(problem, observations=states, channel=None, actions=None), epsilon, tol, causal, max_iter
         )
     erring = (1 - epsilon) * np.eye(mdp.n_states) + epsilon / mdp.n_states
-    return by_em(replace(problem, observations=states, channel=erring, actions=actions), tol, causal)
+    return by_em(
+        replace(problem, observations=states, channel=erring, actions=actions), tol, causal, max_iter
+    )
 
 
 def viterbi(problem: IRLProblem, tol: float = TOL) -> IRLFit | Floats:

@@ -21,18 +21,18 @@ from .observed import Observed
 
 
 class _BaselineEM(EMEstimation):
-    def __init__(self, problem: IRLProblem, tol: float, causal: bool) -> None:
+    def __init__(self, problem: IRLProblem, tol: float, causal: bool, max_iter: int) -> None:
         data = Observed(problem)
         population = Population([data.task], causal=causal)
-        super().__init__(population, Sample.of(data.tracks), problem.prior_std, None, "em", tol, MAX_ITER)
+        super().__init__(population, Sample.of(data.tracks), problem.prior_std, None, "em", tol, max_iter)
         self.own_starts = problem.own_starts
 
 
 class _JumpingEM(_BaselineEM):
     """States are seen exactly or not at all, and with chance `jump` a move leads to a random state."""
 
-    def __init__(self, problem: IRLProblem, jump: float, tol: float, causal: bool) -> None:
-        super().__init__(problem, tol, causal)
+    def __init__(self, problem: IRLProblem, jump: float, tol: float, causal: bool, max_iter: int) -> None:
+        super().__init__(problem, tol, causal, max_iter)
         self._jump, self.dimensions = jump, None
 
     def e_step(self) -> Expect:
@@ -64,9 +64,11 @@ class _JumpingEM(_BaselineEM):
         return [Agent(jumping, plan._replace(outcomes=dense.reshape(len(dense), -1)))]
 
 
-def by_em(problem: IRLProblem, tol: float, causal: bool) -> IRLFit:
-    return IRLFit(*search(_BaselineEM(problem, tol, causal)))
+def by_em(problem: IRLProblem, tol: float, causal: bool, max_iter: int = MAX_ITER) -> IRLFit:
+    return IRLFit(*search(_BaselineEM(problem, tol, causal, max_iter)))
 
 
-def by_em_with_jumps(problem: IRLProblem, jump: float, tol: float, causal: bool) -> IRLFit:
-    return IRLFit(*search(_JumpingEM(problem, jump, tol, causal)))
+def by_em_with_jumps(
+    problem: IRLProblem, jump: float, tol: float, causal: bool, max_iter: int = MAX_ITER
+) -> IRLFit:
+    return IRLFit(*search(_JumpingEM(problem, jump, tol, causal, max_iter)))

@@ -22,7 +22,7 @@ class _Lines(NamedTuple):
 
 def straight_lines(problem: ForecastProblem, kinds: int = 2) -> Forecasts:
     """Each track is a straight line at one speed, drawn from a mixture of Gaussians that EM fits."""
-    rng, training = np.random.default_rng(problem.seed), _line_evidence(problem.training, problem.noise)
+    rng, training = problem.rng, _line_evidence(problem.training, problem.noise)
     _, converged, lines = max(
         (_fit_lines(training, kinds, rng) for _ in range(_LINE_STARTS)), key=lambda found: found[0]
     )

@@ -99,7 +99,7 @@ def hidden_destination(problem: ForecastProblem, tol: float = 1e-4, reward: bool
     return _fitted(problem, ub.fit_mixture, [*mdps, lingering], tol=tol, init=[0, 0, 1, 0], fixed=held)
 
 
-def planned_exit(problem: ForecastProblem, tol: float = 1e-4) -> Forecasts:
+def planned_exit(problem: ForecastProblem, tol: float = 1e-4, max_iter: int = 300) -> Forecasts:
     """Each track plans until it ends, at the cell nearest to one exit; or lingers on its way to any.
 
     No feature tells of progress, so it must come from planning against the costs of time and of moving.
@@ -109,4 +109,6 @@ def planned_exit(problem: ForecastProblem, tol: float = 1e-4) -> Forecasts:
     time, none = np.ones(moving.shape), np.zeros(moving.shape)
     mdps = [_mdp(problem, time, moving, diagonal, none, none, ends=[end]) for end in ends]
     lingering = _mdp(problem, none, none, none, time, moving, ends=sorted(set(ends)))
-    return _fitted(problem, ub.fit_mixture, [*mdps, lingering], tol=tol, init=[-3, 0, 0, -1, -3])
+    return _fitted(
+        problem, ub.fit_mixture, [*mdps, lingering], tol=tol, init=[-3, 0, 0, -1, -3], max_iter=max_iter
+    )

@@ -5,21 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from ..fitting.estimation import MAX_ITER
 from ..fitting.irl import IRLFit, fit_irl
 from ..models import arrays
-from ..models.mdp import MDP
 from ..models.sensors import Gaussian
 from ..models.unknown import Parametric, Unknown
 from .contract import TOL, IRLProblem, NotApplicableError, require_horizon
 from .em_variants import by_em
 from .observed import Observed
+from .rebuilt import rebuilt
 from .totals import matched
 
 
-def uncertain_em(problem: IRLProblem, tol: float = TOL, causal: bool = True) -> IRLFit:
+def uncertain_em(
+    problem: IRLProblem, tol: float = TOL, causal: bool = True, max_iter: int = MAX_ITER
+) -> IRLFit:
     """The paper's EM. On the non-causal model it is RobustIRL, as we read Shahryari and Doshi (2017)."""
     require_horizon(problem, causal)
-    return by_em(problem, tol, causal)
+    return by_em(problem, tol, causal, max_iter)
 
 
 def uncertain_likelihood(problem: IRLProblem, tol: float = TOL) -> IRLFit:
@@ -57,17 +60,7 @@ def learned_parameter(problem: IRLProblem, tol: float = TOL) -> IRLFit:
 
 def learned_moves(problem: IRLProblem, strength: float = 10.0, tol: float = TOL) -> IRLFit:
     """Learn the transitions too, from the given ones as a guess."""
-    given = problem.mdp
-    moves = Unknown(given.transitions, strength=strength)
-    mdp = MDP(
-        moves,
-        given.start,
-        given.features,
-        horizon=given.horizon,
-        discount=given.discount,
-        available=given.available,
-        terminal=given.terminal,
-    )
+    mdp = rebuilt(problem.mdp, transitions=Unknown(problem.mdp.transitions, strength=strength))
     return uncertain_likelihood(replace(problem, mdp=mdp), tol)
 
 

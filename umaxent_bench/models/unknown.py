@@ -122,7 +122,7 @@ def precisions(prior_std: Any, labels: Any, of: str) -> Floats:
     if least < 1e-100:
         raise ValueError(f"prior_std is {least}, which is too small to compute with")
     precision = np.empty(len(labels))
-    precision[:] = 1 / widths / widths
+    precision[...] = 1 / widths / widths
     return precision
 
 

@@ -155,7 +155,9 @@ def draw_accuracy_against_time(results: Results) -> Figure:
     if results.manifest["metrics"][metric] is None:
         metric = next(name for name, better in results.manifest["metrics"].items() if better)
     better, pooled = results.manifest["metrics"][metric], len(settings) > _MOST_TIME_PANELS
-    figure, all_axes = _panels(1 if pooled else len(settings), results.methods, looks, share=True)
+    failing = results.standings.with_failures if results.standings else set()
+    named = {method + " !" * (method in failing): looks[method] for method in results.methods}
+    figure, all_axes = _panels(1 if pooled else len(settings), list(named), named, share=True)
     panels: list[dict[str, Any]] = [{}] if pooled else settings
     for axes, setting in zip(all_axes, panels, strict=True):
         table = within(results.summary, setting).groupby(["metric", "method", "n"])[["mean", "median"]].mean()

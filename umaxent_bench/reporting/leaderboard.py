@@ -1,22 +1,25 @@
 """The leaderboard as tables that can go into a paper."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .exports import Bold
-from .standings import SETTING, Standings
+from .standings import EVERY_SIZE, LEAST_TRIALS, Standings
 
 _MOST_COLUMNS = 4
 LEGEND = (
-    "Each cell is the interquartile mean over settings and trials, "
-    "with a 95% interval from resampling trials "
-    "within each world. Bold marks the best method and those not distinguishable from it on the same trials. "
-    "† marks a control that sees the true states, and is not ranked. A fit that failed, timed out or did not "
-    "apply counts as the worst score; * marks a cell with some that did not apply, "
-    "and n/a one with no others."
+    f"Each cell is the mean over settings and trials, with a 95% interval if there are {LEAST_TRIALS} "
+    f"trials or "
+    "more. Bold then marks the best method, and those not distinguishable from it on the same trials. "
+    "IQM is the interquartile mean. † marks a control that sees the true states, and is not ranked. A fit "
+    "that "
+    "failed, timed out or did not apply counts as the worst score; ! marks a cell with a failed fit, * "
+    "one with "
+    "some that did not apply, and n/a one with no others. ML takes the most likely reading as the truth, and "
+    "-MLE maximises the likelihood under a prior."
 )
 
 
@@ -30,68 +33,129 @@ def _text(value: float) -> str:
     )
 
 
+def marks(row: Any) -> str:
+    return "*" * bool(row.applied < 1) + "!" * bool(row.failed)
+
+
+def _with_interval(value: float, low: float, high: float) -> str:
+    return _text(value) + ("" if np.isnan(low) else f" [{_text(low)}, {_text(high)}]")
+
+
 def _cell(row: Any) -> str:
-    if not row.applied:
-        return "n/a"
-    text = (
-        _text(row.score)
-        + ("" if np.isnan(row.low) else f" [{_text(row.low)}, {_text(row.high)}]")
-        + "*" * (row.applied < 1)
-    )
-    return Bold(text) if row.leads else text
+    text = _with_interval(row.mean, row.mean_low, row.mean_high) + marks(row)
+    return Bold(text) if row.bold else text
+
+
+def _quartile_cell(row: Any) -> str:
+    return _with_interval(row.score, row.low, row.high) + marks(row)
+
+
+def _world_cell(row: Any) -> str:
+    return f"{_text(row.mean)}{marks(row)} ({row.world})"
 
 
 def label(standings: Standings, method: str) -> str:
     return method + " †" * (method in standings.controls)
 
 
-def _table(standings: Standings, rankings: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+def marked(standings: Standings, method: str) -> str:
+    """The label, for where no cell can show that the method has a failed fit."""
+    return label(standings, method) + " !" * (method in standings.with_failures)
+
+
+def _table(
+    standings: Standings, columns: Mapping[str, tuple[pd.DataFrame, Callable[[Any], str]]]
+) -> pd.DataFrame:
     order = standings.order()
-    columns = [
-        [label(standings, method) for method in order],
-        *([_cell(row) for row in one.loc[order].itertuples()] for one in rankings.values()),
+    cells = [
+        [show(row) if row.applied else "n/a" for row in ranking.loc[order].itertuples()]
+        for ranking, show in columns.values()
     ]
-    return pd.DataFrame(list(zip(*columns, strict=True)), columns=["Method", *rankings], dtype=object)
+    names = [label(standings, method) for method in order]
+    return pd.DataFrame(list(zip(names, *cells, strict=True)), columns=["Method", *columns], dtype=object)
 
 
 def _parts(standings: Standings) -> Iterator[tuple[str, Any]]:
-    for column in SETTING:
-        if len(groups := standings.groups(column)) > 1 or column in ("world", "sensor"):
+    for column in standings.setting:
+        if len(groups := standings.groups(column)) > 1 or column in ("division", "world", "sensor"):
             yield from ((column, group) for group in groups)
+
+
+def at_size(n: int) -> str:
+    return "" if n == EVERY_SIZE else f" at N = {n:,}"
+
+
+def _overall(standings: Standings, n: int) -> dict[str, pd.DataFrame]:
+    """The first is what a reader wants. With divisions, the other metrics have a table of their own."""
+    headline, *others = standings.signs
+    first, worst = standings.ranking(headline, n), (standings.worst_worlds(n), _world_cell)
+    of_others = {
+        name + " (higher is better)" * (standings.signs[name] < 0): (standings.ranking(name, n), _cell)
+        for name in others
+    }
+    if not standings.divisions:
+        columns = {
+            headline: (first, _cell),
+            "Worst world": worst,
+            "IQM": (first, _quartile_cell),
+            **of_others,
+        }
+        return {f"All worlds and sensors{at_size(n)}": _table(standings, columns)}
+    ranked = [name for name, metric in standings.divisions.items() if metric]
+    columns = {name: (standings.ranking(headline, n, "division", name), _cell) for name in ranked}
+    return {
+        "Mean regret, overall and in each division": _table(
+            standings, {"Overall": (first, _cell), "Worst world": worst, **columns}
+        ),
+        "Other metrics": _table(standings, {"IQM of regret": (first, _quartile_cell), **of_others}),
+    }
+
+
+def leaders(standings: Standings) -> pd.DataFrame:
+    """Who leads each division, and by how much."""
+    rows, n = [], standings.largest
+    parts = [("division", name) for name, metric in standings.divisions.items() if metric]
+    for column, name in [(None, "Overall"), *parts]:
+        ranking = standings.ranking(standings.headline, n, column, name if column else None)
+        ranking = ranking.drop(standings.controls).dropna(subset="mean").sort_values("mean", kind="stable")
+        if not ranking["bold"].any():
+            rows.append((name, "No one: too few trials, or no scores", "", "", ""))
+            continue
+        (best, *level), behind = ranking[ranking["bold"]].itertuples(), ranking[~ranking["bold"]].head(1)
+        gaps = [f"{row.Index}{marks(row)}, by {_text(row.mean - best.mean)}" for row in behind.itertuples()]
+        ties = ", ".join(f"{row.Index}{marks(row)}" for row in level)
+        rows.append(
+            (name, best.Index, _text(best.mean) + marks(best), ties or "none", "".join(gaps) or "none")
+        )
+    return pd.DataFrame(
+        rows, columns=["Division", "Leader", "Regret", "Level with it", "First clearly behind"]
+    )
 
 
 def tables(standings: Standings) -> dict[str, pd.DataFrame]:
     """The overall table first, then by world and by sensor, then at smaller sizes, then head to head."""
     n, metric = standings.largest, standings.headline
+    shown = "regret" if standings.divisions else metric
 
-    def overall(n: int) -> dict[str, pd.DataFrame]:
-        arrows = {
-            name: name + ("" if sign > 0 else " (higher is better)") for name, sign in standings.signs.items()
-        }
-        title = f"All worlds and sensors, N = {n:,}: interquartile means with 95% intervals"
-        return {
-            title: _table(
-                standings, {heading: standings.ranking(name, n) for name, heading in arrows.items()}
-            )
-        }
-
-    found = overall(n)
+    found = _overall(standings, n)
     for column in dict(_parts(standings)):
         groups = standings.groups(column)
         count = -(-len(groups) // _MOST_COLUMNS)
         for number, chunk in enumerate(np.array_split(np.array(groups, object), count), 1):
-            title = f"By {column}{f' ({number} of {count})' * (count > 1)}: {metric} at N = {n:,}"
+            title = f"By {column}{f' ({number} of {count})' * (count > 1)}: {shown}{at_size(n)}"
             found[title] = _table(
-                standings, {str(group): standings.ranking(metric, n, column, group) for group in chunk}
+                standings,
+                {str(group): (standings.ranking(metric, n, column, group), _cell) for group in chunk},
             )
     for smaller in standings.sizes[-2::-1]:
-        found |= overall(smaller)
+        found |= _overall(standings, smaller)
     wins = standings.wins().map("{:.2f}".format)
     wins = wins.set_axis([str(number) for number in range(1, len(wins) + 1)], axis=1)
-    wins.insert(
-        0, "Method", [f"{number}. {label(standings, method)}" for number, method in enumerate(wins.index, 1)]
-    )
-    return found | {f"The chance that the row's method has the lower {metric} on one trial, N = {n:,}": wins}
+    names = [f"{number}. {marked(standings, method)}" for number, method in enumerate(wins.index, 1)]
+    wins.insert(0, "Method", names)
+    found[f"The chance that the row's method has the lower {shown} on one trial{at_size(n)}"] = wins
+    edition = f" ({standings.edition})" if standings.edition else ""
+    return {title + edition: table for title, table in found.items()}
 
 
 def long_form(standings: Standings) -> pd.DataFrame:
@@ -105,7 +169,10 @@ def long_form(standings: Standings) -> pd.DataFrame:
         for column, group in parts
         for n in (standings.sizes if column is None else [standings.largest])
         for metric in standings.signs
+        if not standings.divisions or column in (None, "division") or metric == standings.headline
     ]
-    return pd.concat(frames)[
-        ["by", "part", "n", "metric", "method", "score", "low", "high", "applied", "leads"]
-    ]
+    table = pd.concat(frames).assign(version=standings.edition)
+    if standings.divisions:
+        table["leads"] = table["bold"]
+    older = ["by", "part", "n", "metric", "method", "score", "low", "high", "applied", "leads"]
+    return table[[*older, "mean", "mean_low", "mean_high", "failed", "version"]]

@@ -40,6 +40,7 @@ def report_files(results: Results) -> dict[str, bytes]:
         else "The scenario is this suite file's own.",
         failures=tables.failures(results),
         legend=leaderboard.LEGEND if results.standings else None,
+        leaders=leaderboard.leaders(results.standings) if results.standings else None,
         font_note=missing_font_note(names_in(results)),
     )
     files = {

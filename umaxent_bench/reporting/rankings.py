@@ -9,32 +9,34 @@ from matplotlib.figure import Figure
 from ..experiments import figures
 from .curves import plain_ticks
 from .grids import draw_grids
-from .leaderboard import label
+from .leaderboard import at_size, marked
 from .standings import Standings
 from .styles import BLUE
 
-_MOST_PANELS = 4
+_MOST_PANELS = 5
+_SHOWN = "division", "world", "sensor"
 
 
 def _draw_scores(standings: Standings) -> Figure:
-    order, metrics, sizes = (
-        standings.order(),
-        list(standings.signs)[:_MOST_PANELS],
-        sorted({standings.sizes[0], standings.largest}),
-    )
-    figure = Figure((2.4 + 2.5 * len(metrics), 1.2 + 0.3 * len(order)), layout="constrained")
-    for axes, metric in zip(
-        figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0], metrics, strict=True
-    ):
+    order, sizes = standings.order(), sorted({standings.sizes[0], standings.largest})
+    panels: dict[str, tuple[str, tuple[str, ...]]] = {metric: (metric, ()) for metric in standings.signs}
+    if standings.divisions:
+        ranked = [name for name, metric in standings.divisions.items() if metric]
+        panels = {"Overall": (standings.headline, ())}
+        panels |= {name: (standings.headline, ("division", name)) for name in ranked}
+    shown = list(panels.items())[:_MOST_PANELS]
+    figure = Figure((2.4 + 2.0 * len(shown), 1.2 + 0.3 * len(order)), layout="constrained")
+    all_axes = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
+    for axes, (name, (metric, part)) in zip(all_axes, shown, strict=True):
         for n in sizes:
             table, last = (
-                standings.ranking(metric, n).loc[order].replace([np.inf, -np.inf], np.nan),
+                standings.ranking(metric, n, *part).loc[order].replace([np.inf, -np.inf], np.nan),
                 n == standings.largest,
             )
             rows, colour = np.arange(len(order)) + (0 if last else 0.25), BLUE if last else "0.55"
-            axes.hlines(rows, table["low"], table["high"], color=colour, linewidth=2 if last else 1)
+            axes.hlines(rows, table["mean_low"], table["mean_high"], color=colour, linewidth=2 if last else 1)
             axes.plot(
-                table["score"],
+                table["mean"],
                 rows,
                 "o" if last else "s",
                 color=colour,
@@ -42,17 +44,19 @@ def _draw_scores(standings: Standings) -> Figure:
                 markersize=5 if last else 4,
                 label=f"N = {n:,}",
             )
-        if metric == "policy_kl" and (table["score"] > 0).any():
+        if metric == "policy_kl" and (table["mean"] > 0).any():
             axes.set_xscale("log")
             plain_ticks(axes.xaxis)
         axes.grid(color="0.92")
         axes.set(
-            xlabel=f"{metric}\n({'lower' if standings.signs[metric] > 0 else 'higher'} is better)",
+            xlabel=f"{name}\n({'lower' if standings.signs[metric] > 0 else 'higher'} is better)",
             ylim=(len(order) - 0.3, -0.6),
             axisbelow=True,
         )
-        axes.set_yticks(range(len(order)), [label(standings, method) for method in order])
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
+        axes.set_yticks(range(len(order)), [marked(standings, method) for method in order])
+    figure.suptitle(standings.edition, size=10)
+    if not standings.divisions:
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
     return figure
 
 
@@ -73,7 +77,7 @@ def _draw_profiles(standings: Standings) -> Figure:
         axes.fill_between(thresholds, *profiles[method][1], color=BLUE, alpha=0.25, linewidth=0, zorder=3)
         axes.plot(thresholds, profiles[method][0], color="black", linewidth=1.5, zorder=4)
         axes.set(xscale="log", ylim=(0, 1.02))
-        axes.set_title(label(standings, method), size=9)
+        axes.set_title(marked(standings, method), size=9)
         plain_ticks(axes.xaxis)
     for spare in range(len(order), len(panels)):
         panels[spare].remove()
@@ -86,13 +90,18 @@ def _draw_profiles(standings: Standings) -> Figure:
 def _draw_parts(standings: Standings) -> Figure:
     order, parts = (
         standings.order(),
-        [(column, group) for column in ("world", "sensor") for group in standings.groups(column)],
+        [
+            (column, group)
+            for column in standings.setting
+            if column in _SHOWN
+            for group in standings.groups(column)
+        ],
     )
     scores = [
-        standings.ranking(standings.headline, standings.largest, *part).loc[order, "score"] for part in parts
+        standings.ranking(standings.headline, standings.largest, *part).loc[order, "mean"] for part in parts
     ]
-    rows, columns = [label(standings, method) for method in order], [str(group) for _, group in parts]
-    panels = {f"N = {standings.largest:,}": np.transpose(scores)}
+    rows, columns = [marked(standings, method) for method in order], [str(group) for _, group in parts]
+    panels = {f"Mean{at_size(standings.largest)}": np.transpose(scores)}
     return draw_grids(figures.Grids("", "", panels, rows, columns, "", "", standings.headline, "score"), None)
 
 
@@ -100,13 +109,14 @@ RANKINGS: list[tuple[figures.Figure, Callable[[Standings], Figure]]] = [
     (
         figures.Figure(
             "leaderboard",
-            "Interquartile means over every setting, with 95% intervals. † sees the true states.",
+            "Means, with 95% intervals. † sees the true states, and ! has a failed fit.",
         ),
         _draw_scores,
     ),
     (
         figures.Figure(
-            "by_part", "Where each method loses: its regret in each world, then under each sensor."
+            "by_part",
+            "Where each method loses: its regret by division, world and sensor. ! has a failed fit.",
         ),
         _draw_parts,
     ),

@@ -1,7 +1,6 @@
 """The contents of a result folder, and their format."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,9 +14,9 @@ from ..experiments.claims import Claim
 from ..experiments.contract import Experiment
 from ..runner.folder import MANIFEST, MANIFEST_KIND
 from ..runner.provenance import PACKAGE_FINGERPRINT, machine, versions
-from ..runner.run import Run
+from ..runner.run import Outcomes, Run
 from ..runner.suite import parse_suite
-from ..runner.work import KEYS, OUTCOMES, Row
+from ..runner.work import KEYS, OUTCOMES
 from . import exports
 from .standings import Standings
 from .summary import summarise
@@ -56,10 +55,13 @@ class Results:
     def standings(self) -> Standings | None:
         if not self.experiment.ranks or self.trials is None:
             return None
-        return Standings(self.trials, self.methods, self.manifest["controls"], self.manifest["metrics"])
+        given = self.trials, self.methods, self.manifest["controls"], self.manifest["metrics"]
+        return Standings(*given, self.experiment.divisions(), self.experiment.edition())
 
     def count(self, column: str) -> int:
         """Return how many fits there were: `trials` in all, `unconverged` or `failed`."""
+        if column == "failed" and self.trials is not None:  # In any metric.
+            return int(self.trials["error"].notna().sum())
         return int(self.summary.loc[self.summary["metric"] == self.headline_metric, column].sum())
 
     def data_files(self) -> dict[str, bytes]:
@@ -70,8 +72,8 @@ class Results:
         return files if self.trials is None else {TRIALS: exports.to_csv(self.trials), **files}
 
 
-def results_of(run: Run, rows: Sequence[Row]) -> Results:
-    experiment = run.job.experiment
+def results_of(run: Run, outcomes: Outcomes) -> Results:
+    experiment, rows = run.job.experiment, outcomes.rows
     settings, metrics = experiment.settings(), experiment.directions()
     columns = [*settings[0], *KEYS, *metrics, *OUTCOMES]
     types = {**dict.fromkeys([*metrics, "seconds"], float), "iterations": "Int64"}
@@ -89,9 +91,10 @@ def results_of(run: Run, rows: Sequence[Row]) -> Results:
         "seed": run.suite.seed,
         "settings": settings,
         "metrics": dict(metrics),
-        "methods": {name: method.fingerprint for name, method in run.job.methods.items()},
-        "controls": [name for name, method in run.job.methods.items() if method.sees_truth],
+        "methods": {name: method.fingerprint for name, method in run.methods().items()},
+        "controls": [name for name, method in run.methods().items() if method.sees_truth],
         "notes": experiment.notes | ({"sketches": sketches} if sketches else {}),
+        **({"tuned": outcomes.tuned} if outcomes.tuned else {}),
         "package_fingerprint": PACKAGE_FINGERPRINT,
         "data_fingerprint": run.data_fingerprint,
         "versions": versions(),

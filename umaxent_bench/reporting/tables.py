@@ -47,7 +47,7 @@ def short_table(results: Results) -> pd.DataFrame:
         return table.set_index(keys)
     rows = [key for key in keys if key != results.setting_columns[-1]]
     folded = table.pivot(index=rows, columns=results.setting_columns[-1], values=table.columns[-1:])
-    return folded.reindex(table.set_index(rows).index.unique())
+    return folded.reindex(table.set_index(rows).index.unique()).fillna("")
 
 
 def headline(results: Results) -> str:

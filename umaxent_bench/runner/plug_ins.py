@@ -1,4 +1,4 @@
-"""From a suite's entries, or a caller's functions, to methods, worlds and metrics ready to send."""
+"""From a suite's entries, or a caller's functions, to methods, worlds, experts and metrics ready to send."""
 
 import inspect
 import uuid
@@ -17,7 +17,12 @@ from .sources import Snapshot
 from .suite import Entry, suggestion
 
 Function = Callable[..., Any]
-_ARGUMENTS = {"method": ["problem"], "world": ["rng"], "metric": ["world", "estimate"]}
+_ARGUMENTS = {
+    "method": ["problem"],
+    "world": ["rng"],
+    "expert": ["world", "rng"],
+    "metric": ["world", "estimate"],
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Runnable:
     fingerprint: str
     built_in: bool = False
     better: Better = "lower"
+    prior_std: float | None = None  # In place of the problem's own.
 
     @property
     def sees_truth(self) -> bool:
@@ -60,7 +66,7 @@ def resolved(
     built_in: Mapping[str, Function],
     suite: Path,
 ) -> dict[str, Runnable]:
-    """Return every method, world or metric by name, with each sweep spread out."""
+    """Return every method, world, expert or metric by name, with each sweep spread out."""
     found: list[tuple[str, Runnable]] = []
     for entry in entries:
         try:

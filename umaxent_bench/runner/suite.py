@@ -20,7 +20,7 @@ SomeSection = TypeVar("SomeSection", bound=Section)
 
 
 class Entry(Section):
-    """A method or a world."""
+    """A method, a world or an expert."""
 
     name: Annotated[str, Field(pattern=r"\S")]
     call: str | None = None
@@ -45,6 +45,7 @@ class Suite(Section):
     scenario: dict[str, Any] = Field(default_factory=dict)
     methods: list[Entry] = Field(default_factory=list)
     worlds: list[Entry] = Field(default_factory=list)
+    experts: list[Entry] = Field(default_factory=list)
     metrics: list[MetricEntry] = Field(default_factory=list)
 
     @field_validator("trials")
@@ -67,7 +68,12 @@ class Suite(Section):
         return sorted(set(sizes))
 
 
-_ENTRIES: dict[Any, type[Section]] = {"methods": Entry, "worlds": Entry, "metrics": MetricEntry}
+_ENTRIES: dict[Any, type[Section]] = {
+    "methods": Entry,
+    "worlds": Entry,
+    "experts": Entry,
+    "metrics": MetricEntry,
+}
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -3,16 +3,19 @@
 import math
 import os
 import pickle
+import sysconfig
 import threading
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import chdir, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..experiments.contract import BlameError, Experiment, Setting, Trial
+from ..experiments.contract import BlameError, Experiment, MetricError, Setting, Trial
 from ..fitting.search import ConvergenceWarning
 from ..methods.contract import NotApplicableError
 from ..models.arrays import OutOfRangeError
@@ -27,6 +30,11 @@ KEYS, OUTCOMES = ("trial", "n", "method"), ("converged", "iterations", "seconds"
 
 # Warning filters and plug-in imports are process-wide, and a Dask worker may have many threads.
 _ONE_AT_A_TIME = threading.Lock()
+_NOT_THE_USERS = (
+    f"{Path(__file__).parents[1]}{os.sep}",
+    "<frozen",
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+)
 
 
 class Task(NamedTuple):
@@ -114,7 +122,7 @@ class Job:
             if isinstance(error, NotApplicableError) and self.experiment.ranks:
                 row |= {"converged": True, "applicable": False}
             else:
-                row["error"] = _described(error)
+                row["error"] = _described(error) + (_place_of(error) if self.experiment.ranks else "")
         check()
         return row
 
@@ -124,6 +132,8 @@ class Job:
         problem = trial.problem(
             n, (self.seed, task.setting, task.trial, n, "method", task.method), method.sees_truth
         )
+        if method.prior_std is not None:
+            problem = replace(problem, prior_std=method.prior_std)
         answer, row["seconds"] = timed(
             partial(method.function, problem, **method.options), self.time_limit, self.may_exit
         )
@@ -131,9 +141,11 @@ class Job:
             raise ValueError("the method returned None")
         if answer is NotImplemented:
             raise NotApplicableError("the method does not apply here")
-        scores = {
-            metric: float(value) for metric, value in trial.score(answer, n).items() if value is not None
-        }
+        try:
+            scored = trial.score(answer, n)
+        except MetricError as error:
+            scored, row["error"] = error.scores, _described(error) + _place_of(error)
+        scores = {metric: float(value) for metric, value in scored.items() if value is not None}
         if any(map(math.isnan, scores.values())):
             raise ValueError("the method's answer scores NaN")
         iterations = getattr(answer, "iterations", None)
@@ -160,6 +172,15 @@ def _described(error: BaseException) -> str:
     with suppress(Exception):
         text = str(error) if isinstance(error, BlameError) else f"{text}: {error}"
     return " ".join(text.replace("\0", " ").split()).encode(errors="backslashreplace").decode()[:2000]
+
+
+def _place_of(error: BaseException) -> str:
+    """Name the last line of the user's own code that the error passed through."""
+    while isinstance(error, BlameError) and error.__cause__ is not None:
+        error = error.__cause__
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    theirs = [(file, line) for file, line in frames if not file.startswith(_NOT_THE_USERS)]
+    return f" ({Path(theirs[-1][0]).name}, line {theirs[-1][1]})" if theirs else ""
 
 
 def run_remotely(package: str, job: bytes, tasks: Sequence[Task]) -> list[Finished]:

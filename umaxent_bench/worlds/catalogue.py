@@ -7,6 +7,7 @@ from .cliff import cliff
 from .fugitive import fugitive
 from .garnet import garnet
 from .gridworld import gridworld
+from .levine import levine
 from .objectworld import objectworld
 from .patrol import patrol
 from .replacement import replacement
@@ -22,3 +23,5 @@ WORLDS: Mapping[str, Callable[..., World]] = {
     "Garnet": garnet,
     "Replacement": replacement,
 }
+# A suite has this one only if it names it.
+EVERY_WORLD: Mapping[str, Callable[..., World]] = {**WORLDS, "Levine": levine}

@@ -1,5 +1,7 @@
 """After Levine, Popović and Koltun (2011): a reward that needs two objects at once."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .grids import grid
@@ -7,7 +9,12 @@ from .world import World, on_grid
 
 
 def objectworld(
-    rng: np.random.Generator, side: int = 8, objects: int = 6, slip: float = 0.3, horizon: int = 12
+    rng: np.random.Generator,
+    side: int = 8,
+    objects: int = 6,
+    slip: float = 0.3,
+    horizon: int = 12,
+    new_maps: int = 0,
 ) -> World:
     """Features say whether an object of each inner and outer colour is within 1, 2, 3 and 4 cells."""
     area = grid(np.ones((side, side), bool), slip=slip)
@@ -21,4 +28,5 @@ def objectworld(
     )
     reward = (nearest[:, 0] <= 3) * np.where(nearest[:, 1] <= 2, 1.0, -1.0)
     features = (nearest[..., None] <= np.arange(1, 5)).reshape(area.n_states, -1)
-    return on_grid(area, features, reward, horizon, rng)
+    world = on_grid(area, features, reward, horizon, rng)
+    return replace(world, elsewhere=[objectworld(rng, side, objects, slip, horizon) for _ in range(new_maps)])

@@ -1,6 +1,6 @@
 """Sensors that any world can have, each set to a level so that they can be compared.
 
-A sensor's level is H(state | reading) / H(state), for uniform states: the share of the state's
+A sensor's level is H(state | reading) / H(state), for uniform states and actions: the share of the state's
 entropy that one reading leaves.
 """
 
@@ -22,7 +22,8 @@ class Sensing(NamedTuple):
 
     @property
     def level(self) -> float:
-        joint = self.channel / len(self.channel)
+        table = self.channel if self.channel.ndim == 2 else self.channel.mean(axis=1)
+        joint = table / len(table)
         left = (entr(joint).sum() - entr(joint.sum(axis=0)).sum()) / np.log(max(len(joint), 2))
         return float(self.gaps + (1 - self.gaps) * max(left, 0.0))
 
@@ -85,9 +86,20 @@ SENSORS = {
 }
 
 
-def at_level(name: str, level: float, distances: Floats, rng: np.random.Generator) -> tuple[Family, float]:
+def _by_action(distances: Floats, rng: np.random.Generator, n_actions: int) -> tuple[Family, float]:
+    """A blur that is four times as wide under a random half of the actions as under the others."""
+    blur, high = _blur(distances, rng)
+    factors = np.where(rng.permutation(n_actions) < n_actions / 2, 2.0, 0.5)
+    return lambda sigma: Sensing(np.stack([blur(sigma * one).channel for one in factors], axis=1)), high
+
+
+def at_level(
+    name: str, level: float, distances: Floats, rng: np.random.Generator, n_actions: int = 1
+) -> tuple[Family, float]:
     """Return a random sensor of this kind, and the parameter that comes nearest to `level`."""
-    family, high = SENSORS[name](distances, rng)
+    family, high = (
+        _by_action(distances, rng, n_actions) if name == "by action" else SENSORS[name](distances, rng)
+    )
     low = 1e-9 * high
     for _ in range(0 if name == "exact" else 30):
         middle = (low + high) / 2

@@ -1,5 +1,6 @@
 """A world of the arena: an MDP, and the true reward that its expert follows."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -30,6 +31,9 @@ class World:
         two states is the number of moves.
     transfer
         An MDP with the same states and actions but other moves or starts, for the `transfer` metric.
+    elsewhere
+        Further worlds with the same reward function and other features, for the `new_map` metric. No
+        method sees them.
     records_actions
         Whether methods are told the expert's actions.
 
@@ -47,6 +51,7 @@ class World:
     places: Any = None
     transfer: MDP | None = None
     records_actions: bool = False
+    elsewhere: Sequence["World"] = ()
 
     def __post_init__(self) -> None:
         shape = checked_mdp(self.mdp).barrier.shape
@@ -64,6 +69,7 @@ class World:
         if any(sensor.slots for sensor in read_sensors(self.channel, self.mdp).values()):
             raise ValueError("a world's channel must be plain tables, since it is the truth")
         vars(self)["reward"] = arrays.read_only(read_reward(self.mdp, self.reward))
+        vars(self)["elsewhere"] = _checked_elsewhere(self.elsewhere, self.mdp)
         if self.places is not None:
             places = arrays.require_finite(
                 "places", arrays.floats("places", self.places, {1: "(S,)", 2: "(S, D)"})
@@ -71,6 +77,19 @@ class World:
             if len(places) != shape[0]:
                 raise ValueError(f"places has {len(places)} rows, but there are {shape[0]} states")
             vars(self)["places"] = arrays.read_only(places.reshape(shape[0], -1))
+
+
+def _checked_elsewhere(given: Any, mdp: MDP) -> tuple[World, ...]:
+    worlds = () if given is None else tuple(given) if np.iterable(given) else (given,)
+    for number, other in enumerate(worlds):
+        if not isinstance(other, World):
+            raise ValueError(f"elsewhere[{number}] must be a World, not {type(other).__name__}")
+        if (other.mdp.n_features, other.mdp.n_actions) != (mdp.n_features, mdp.n_actions):
+            raise ValueError(
+                f"elsewhere[{number}] has {other.mdp.n_features} features and {other.mdp.n_actions} actions, "
+                f"but mdp has {mdp.n_features} and {mdp.n_actions}"
+            )
+    return worlds
 
 
 def distances(world: World) -> Floats:

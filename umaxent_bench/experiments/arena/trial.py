@@ -2,7 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from ...planning.policies import greedy_plan, plan_of_policy, state_visits, unif
 from ...planning.simulation import readings
 from ...worlds.sensors import Sensing, at_level, roughened
 from ...worlds.world import World, distances
-from ..contract import BlameError, Extension, Scored, Setting, Trial, digest
-from ..experts import Expert, read_answer
+from ..contract import BlameError, Extension, MetricError, Scored, Setting, Trial, digest
+from ..experts import Expert, read_answer, reward_in
 
 OWN = "own"
 
@@ -77,13 +78,15 @@ class Bout(Trial):
     def __init__(
         self,
         source: Extension,
+        expert: Extension,
         setting: Setting,
         metrics: Mapping[str, Extension],
         prior_std: float,
         seed: int,
         trial: int,
+        steps: int | None = None,
     ) -> None:
-        self._key = seed, trial, source.family
+        self._key, self._steps = (seed, trial, source.family), steps
         self.world = world = drawn_world(source, seed, trial)
         self._metrics, self._prior_std, self._kind = metrics, prior_std, str(setting["sensor"])
         self._yardstick = Yardstick(world.mdp, world.reward)
@@ -95,7 +98,13 @@ class Bout(Trial):
         self._elsewhere = (
             elsewhere if elsewhere and elsewhere.span > 1e-9 * np.abs(world.reward).max() else None
         )
-        self._expert = Expert(world.mdp, world.reward, str(setting["expert"]), self._key)
+        self._new_maps = [(other.mdp, Yardstick(other.mdp, other.reward)) for other in world.elsewhere]
+        self._new_maps = [pair for pair in self._new_maps if pair[1].span > 1e-9 * np.abs(world.reward).max()]
+        try:
+            behaviour = expert.function(world, stream(self._key, "expert", expert.family))
+            self._expert = Expert(world.mdp, behaviour, self._key)
+        except (Exception, SystemExit) as error:
+            raise BlameError(f"expert {setting['expert']!r}: {type(error).__name__}: {error}") from error
 
         factor = 2.0 if trial % 2 else 0.5
         self._believed = (
@@ -115,9 +124,8 @@ class Bout(Trial):
                 tempered = (table / table.max(axis=1, keepdims=True)) ** factor**-2
                 self._channel = roughened(tempered / tempered.sum(axis=1, keepdims=True))
         else:
-            family, parameter = at_level(
-                self._kind, level, distances(self.world), stream(self._key, "sensor", self._kind)
-            )
+            rng, n_actions = stream(self._key, "sensor", self._kind), self.world.mdp.n_actions
+            family, parameter = at_level(self._kind, level, distances(self.world), rng, n_actions)
             self._sensing = family(parameter)
             self._level = self._sensing.level
             self._channel = roughened(family(factor * parameter).channel) if factor else self._sensing.channel
@@ -156,39 +164,48 @@ class Bout(Trial):
             else self._elsewhere.of_reward(reward),
             "level_reached": self._level,
         }
-        if not self._metrics:
-            return scores
-        weights = answer if np.ndim(answer) == 1 else getattr(answer, "weights", None)
-        tables = {"weights": weights, "reward": reward, "policy": np.exp(log_policy)}
-        estimate = Estimate(
-            **{
-                name: None if table is None else arrays.read_only(np.array(table, float))
-                for name, table in tables.items()
-            },
-            converged=getattr(answer, "converged", True),
-            iterations=getattr(answer, "iterations", None),
-        )
-        return scores | {
-            name: self._measured(name, metric, estimate) for name, metric in self._metrics.items()
-        }
+        measures: dict[str, Callable[[], float | None]] = {"new_map": partial(self._on_new_maps, answer)}
+        if self._metrics:
+            estimate = _as_estimate(answer, reward, log_policy)
+            measures |= {name: partial(self._measured, one, estimate) for name, one in self._metrics.items()}
+        faults: dict[str, BaseException] = {}
+        for name, measure in measures.items():
+            try:
+                scores[name] = measure()
+            except (Exception, SystemExit) as error:
+                faults[name] = error
+        if faults:
+            raise MetricError(faults, scores)
+        return scores
 
-    def _measured(self, name: str, metric: Extension, estimate: Estimate) -> float | None:
+    def _on_new_maps(self, answer: Any) -> float | None:
+        regrets = []
+        for mdp, yardstick in self._new_maps:
+            if (reward := reward_in(mdp, answer)) is None:
+                return None
+            regrets.append(yardstick.of_reward(reward))
+        return float(np.mean(regrets)) if regrets else None
+
+    def _measured(self, metric: Extension, estimate: Estimate) -> float | None:
         try:
             value = metric.function(self.world, estimate)
         except (Exception, SystemExit) as error:
             if estimate.reward is None and "NoneType" in str(error):  # It needed the reward.
                 return None
-            raise BlameError(f"metric {name!r}: {type(error).__name__}: {error}") from error
+            raise
         if value is NotImplemented or (value is None and estimate.reward is None):
             return None
         value = value.item() if getattr(value, "shape", None) == () else value
         if not isinstance(value, numbers.Real) or math.isnan(value):
-            raise BlameError(f"metric {name!r}: it returned {value!r:.80}, not a number")
+            raise ValueError(f"it returned {value!r:.80}, not a number")
         return float(value)
 
     def _sample(self, n: int) -> tuple[Any, Any, Any]:
         if n > self._drawn[0]:
-            states, actions, _ = self._expert.demonstrate(n)
+            states, actions = (
+                arrays.read_only(np.ascontiguousarray(steps[:, : self._steps]))
+                for steps in self._expert.demonstrate(n)[:2]
+            )
             pairs, seen = states * self.world.mdp.n_actions + actions, {}
             for key, sensor in read_sensors(self._sensing.channel, self.world.mdp).items():
                 seen[key] = readings(sensor, states, pairs, stream(self._key, "readings", str(key)))
@@ -198,3 +215,18 @@ class Bout(Trial):
         _, states, actions, seen = self._drawn
         seen = {key: values[:n] for key, values in seen.items()}
         return states[:n], actions[:n], seen.get(None, seen)
+
+
+def _as_estimate(answer: Any, reward: Floats | None, log_policy: Floats) -> Estimate:
+    """Return any form of answer as a metric is given it, with tables that it cannot change."""
+    weights = answer if np.ndim(answer) == 1 else getattr(answer, "weights", None)
+    tables: dict[str, Any] = {"weights": weights, "reward": reward, "policy": np.exp(log_policy)}
+    frozen: dict[str, Any] = {
+        name: arrays.read_only(np.array(table, float)) for name, table in tables.items() if table is not None
+    }
+    return Estimate(
+        **frozen,
+        converged=getattr(answer, "converged", True),
+        iterations=getattr(answer, "iterations", None),
+        reward_of=getattr(answer, "reward_of", None),
+    )

@@ -14,6 +14,8 @@ from ...models import arrays, limits
 from ...models.mdp import MDP
 from ...models.sensors import read_sensors
 from ...models.unknown import Parametric
+from ...planning.catalogue import soft_plan
+from ...planning.policies import greedy_plan
 from ...planning.regret import Regret
 from ...planning.simulation import symbols
 from ...worlds.pings import OTHER_HOUSE, REAL_HOUSE, Terrain
@@ -73,7 +75,8 @@ class Pursuit(Trial):
         self._family = Parametric(partial(_channel_at, terrain), guess, prior_std=1.0)
         reward = np.zeros((mdp.n_states, mdp.n_actions))
         reward[terrain.state(REAL_HOUSE)] = chase.goal_reward
-        self._expert = Expert(mdp, reward, condition.expert, key)
+        plan = (greedy_plan if condition.expert == "greedy" else soft_plan)(mdp, reward)
+        self._expert = Expert(mdp, plan.policy, key)
         self._regret = Regret(mdp, reward, chase.ile_discount)
         self._states: Integers = np.empty((0, chase.horizon), np.int64)
         self._pings = self._states

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import umaxent_bench as ub
+
+GRID = np.linspace(-12, 20, 3201)
+
+
+def assert_matches_quadrature(draws, log_density, mode):
+    chances = np.exp(log_density - log_density.max())
+    chances /= chances.sum()
+    mean = chances @ GRID
+    spread = np.sqrt(chances @ (GRID - mean) ** 2)
+    assert mean - mode > 0.25 * spread  # So that a Gaussian at the mode would fail.
+    assert draws.mean() == pytest.approx(mean, abs=0.07 * spread)
+    assert np.abs(np.searchsorted(np.sort(draws), GRID) / len(draws) - chances.cumsum()).max() < 0.035
+
+
+def test_a_skewed_maxent_posterior():
+    fit = ub.fit_maxent([[0], [1]], [1, 9], [[0.9, 0.1], [0.1, 0.9]], prior_std=3)
+    heads = 0.1 + 0.8 / (1 + np.exp(-GRID))
+    density = 9 * np.log(heads) + np.log(1 - heads) - GRID**2 / 18
+    assert_matches_quadrature(fit.draws(6000, seed=0)[:, 0], density, fit.weights[0])
+
+
+def test_a_skewed_irl_posterior_with_a_held_weight():
+    # Each action leads to its own state, so the one choice is a coin with log odds w + 0.5.
+    mdp = ub.MDP(np.tile(np.eye(2), (2, 1, 1)), [1, 0], [[0, 0], [1, 1]], horizon=2)
+    fit = ub.fit_irl(mdp, [[0, 1]] * 5, prior_std=3, fixed={1: 0.5})
+    draws = fit.draws(4000, seed=1)
+    assert_matches_quadrature(draws[:, 0], -5 * np.log1p(np.exp(-GRID - 0.5)) - GRID**2 / 18, fit.weights[0])
+    assert_array_equal(draws[:, 1], 0.5)
+    assert_array_equal(fit.draws(20, seed=2), fit.draws(20, seed=2))
+
+
+def test_an_unknown_start_has_its_dirichlet_posterior():
+    mdp = ub.MDP(np.tile(np.eye(2), (2, 1, 1)), ub.Unknown([0.5, 0.5], strength=2), [[0], [1]], horizon=2)
+    fit = ub.fit_irl(mdp, [[0, 1]] * 5 + [[1, 0]], prior_std=1)
+    draws = fit.draws(3000, seed=0)
+    assert draws.shape == (3000, len(fit.to_frame()))
+    assert_allclose(draws[:, 1:].sum(axis=1), 1)
+    assert stats.kstest(draws[:, 1], stats.beta(6, 2).cdf).statistic < 0.04
+
+
+def test_draws_that_do_not_mix_are_a_warning():
+    # The likelihood levels off, so the posterior is a narrow peak on a plain as wide as the prior.
+    fit = ub.fit_maxent([[0], [1]], [3, 7], [[0.8, 0.2], [0.2, 0.8]], prior_std=1e4)
+    with pytest.warns(ub.ConvergenceWarning, match="did not mix"):
+        fit.draws(500, seed=0)
+
+
+def test_what_has_no_posterior_is_refused(tmp_path):
+    mdp, tracks = ub.grid("A B").mdp(horizon=3), [[0, 1, 1], [0, 0, 1]]
+    ub.fit_irl(mdp, tracks, prior_std=1).save(tmp_path / "fit.npz")
+    for fit, message in [
+        (ub.fit_irl(mdp, tracks, prior_std=None), "need a prior"),
+        (ub.fit_irl(mdp, tracks, prior_std=1, estimator="em"), "likelihood fit"),
+        (ub.load(tmp_path / "fit.npz"), "training data"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fit.draws(10, seed=0)

@@ -1,0 +1,54 @@
+"""Baselines that change one assumption of `fit_irl`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+import umaxent_bench as ub
+
+from .contract import TOL, Estimate, IRLProblem
+from .rebuilt import fitted, rebuilt
+
+
+def bayesian(problem: IRLProblem, draws: int = 100, tol: float = TOL) -> Estimate:
+    """After Ramachandran and Amir (2007): the posterior's mean, not its peak."""
+    fit = fitted(problem, problem.mdp, tol=tol)
+    drawn = fit.draws(draws, seed=int(problem.rng.integers(2**32)))
+    weights = drawn[:, : len(fit.weights)].mean(axis=0)
+    return Estimate(weights=weights, converged=fit.converged, iterations=fit.iterations)
+
+
+def discounted(
+    problem: IRLProblem, discounts: Sequence[float] = (0.9, 0.7, 0.5, 0.3), tol: float = TOL
+) -> Estimate:
+    """The expert may look less far ahead than the MDP says. Choose its discount by likelihood."""
+    fits = [fitted(problem, problem.mdp, tol=tol)]
+    for discount in discounts:
+        fits.append(fitted(problem, rebuilt(problem.mdp, discount=discount), tol=tol, init=fits[-1]))
+    best, iterations = max(fits, key=lambda fit: fit.log_likelihood), sum(fit.iterations for fit in fits)
+    return Estimate(weights=best.weights, policy=best.policy, converged=best.converged, iterations=iterations)
+
+
+def mixture(problem: IRLProblem, tol: float = 1e-5) -> Estimate:
+    """Some tracks may follow another reward. Choose one kind or two by BIC, and answer with the larger."""
+    data, seed = (problem.mdp, problem.observations, problem.channel), int(problem.rng.integers(2**32))
+    one = fitted(problem, problem.mdp, tol=tol)
+    two = ub.fit_mixture(
+        *data, kinds=2, actions=problem.actions, prior_std=problem.prior_std, tol=tol, seed=seed
+    )
+    best, weights = (two, two.weights[0]) if two.bic < one.bic else (one, one.weights)
+    return Estimate(weights=weights, converged=best.converged, iterations=one.iterations + two.iterations)
+
+
+def tabular(problem: IRLProblem, tol: float = TOL) -> Estimate:
+    """One weight for each state. It ignores the features, so of a new map it knows nothing."""
+    fit, given = fitted(problem, rebuilt(problem.mdp, features=None), tol=tol), problem.mdp.features
+    rows_a_state = 1 if given is None else given.shape[0] // problem.mdp.n_states
+    return Estimate(
+        reward=fit.reward,
+        reward_of=lambda features: (
+            fit.weights if features is None else np.zeros(features.shape[0] // rows_a_state)
+        ),
+        converged=fit.converged,
+        iterations=fit.iterations,
+    )
