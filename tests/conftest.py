@@ -29,10 +29,20 @@ def no_figures(monkeypatch):
     monkeypatch.setattr("umaxent_bench.workflow.report_files", lambda results: {})
 
 
-@pytest.fixture(params=["bands", "single bands", "wide blocks", "narrow blocks", "single tracks", "logs"])
+@pytest.fixture(
+    params=[
+        "bands",
+        "single bands",
+        "wide blocks",
+        "narrow blocks",
+        "single tracks",
+        "whole beam",
+        "pruned beam",
+    ]
+)
 def e_step(request, monkeypatch):
     """Run a test once on each E-step kernel, with no falling back from one to another."""
-    from umaxent_bench.inference import scaled, smoothing
+    from umaxent_bench.inference import beam, scaled, shortlists, smoothing
     from umaxent_bench.kernels.extensions.lanes import WIDTH
 
     widths = {"bands": 8, "single bands": 1, "wide blocks": WIDTH, "narrow blocks": 8, "single tracks": 1}
@@ -42,11 +52,18 @@ def e_step(request, monkeypatch):
         return scaled.Shape(width, 0.0, banded="bands" in request.param and tracks.actions is None)
 
     def strictly(*arguments, **options):
-        value = run(*arguments, **options)
-        assert value == value, "the block kernel gave up"
-        return value
+        value, left = run(*arguments, **options)
+        assert left is None, "the block kernel gave up"
+        return value, left
+
+    if request.param == "pruned beam":  # So narrow that most tracks are widened, some more than once.
+        monkeypatch.setattr(beam, "_FEW_STATES", 0)
+        monkeypatch.setattr(beam, "_DEPTH", 0.5)
+        monkeypatch.setattr(beam, "_TOLERANCE", 1e-15)
+        for name, value in {"_FEWEST_STATES": 0, "_FEWEST_CELLS": 1, "_MOST_LISTED": 1}.items():
+            monkeypatch.setattr(shortlists, name, value)
 
     monkeypatch.setattr(smoothing.Smoother, "_suits_scaling", lambda *_: width is not None)
     monkeypatch.setattr(smoothing, "best_shape", shape)
-    monkeypatch.setattr(smoothing, "_BRIEF_IN_LOGS", 0)
+    monkeypatch.setattr(smoothing, "_BRIEF_IN_A_BEAM", 0)
     monkeypatch.setattr(scaled.ScaledPass, "run", strictly)

@@ -132,7 +132,7 @@ def test_the_e_steps_memory_does_not_grow_with_n():
         EStep(tracks).expect(agents, sensors)
         return peak_bytes(lambda: EStep(tracks).expect(agents, sensors))[1]
 
-    assert peak(20_000) < peak(64) + 2000
+    assert peak(20_000) < peak(64) + 2000 + 20_000  # A flag for each track.
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,9 @@ from ..kernels.types import Floats, Integers
 from ..models import arrays, limits
 from ..models.population import Population
 from ..models.tracks import NO_ACTIONS, ImpossibleTrackError, Sample, Tracks
-from .evidence import Evidence, evidence_of
+from .evidence import Evidence
 from .expectation import Scores, mixed
+from .shortlists import quickest_evidence
 from .smoothing import Agent, Smoother
 from .tasks import agents_of, scores
 
@@ -94,6 +95,7 @@ class Inference:
         track, evidence, agents, _ = self._case(trajectory)
         limits.check("a path's steps * states", track.longest * evidence.n_states, limits.CELLS)
         actions = NO_ACTIONS if track.actions is None else track.actions
+        evidence = evidence.of(track, np.inf) if len(evidence.rest) else evidence
         data = evidence.log_rows, evidence.by_action, evidence.symbols, actions
         paths, logs = [], []
         for mdp, plan, log_share in agents:
@@ -141,7 +143,8 @@ class Inference:
         if task != part.task:
             self._latest = _, agents = part.task, agents_of(self._model, part.task)
         track = part.tracks.between(place, place + 1)
-        evidence = evidence_of(agents[0].mdp, self._model.tasks[part.task].sensors, track)
+        evidence_of, _ = quickest_evidence(agents[0].mdp, self._model.tasks[part.task].sensors, track)
+        evidence = evidence_of(track)
         logs = [[agent.log_share, *Smoother(track).step_logs(agent, evidence)] for agent in agents]
         so_far, shares = mixed(np.cumsum(logs, axis=1))
         if so_far[-1] == -np.inf:

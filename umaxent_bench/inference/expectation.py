@@ -16,7 +16,9 @@ from ..kernels.types import NO_VECTOR, Floats
 from ..models.sensors import Sensors
 from ..models.tracks import Tracks
 from ..planning.contract import Planner
-from .evidence import Evidence, Slopes, cells_a_step, evidence_of, has_symbols
+from .evidence import Evidence
+from .sensor_slopes import Slopes, added
+from .shortlists import quickest_evidence
 from .slope import Slope
 from .smoothing import Agent, Counts, Smoother
 
@@ -34,7 +36,7 @@ class Expectations(NamedTuple):
         return Expectations(
             self.log_likelihood + other.log_likelihood,
             [Counts(*map(np.add, *pair)) for pair in zip(self.counts, other.counts, strict=True)],
-            {key: slope.plus(other.sensor_slopes[key]) for key, slope in self.sensor_slopes.items()},
+            added(self.sensor_slopes, other.sensor_slopes),
         )
 
 
@@ -59,9 +61,9 @@ class EStep:
     """
 
     def __init__(
-        self, tracks: Tracks, unit: float | None = None, shortest: int = 0, in_logs: bool = False
+        self, tracks: Tracks, unit: float | None = None, shortest: int = 0, beam_only: bool = False
     ) -> None:
-        self.tracks, self._shortest, self._in_logs = tracks, shortest, in_logs
+        self.tracks, self._shortest, self._beam_only = tracks, shortest, beam_only
         self._unit = unit or 1 / (tracks.total_weight or 1.0)
         self._sensors: Sensors | None = None
         self._whole: list[_Batch] = []
@@ -83,25 +85,22 @@ class EStep:
         self, batch: _Batch, agents: Sequence[Agent], moves: bool, learned: Sequence[Any]
     ) -> Expectations:
         smoothers, evidence = batch
-        weights, emissions = smoothers[0].tracks.weights, bool(learned)
+        weights = smoothers[0].tracks.weights
         if len(agents) == 1:
-            value, own, emitted, acted = smoothers[0].expect(
-                agents[0], evidence, weights, self._unit, moves, emissions
-            )
+            value, own, slopes = smoothers[0].expect(agents[0], evidence, weights, self._unit, moves, learned)
             counts = [own]
         else:
             logs, membership = mixed(_joint_logs(agents, batch))
             shares = weights * membership if len(weights) else membership
             posteriors = [
-                smoother.expect(agent, evidence, share, self._unit, moves, emissions)
+                smoother.expect(agent, evidence, share, self._unit, moves, learned)
                 for agent, smoother, share in zip(agents, smoothers, shares, strict=True)
             ]
             value, counts = self._unit * weighted_sum(logs, weights), [one.counts for one in posteriors]
-            emitted = reduce(np.add, [one.emitted for one in posteriors])
-            acted = reduce(np.add, [one.acted for one in posteriors])
+            slopes = reduce(added, [one.sensor_slopes for one in posteriors])
         if len(evidence.constants):
             value += self._unit * weighted_sum(_constant_of_each(batch), weights)
-        return Expectations(value, counts, evidence.slopes(emitted, acted, learned) if learned else {})
+        return Expectations(value, counts, slopes)
 
     def scores(self, agents: Sequence[Agent], sensors: Sensors) -> Scores:
         """Score each trajectory, whatever its weight."""
@@ -147,18 +146,16 @@ class EStep:
     def _batches(self, agents: Sequence[Agent], sensors: Sensors) -> Iterable[_Batch]:
         if sensors is self._sensors:
             return self._whole
-        mdp = agents[0].mdp
+        evidence_of, cells = quickest_evidence(agents[0].mdp, sensors, self.tracks)
 
         def smoothers(tracks: Tracks) -> list[Smoother]:
-            return [Smoother(tracks, self._shortest, self._in_logs) for _ in agents]
+            return [Smoother(tracks, self._shortest, self._beam_only) for _ in agents]
 
-        if not has_symbols(sensors, self.tracks):
-            most_steps = _BATCH_CELLS / cells_a_step(mdp, sensors)
-            if self.tracks.offsets[-1] > most_steps:
-                batches = self.tracks.batches(most_steps)
-                return (_Batch(smoothers(some), evidence_of(mdp, sensors, some)) for some in batches)
+        if cells and cells * self.tracks.offsets[-1] > _BATCH_CELLS:
+            batches = self.tracks.batches(_BATCH_CELLS / cells)
+            return (_Batch(smoothers(some), evidence_of(some)) for some in batches)
         kept = self._whole[0].smoothers if self._whole else smoothers(self.tracks)
-        self._sensors, self._whole = sensors, [_Batch(kept, evidence_of(mdp, sensors, self.tracks))]
+        self._sensors, self._whole = sensors, [_Batch(kept, evidence_of(self.tracks))]
         return self._whole
 
 

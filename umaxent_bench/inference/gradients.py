@@ -79,12 +79,12 @@ class Gradients:
         """For each trajectory, (steps, S): the posterior of each state, times the sample weight."""
         tracks = self._tracks
         evidence = StepEvidence(self._agent.mdp, self._sensors, tracks)
-        posterior = Smoother(tracks).expect(self._agent, evidence, tracks.weights, 1.0, emissions=True)
-        self._require_possible(posterior.log_likelihood)
-        return np.split(posterior.emitted, tracks.offsets[1:-1])
+        log_likelihood, posterior = Smoother(tracks).posteriors(self._agent, evidence)
+        self._require_possible(log_likelihood)
+        return np.split(posterior, tracks.offsets[1:-1])
 
     def _expect(self, moves: bool = False, learned: Sequence[Any] = ()) -> Expectations:
-        found = EStep(self._tracks, unit=1.0, in_logs=moves).expect(
+        found = EStep(self._tracks, unit=1.0, beam_only=moves).expect(
             [self._agent], self._sensors, moves, learned
         )
         self._require_possible(found.log_likelihood)

@@ -15,7 +15,7 @@ from ..kernels.types import NO_VECTOR, Floats, Integers
 from ..models.mdp import MDP
 from ..models.tracks import Tracks
 from ..threads import in_parallel
-from .evidence import Evidence
+from .evidence import TabledEvidence
 
 # For each width, rough nanoseconds that one step of a block spends on a state and on an edge.
 _COSTS = {lanes.WIDTH: (38.0, 12.0), 8: (16.0, 6.0), 1: (6.0, 3.0)}
@@ -24,6 +24,8 @@ _BANDED_COSTS = {8: (7.0, 2.5), 1: (3.0, 0.8)}
 _MOST_CELLS, _SAMPLED = 10**8, 4096
 _TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
 _MOST_PARTS, _LEAST_PART_NANOSECONDS = 16, 2e6
+_MOST_TRIES = 3
+_Found = tuple[float, int]
 
 
 class Shape(NamedTuple):
@@ -81,7 +83,7 @@ class ScaledPass:
         self._most_parts = 1
         if worth >= 2:
             self._most_parts = 2 ** int(math.log2(max(min(worth, len(tracks) / shape.width, _MOST_PARTS), 1)))
-        self._idle = [self._scratch()]
+        self._idle, self._set_aside = [self._scratch()], np.zeros(len(tracks), bool)
         self._sums = [
             (self._buffer(chain), np.empty((chain[0], self._n_states))) for _ in range(self._most_parts)
         ]
@@ -90,7 +92,7 @@ class ScaledPass:
         self,
         mdp: MDP,
         plan: Plan,
-        evidence: Evidence,
+        evidence: TabledEvidence,
         weights: Floats,
         unit: float,
         counts: Floats | None = None,
@@ -99,49 +101,65 @@ class ScaledPass:
         emitted: Floats = NO_VECTOR,
         track_logs: Floats = NO_VECTOR,
         step_chances: Floats = NO_VECTOR,
-    ) -> float:
-        """As `smooth_blocks`, and with `counts` (T, S, A), as `flow_counts` after it."""
+    ) -> tuple[float, Integers | None]:
+        """As `smooth_blocks`, and with `counts` (T, S, A), as `flow_counts` after it.
+
+        Also return the numbers of any tracks that were set aside, which the beam must do.
+        """
         tracks, (starts, _, _) = self._tracks, mdp.transition_rows
         chain = starts, self._edge_of_entry, plan.policy, plan.outcomes
         chain_moves(*chain, self._moves)
         smooth, model = self._kernel(mdp.start_vector, evidence)
         shared = *model, unit, self._shortest, counts is None, step_chances
         sums = *self._sums[0], np.empty(self._n_states) if began is None else began, emitted
-        if self._most_parts == 1:
-            value = smooth(*shared, tracks.offsets, weights, track_logs, self._idle[0], *sums)
-        else:
-            value = self._run_in_parts(partial(smooth, *shared), weights, track_logs, sums)
-        if counts is not None and not math.isnan(value):
+        value, aside = math.nan, self._set_aside
+        for _ in range(_MOST_TRIES):
+            if self._most_parts == 1:
+                value, n_aside = smooth(
+                    *shared, tracks.offsets, weights, track_logs, aside, self._idle[0], *sums
+                )
+            else:
+                value, n_aside = self._run_in_parts(partial(smooth, *shared), weights, track_logs, sums)
+            if value == value:
+                break
+        else:  # The model itself holds a NaN.
+            return -math.inf, np.empty(0, int)
+        if counts is not None:
             flow_counts(*chain, sums[0], sums[1], counts, moved)
-        return value
+        if not n_aside:
+            return value, None
+        numbers = np.flatnonzero(aside)
+        # A few have bad readings, and will again. Many speak of wild weights, which the search will leave.
+        if n_aside > 1 + len(tracks) // 16:
+            aside.fill(False)
+        return value, numbers
 
     def _run_in_parts(
-        self, smooth: Callable[..., float], weights: Floats, track_logs: Floats, sums: tuple[Floats, ...]
-    ) -> float:
+        self, smooth: Callable[..., _Found], weights: Floats, track_logs: Floats, sums: tuple[Floats, ...]
+    ) -> _Found:
         """The parts, and the order in which they are added, do not depend on the number of threads."""
         offsets, width, parts = self._tracks.offsets, self._width, self._most_parts
         while parts > 1 and parts * len(sums[-1]) > _MOST_CELLS / 10:
             parts //= 2
         size = -(-len(self._tracks) // (parts * width)) * width
 
-        def part(first: int) -> tuple[float, tuple[Floats, ...]]:
+        def part(first: int) -> tuple[_Found, tuple[Floats, ...]]:
             own = (*self._sums[first // size], *map(np.empty_like, sums[2:])) if first else sums
             try:
                 scratch = self._idle.pop()
             except IndexError:
                 scratch = self._scratch()
             chosen = slice(first, first + size)
-            value = smooth(
-                offsets[first : first + size + 1], weights[chosen], track_logs[chosen], scratch, *own
-            )
+            of_each = weights[chosen], track_logs[chosen], self._set_aside[chosen]
+            found = smooth(offsets[first : first + size + 1], *of_each, scratch, *own)
             self._idle.append(scratch)
-            return value, own
+            return found, own
 
         found = in_parallel(part, range(0, len(self._tracks), size))
         for _, own in found[1:]:
             for whole, share in zip(sums, own, strict=True):
                 whole += share
-        return sum(value for value, _ in found)
+        return sum(value for (value, _), _ in found), sum(count for (_, count), _ in found)
 
     def beliefs(self) -> Floats:
         """Return the (steps, S) alphas or posterior that a run of one trajectory, at width 1, left."""
@@ -152,7 +170,9 @@ class ScaledPass:
         layers = 1 if self._tracks.actions is None else mdp.n_actions + 1
         return self.pattern.edges.of_entry, (mdp.horizon or 1, layers, len(self.pattern.edges.targets))
 
-    def _kernel(self, start: Floats, evidence: Evidence) -> tuple[Callable[..., float], tuple[Any, ...]]:
+    def _kernel(
+        self, start: Floats, evidence: TabledEvidence
+    ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
         """Return the kernel, and its first arguments."""
         chain = (1.0,) * self._width, self.pattern.edges, start, self._moves
         return smooth_blocks, (*chain, evidence.table, evidence.symbols, self._tracks.actions)
@@ -173,7 +193,9 @@ class BandedPass(ScaledPass):
         shifts, margin, stride = self._bands
         return edge_of_entry, (mdp.horizon or 1, 1, len(shifts) * stride + margin)
 
-    def _kernel(self, start: Floats, evidence: Evidence) -> tuple[Callable[..., float], tuple[Any, ...]]:
+    def _kernel(
+        self, start: Floats, evidence: TabledEvidence
+    ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
         chain = (1.0,) * self._width, self._bands, start, self._moves
         return smooth_bands, (*chain, evidence.table, evidence.symbols)
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .block_smoothing import SAFE_LOG, SMALL, TOO_LARGE, TOO_SMALL, lay_out, weigh
+from .block_smoothing import SAFE_LOG, SMALL, TOO_LARGE, TOO_SMALL, lay_out, set_aside_overflows, weigh
 from .extensions.jit import kernel
 from .extensions.lanes import lanes_of, load, log, smallest, splat, store, total
 from .extensions.subnormals import flush_subnormals, restore_subnormals
 from .extensions.tiles import RUN, add_tile, listed, load_tile, row_totals, spaced, store_tile, tile_of
 from .sparse import Rows
-from .types import Floats, Integers
+from .types import Floats, Integers, Mask
 
 
 class Bands(NamedTuple):
@@ -74,12 +74,13 @@ def smooth_bands(
     offsets: Integers,
     weights: Floats,
     track_logs: Floats,
+    set_aside: Mask,
     scratch: BandScratch,
     flows: Floats,
     loose: Floats,
     began: Floats,
     emitted: Floats,
-) -> float:
+) -> tuple[float, int]:
     """As `smooth_blocks`, with no actions.
 
     At each time, `moves` and `flows` hold a vector over sources for each band.
@@ -95,7 +96,7 @@ def smooth_bands(
     emitted.fill(0.0)
     for s in range(n_states):
         ends[margin + s] = start[s]
-    log_likelihood, all_betas, mode = 0.0, 0.0, flush_subnormals()
+    log_likelihood, n_aside, mode = 0.0, 0, flush_subnormals()
 
     for first in range(0, n_tracks, width):
         steps = lay_out(offsets, symbols, first, shortest, np.int64(0), n_states, cells)
@@ -120,8 +121,13 @@ def smooth_bands(
                 sums = sums + predicted * evidence
             scale = row_totals(sums)
             if not smallest(scale) > TOO_SMALL:
-                restore_subnormals(mode)
-                return math.nan
+                store(spare, 1, scale)
+                for lane in range(min(width, n_tracks - first)):
+                    if not spare[1, lane] > TOO_SMALL:
+                        set_aside[first + lane], spare[1, lane] = True, 1.0
+                        for s in range(n_states):
+                            alpha[row + lane * stride + s] = start[s]
+                scale = load(spare, 1, one)
             if len(step_chances):
                 store(spare, 1, scale / (before * shrink))
                 for lane in range(min(width, n_tracks - first)):
@@ -130,11 +136,12 @@ def smooth_bands(
 
         logs = logs + log(scale)
         store(spare, 1, logs)
-        weigh(first, n_tracks, unit, weights, track_logs, spare)
+        n_aside += weigh(first, unit, weights, track_logs, set_aside, spare)
         log_likelihood += total(logs * load(spare, 0, one))
         if forward_only and smallest(logs) > SAFE_LOG:
             continue
         store(spare, 0, load(spare, 0, one) / scale)
+        all_betas = zero
 
         for t in range(steps - 1, -1, -1):
             row, when, seen = t * a_step + margin, min(t, last_time), listed(cells, t, one)
@@ -160,7 +167,11 @@ def smooth_bands(
                 if rescaled:
                     evidence = evidence * tile_of(load(shrinks, t, one))
                 store_tile(beta, apart, here + s, backward * evidence)
-            all_betas += total(sums)
+            all_betas = all_betas + row_totals(sums)
+        if not total(all_betas) < TOO_LARGE * width:
+            store(spare, 0, all_betas)
+            set_aside_overflows(first, spare, set_aside)
+            log_likelihood = math.nan
 
     restore_subnormals(mode)
     for s in range(n_states):
@@ -168,4 +179,4 @@ def smooth_bands(
     for t in range(len(loose)):
         for s in range(n_states):
             loose[t, s] = ends[(2 + t) * stride + margin + s]
-    return log_likelihood if all_betas < TOO_LARGE else math.nan
+    return log_likelihood, n_aside

@@ -11,7 +11,7 @@ import numpy as np
 from .extensions.jit import kernel
 from .extensions.lanes import COLUMNS, add_rows, lanes_of, load, log, smallest, splat, store, take_rows, total
 from .extensions.subnormals import flush_subnormals, restore_subnormals
-from .types import Floats, Integers
+from .types import Floats, Integers, Mask
 
 # Underflow loses under 1e-308 / scale of an alpha, and so under 1e-308 * beta / scale of a
 # posterior. Keeping scales and betas within these bounds keeps that loss below rounding.
@@ -121,13 +121,30 @@ def lay_out(
 
 
 @kernel
-def weigh(first: int, n_tracks: int, unit: float, weights: Floats, track_logs: Floats, spare: Floats) -> None:
-    """Put a block's weights in the first row of `spare`, and its second row in `track_logs`."""
+def weigh(
+    first: int, unit: float, weights: Floats, track_logs: Floats, set_aside: Mask, spare: Floats
+) -> int:
+    """Put a block's weights in the first row of `spare`, and its second row in `track_logs`.
+
+    Return how many of its trajectories are set aside. They get no weight.
+    """
+    count = 0
     for lane in range(spare.shape[1]):
-        live = first + lane < n_tracks
-        spare[0, lane] = 0.0 if not live else unit * weights[first + lane] if len(weights) else unit
-        if live and len(track_logs):
-            track_logs[first + lane] = spare[1, lane]
+        track, spare[0, lane] = first + lane, 0.0
+        if track < len(set_aside) and set_aside[track]:
+            count += 1
+        elif track < len(set_aside):
+            spare[0, lane] = unit * weights[track] if len(weights) else unit
+            if len(track_logs):
+                track_logs[track] = spare[1, lane]
+    return count
+
+
+@kernel
+def set_aside_overflows(first: int, spare: Floats, set_aside: Mask) -> None:
+    """The first row of `spare` holds the sums of a block's betas."""
+    for lane in range(min(spare.shape[1], len(set_aside) - first)):
+        set_aside[first + lane] |= not spare[0, lane] < TOO_LARGE
 
 
 @kernel
@@ -146,13 +163,17 @@ def smooth_blocks(
     offsets: Integers,
     weights: Floats,
     track_logs: Floats,
+    set_aside: Mask,
     scratch: Scratch,
     flows: Floats,
     loose: Floats,
     began: Floats,
     emitted: Floats,
-) -> float:
-    """Return the weighted log-likelihood, or NaN where scaled arithmetic cannot be trusted.
+) -> tuple[float, int]:
+    """Return the weighted log-likelihood, and how many trajectories are `set_aside`.
+
+    Those are the ones marked before, and any for which scaled arithmetic cannot be trusted. They count
+    for nothing. If one shows only on the way back, the sums are spoiled: it returns NaN, and must run again.
 
     A block is as wide as `ones`. `table` is a flat (1 + symbols, S) array of evidence, whose first
     row, of ones, is a gap's; spare entries follow it.
@@ -177,7 +198,7 @@ def smooth_blocks(
     loose.fill(0.0)
     began.fill(0.0)
     emitted.fill(0.0)
-    log_likelihood, all_betas, mode = 0.0, zero, flush_subnormals()
+    log_likelihood, n_aside, mode = 0.0, 0, flush_subnormals()
 
     for first in range(0, n_tracks, width):
         live, more = min(width, n_tracks - first), 0 if actions is None else 1
@@ -227,8 +248,13 @@ def smooth_blocks(
                 store(alpha, row + s, predicted * seen)
                 scale = scale + predicted * seen
             if not smallest(scale) > TOO_SMALL:
-                restore_subnormals(mode)
-                return math.nan
+                store(spare, 1, scale)
+                for lane in range(live):
+                    if not spare[1, lane] > TOO_SMALL:  # It starts afresh, only to keep its lane finite.
+                        set_aside[first + lane], spare[1, lane] = True, 1.0
+                        for s in range(n_states):
+                            alpha[row + s, lane] = start[s]
+                scale = load(spare, 1, one)
             if len(step_chances):
                 acting = one if actions is None else arrived / before  # The chance of the last action.
                 store(spare, 0, acting)
@@ -242,9 +268,9 @@ def smooth_blocks(
 
         logs = logs + log(scale)
         store(spare, 1, logs)
-        weigh(first, n_tracks, unit, weights, track_logs, spare)
+        n_aside += weigh(first, unit, weights, track_logs, set_aside, spare)
         log_likelihood += total(logs * load(spare, 0, one))
-        ending = load(spare, 0, one) / scale
+        ending, all_betas = load(spare, 0, one) / scale, zero
 
         if forward_only and smallest(logs) > SAFE_LOG:
             continue
@@ -278,6 +304,10 @@ def smooth_blocks(
                     store(alpha, row + s, zero)
                 for s in range(0, n_states, COLUMNS):
                     add_rows(emitted, cells, t, s, alpha, row + s, one)
+        if not total(all_betas) < TOO_LARGE * width:
+            store(spare, 0, all_betas)
+            set_aside_overflows(first, spare, set_aside)
+            log_likelihood = math.nan
 
     restore_subnormals(mode)
-    return log_likelihood if total(all_betas) < TOO_LARGE else math.nan
+    return log_likelihood, n_aside

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .extensions.jit import kernel
+from .sparse import Rows
 from .types import Floats
 
 
@@ -35,17 +36,18 @@ def add_log_densities(readings: Floats, means: Floats, std: Floats, logs: Floats
 
 
 @kernel
-def moments(readings: Floats, means: Floats, std: Floats, posterior: Floats) -> Floats:
+def moments(readings: Floats, means: Floats, std: Floats, posterior: Rows) -> Floats:
     """Return (3, D, S): the posterior's sums of 1, z and z², where z is the standardised error."""
-    dimensions, n_states = means.shape
+    (dimensions, n_states), (starts, states, masses) = means.shape, posterior
     sums, sharpness = np.zeros((3, dimensions, n_states)), np.empty(n_states)
     for d in range(dimensions):
         for s in range(n_states):
             sharpness[s] = 1 / std[d, s]
         for t in range(len(readings)):
             reading = readings[t, d]
-            for s in range(0 if math.isnan(reading) else n_states):
-                z, mass = (reading - means[d, s]) * sharpness[s], posterior[t, s]
+            for j in range(starts[t], starts[t if math.isnan(reading) else t + 1]):
+                s, mass = states[j], masses[j]
+                z = (reading - means[d, s]) * sharpness[s]
                 sums[0, d, s] += mass
                 sums[1, d, s] += mass * z
                 sums[2, d, s] += mass * z * z

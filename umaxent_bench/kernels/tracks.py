@@ -65,7 +65,7 @@ def best_path(
 ) -> tuple[Integers, float]:
     """Return one trajectory's likeliest states, with actions summed out, and their log-probability.
 
-    This is Viterbi's algorithm. The arguments are as for `smooth_in_logs`.
+    This is Viterbi's algorithm. The data are as in the beam's `Readings`.
     """
     starts, successors, _ = transitions
     _, n_states, n_actions = log_policy.shape

@@ -55,7 +55,7 @@ class Observed:
     def likeliest_states(self) -> Integers:
         """Return the (N, T) state that best explains each step alone; a gap where all do equally."""
         evidence = StepEvidence(self.mdp, self.sensors, self.tracks)
-        chances = evidence.from_table(evidence.table)
+        chances = evidence.unpadded(evidence.table)
         if len(evidence.by_action):
             chances = chances * np.exp(evidence.by_action).reshape(*chances.shape, -1).mean(axis=2)
         return self._padded(np.where(np.ptp(chances, axis=1) > 0, chances.argmax(axis=1), GAP))

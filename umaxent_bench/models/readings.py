@@ -45,10 +45,7 @@ def warn_of_unexplained_readings(tasks: Sequence[Task], parts: Sequence[Part]) -
 
 
 def _wild_steps(sensor: GaussianSensor, readings: Floats) -> Integers:
-    tables, limit = (
-        (sensor.means.reshape(sensor.shape), sensor.std.reshape(sensor.shape)),
-        _WILD_STDS**2 + 2 * sensor.shape[0],
-    )
+    tables, limit = sensor.tables, _WILD_STDS**2 + 2 * sensor.shape[0]
     wild = np.flatnonzero(unexplained(readings, *tables, limit))
     if len(wild) and sensor.slots:
         some = readings[~np.isnan(readings).all(axis=1)]

@@ -66,6 +66,12 @@ class SymbolSensor:
         return transposed(self.rows, self.n_symbols)
 
     @cached
+    def logs_by_symbol(self) -> Rows:
+        starts, states, chances = self.by_symbol[0]
+        with np.errstate(divide="ignore"):
+            return Rows(starts, states, np.log(chances))
+
+    @cached
     def evidence_table(self) -> Floats:
         """The dense (1 + symbols, S) chances, flat and padded for the kernels. Its first row is a gap's."""
         n_states = len(self.rows.starts) - 1
@@ -98,6 +104,11 @@ class GaussianSensor:
 
             means = pd.DataFrame(means, *layout.labels)
         return Gaussian(means, std)
+
+    @property
+    def tables(self) -> tuple[Floats, Floats]:
+        """The means and the std, each (D, S)."""
+        return self.means.reshape(self.shape), self.std.reshape(self.shape)
 
     def shaped(self, values: Floats) -> Floats:
         """Return flat values in the shape that `means` was given."""

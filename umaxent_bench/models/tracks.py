@@ -90,9 +90,13 @@ class Tracks:
             return Tracks(self.offsets, self.readings, self.actions, weights) if len(weights) else self
         kept = np.flatnonzero(weights) if len(weights) else np.arange(len(self))
         kept = kept[np.argsort(-self.lengths[kept], kind="stable")]
-        offsets = np.concatenate([[0], self.lengths[kept].cumsum()])
-        steps = np.arange(offsets[-1]) + (self.offsets[kept] - offsets[:-1]).repeat(self.lengths[kept])
-        return self._picked(offsets, steps, weights[kept] if len(weights) else weights)
+        return self.chosen(kept, weights)[0]
+
+    def chosen(self, numbers: Integers, weights: Floats) -> tuple["Tracks", Integers]:
+        """Return some of the tracks with their share of `weights`, and where their steps are among all."""
+        offsets = np.concatenate([[0], self.lengths[numbers].cumsum()])
+        steps = np.arange(offsets[-1]) + (self.offsets[numbers] - offsets[:-1]).repeat(self.lengths[numbers])
+        return self._picked(offsets, steps, weights[numbers] if len(weights) else weights), steps
 
     def _picked(self, offsets: Integers, steps: Any, weights: Floats) -> "Tracks":
         readings = {key: values[steps] for key, values in self.readings.items()}

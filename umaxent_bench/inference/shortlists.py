@@ -1,0 +1,107 @@
+"""Evidence for a large map, which lists at each step only the states that explain its readings."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..kernels.shortlists import Atlas, boxes_around, shortlists
+from ..kernels.sparse import Rows
+from ..kernels.types import Floats
+from ..models.mdp import MDP
+from ..models.sensors import GaussianSensor, Sensors, SymbolSensor
+from ..models.tracks import GAP, Tracks
+from .beam import first_depth
+from .evidence import Evidence, cells_a_step, evidence_of, has_symbols
+from .sensor_slopes import Slopes, sensor_slopes
+
+_FEWEST_STATES, _FEWEST_CELLS = 300, 2 * 10**5  # Below either, a dense table costs less than an index.
+_MOST_LISTED = 0.2  # Of the states. Past this, the scaled kernels are the faster.
+_SAMPLED = 64
+
+
+class ShortlistEvidence(Evidence):
+    """Every step is a symbol of its own, or a gap."""
+
+    def __init__(self, atlas: Atlas, sensors: Sensors, tracks: Tracks, depth: float) -> None:
+        self._atlas, self._sensors, self._tracks = atlas, sensors, tracks
+        self.n_states, steps = len(atlas.order), int(tracks.offsets[-1])
+        readings, symbols = _side_by_side(sensors, tracks, slice(None))
+        is_gap = np.isnan(readings).all(axis=1) & (symbols < 0).all(axis=1)
+        self.symbols = np.where(is_gap, GAP, np.arange(steps)).astype(np.int32)
+        # With no reading just before, the states left out may hold nearly all of the prediction.
+        is_unsure = np.append(True, is_gap)
+        is_unsure[tracks.offsets] = True
+        depths = depth + math.log(self.n_states) * is_unsure[:-1]
+        self.constants, self.rest = np.empty(steps), np.empty(steps)
+        self._rows = Rows(*shortlists(atlas, readings, symbols, depths, self.constants, self.rest))
+
+    @property
+    def log_rows(self) -> Rows:
+        return self._rows
+
+    def of(self, tracks: Tracks, depth: float) -> Evidence:
+        return ShortlistEvidence(self._atlas, self._sensors, tracks, depth)
+
+    def slopes(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Slopes:
+        return sensor_slopes(self._sensors, keys, self._tracks, self._rows._replace(values=emitted), acted)
+
+
+def quickest_evidence(
+    mdp: MDP, sensors: Sensors, tracks: Tracks
+) -> tuple[Callable[[Tracks], Evidence], float]:
+    """Return what makes the evidence of any of these tracks, and how many cells that takes a step."""
+    whole = partial(evidence_of, mdp, sensors)
+    if has_symbols(sensors, tracks):
+        return whole, 0
+    steps = int(tracks.offsets[-1])
+    is_dense = any(
+        isinstance(sensor, SymbolSensor) and (sensor.per_action or tracks.readings[key].ndim == 2)
+        for key, sensor in sensors.items()
+    )
+    if not is_dense and mdp.n_states >= _FEWEST_STATES and steps * mdp.n_states >= _FEWEST_CELLS:
+        atlas, depth = _atlas_of(sensors, mdp.n_states), first_depth(mdp.n_states, tracks.longest)
+        readings, symbols = _side_by_side(sensors, tracks, slice(None, None, 1 + steps // _SAMPLED | 1))
+        depths, unused = np.full(len(readings), depth), np.empty(len(readings))
+        starts = shortlists(atlas, readings, symbols, depths, unused, unused)[0]
+        listed = int(starts[-1]) / max(np.count_nonzero(np.diff(starts)), 1)
+        if listed <= _MOST_LISTED * mdp.n_states:
+            return partial(ShortlistEvidence, atlas, sensors, depth=depth), 2 * listed
+    return whole, cells_a_step(mdp, sensors)
+
+
+def _atlas_of(sensors: Sensors, n_states: int) -> Atlas:
+    gaussians = [sensor.tables for sensor in sensors.values() if isinstance(sensor, GaussianSensor)]
+    means, std = (np.vstack([np.empty((0, n_states)), *(pair[k] for pair in gaussians)]) for k in (0, 1))
+    order = np.arange(n_states)
+    if gaussians:
+        from scipy.spatial import cKDTree
+
+        places = means.T / std.mean(axis=1)
+        order = cKDTree(places, leafsize=8, compact_nodes=False).indices.astype(np.int64)
+    boxes, leaves = boxes_around(means, std, order), np.empty(n_states, np.int64)
+    leaves[order] = np.arange(len(boxes) - n_states, len(boxes))
+
+    starts, states, logs = [np.zeros(1, np.uint64)], [np.empty(0, np.uint32)], [np.empty(0)]
+    for sensor in sensors.values():
+        if isinstance(sensor, SymbolSensor):
+            starts.append(starts[-1][-1] + sensor.logs_by_symbol.starts[1:])
+            states.append(sensor.logs_by_symbol.columns)
+            logs.append(sensor.logs_by_symbol.values)
+    return Atlas(boxes, order, leaves, Rows(*map(np.concatenate, (starts, states, logs))))
+
+
+def _side_by_side(sensors: Sensors, tracks: Tracks, steps: slice) -> tuple[Floats, Any]:
+    """Return the (steps, D) readings of all the Gaussians, and the atlas's row for each channel's symbol."""
+    count, first_row = len(range(tracks.offsets[-1])[steps]), 0
+    readings, symbols = [np.empty((count, 0))], [np.empty((count, 0), np.int64)]
+    for key, sensor in sensors.items():
+        own = tracks.readings[key][steps]
+        if isinstance(sensor, GaussianSensor):
+            readings.append(own)
+        else:
+            symbols.append(np.where(own < 0, GAP, own + np.int64(first_row))[:, None])
+            first_row += sensor.n_symbols
+    return np.ascontiguousarray(np.hstack(readings)), np.ascontiguousarray(np.hstack(symbols))
