@@ -85,9 +85,14 @@ class Estimation(ABC):
     def objective(self) -> Objective:
         return Penalised(self.likelihood(), self.parameters)
 
+    def prepared(self, start: Floats, max_iter: int) -> tuple[Objective, Floats]:
+        """Return the objective for one descent, and where that begins."""
+        return self.objective(), start
+
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         """Iterate from `start` until the residual is within `tol`."""
-        objective, spread = self.watched(self.objective(), report), self.parameters.spread
+        objective, start = self.prepared(start, max_iter)
+        objective, spread = self.watched(objective, report), self.parameters.spread
         return interpreted(minimise)(objective, start, spread, self.rounding, QUASI_NEWTON, tol, max_iter)
 
     def log_likelihood(self, x: Floats, value: float) -> float | None:
@@ -126,12 +131,12 @@ class Estimation(ABC):
 
     def information(self, x: Floats, free: Integers) -> Floats:
         """Return the observed information, the priors' share included, in natural units."""
+        return self.parameters.n * self.jacobian(lambda: self.gradients(free), x, free)
 
-        def gradients() -> Varying:
-            objective = self.objective()
-            return lambda x: (objective.evaluate(x)[1] / self.parameters.spread)[free]
-
-        return self.parameters.n * self.jacobian(gradients, x, free)
+    def gradients(self, free: Integers) -> Varying:
+        """Return a function from a point to the objective's gradient, in natural units."""
+        objective = self.objective()
+        return lambda x: (objective.evaluate(x)[1] / self.parameters.spread)[free]
 
     def outer_products(self, x: Floats, free: Integers, of: Literal["steps", "units"]) -> Floats:
         """Return the sum of the outer products of the scores. By default, a unit is one step."""
@@ -139,7 +144,7 @@ class Estimation(ABC):
         scores = self.unit_scores(x, free, lambda logs: np.sqrt(weights) * logs)
         return scores @ scores.T
 
-    def unit_scores(self, x: Floats, free: Integers, combine: Varying) -> Floats:
+    def unit_scores(self, x: Floats, free: Integers, combine: Varying, along: Floats | None = None) -> Floats:
         """Return the Jacobian of any linear function of the units' log-likelihoods."""
         counted = self.units().weights > 0
 
@@ -147,7 +152,7 @@ class Estimation(ABC):
             logs = self.unit_logs()
             return lambda x: combine(np.where(counted, logs(self.parameters.tables(x)), 0.0))
 
-        return self.jacobian(combined, x, free)
+        return self.jacobian(combined, x, free, along)
 
     def flat_directions(self, x: Floats, free: Integers) -> Floats:
         """Return orthonormal rows, in natural units, along which the likelihood does not change."""

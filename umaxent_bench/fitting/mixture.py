@@ -15,26 +15,9 @@ from ..models.unknown import Unknown, bound
 from .agent_fit import AgentFit, check_task
 from .estimation import MAX_ITER, Callback
 from .fit import starting_point
+from .mixture_estimation import MixtureEstimation
 from .search import search
 from .track_estimation import TrackEstimation
-
-
-class _MixtureEstimation(TrackEstimation):
-    def first_point(self, seed: int) -> Floats:
-        """Equal weights for every kind are a stationary point, so they start apart."""
-        x, weights, kinds = super().first_point(seed), self.parameters.weights, self.population.n_kinds
-        if self.population.own_weights and kinds > 1:
-            apart = np.random.default_rng(seed).normal(size=(kinds, weights.size // kinds))
-            x[: weights.size] += 0.1 * (apart - apart.mean(axis=0)).ravel() / weights.spread
-        return x
-
-    def tidied(self, x: Floats) -> Floats:
-        if not self.population.own_weights:
-            return x
-        kinds, size, x = self.population.n_kinds, self.parameters.weights.size, x.copy()
-        order = np.argsort(-x[-kinds:], kind="stable")  # The shares' logits come last.
-        x[:size], x[-kinds:] = x[:size].reshape(kinds, size // kinds)[order].ravel(), x[-kinds:][order]
-        return x
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,7 +113,8 @@ def fit_mixture(
     )
     population = Population(tasks, listed and own_weights, own_weights, shares=shares, shares_slot=slot)
     sample = read_sample(tasks, observations, actions, sample_weight, task)
-    estimation = _MixtureEstimation(population, sample, prior_std, fixed, "likelihood", tol, max_iter)
+    kind = MixtureEstimation if own_weights else TrackEstimation
+    estimation = kind(population, sample, prior_std, fixed, "likelihood", tol, max_iter)
     start = starting_point(init, estimation.parameters, count if own_weights else 1)
     record, model, training = search(estimation, start, restarts, seed, callback)
     if own_weights:

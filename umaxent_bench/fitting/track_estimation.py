@@ -1,7 +1,6 @@
 """Estimating a model of agents from their tracks, by maximum likelihood."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,19 +8,23 @@ import numpy as np
 from ..inference.expectation import EStep
 from ..inference.smoothing import Agent
 from ..inference.tasks import agents_of, scores, total_log_likelihood, track_weights
+from ..kernels.optimise import Objective
 from ..kernels.types import Floats, Integers
 from ..models.mdp import MDP
 from ..models.population import Population
+from ..models.sensors import Sensors
 from ..models.tracks import Part, Sample
 from ..models.unknown import Filling
 from .estimation import Estimation, Units, Varying, checked_settings, null_directions
 from .feasibility import feasible_point
-from .objective import Likelihood
+from .objective import Likelihood, Penalised
 from .parameters import Parameters, read_parameters
+from .rehearsal import rehearsed
 from .track_likelihood import TrackLikelihood, refuse_endless
 
 _JACOBIAN_CELLS, _LEAST_BATCH = 2 * 10**7, 2 * 10**5
 _TASKS_TRIED = 8
+_MANY_TRACKS, _FEW_WEIGHTS, _REHEARSED_SHARE = 8000, 30, 17  # A prime, lest the tracks come in cycles.
 _COLLAPSED = 1e-6  # Of a learned std, as a share of its guess.
 _NEARLY_UNDISCOUNTED = 1 - 1e-6
 
@@ -66,6 +69,32 @@ class TrackEstimation(Estimation):
 
     def likelihood(self) -> Likelihood:
         return TrackLikelihood(self.population, self.parts, self.sample.total_weight)
+
+    def prepared(self, start: Floats, max_iter: int) -> tuple[Objective, Floats]:
+        """A plain fit of a few weights to many tracks, from no start of the user's, is rehearsed."""
+        tracks, parameters = self.parts[0].tracks, self.parameters
+        if (
+            len(tracks) < _MANY_TRACKS
+            or len(self.parts) > 1
+            or parameters.others
+            or not 0 < parameters.size <= _FEW_WEIGHTS
+            or max_iter < _FEW_WEIGHTS
+            or start.any()
+        ):
+            return self.objective(), start
+        mdp = self.population.tasks[self.parts[0].task].mdps[0]
+        if tracks.offsets[-1] < _MANY_TRACKS * (mdp.horizon or 10) / 2:  # Planning would be the dear part.
+            return self.objective(), start
+        few, _ = tracks.chosen(np.arange(0, len(tracks), _REHEARSED_SHARE), tracks.weights)
+        part, spread = self.parts[0]._replace(tracks=few), parameters.spread
+
+        def information(x: Floats) -> Floats:
+            """The complete data's is too steep wherever the noise hides much. The steps' scores are not."""
+            products = self._products_in(part, x, np.arange(len(x)), "steps") / few.total_weight
+            return products * spread * spread[:, None] + np.diag(parameters.weights.ridge)
+
+        few_objective = Penalised(TrackLikelihood(self.population, [part], few.total_weight), parameters)
+        return rehearsed(self.objective(), few_objective, information, start, spread)
 
     def model(self, tables: Filling) -> Population:
         return self.population.filled(tables)
@@ -133,6 +162,27 @@ class TrackEstimation(Estimation):
         """Return the agents of a model's one task, as they explain the data."""
         return agents_of(model, 0)
 
+    def agents_in(self, batch: Part) -> Callable[[Floats], tuple[list[Agent], Sensors]]:
+        """Return a function from a point to the agents and the sensors of the batch's task."""
+        population = self.population._replace(tasks=[self.population.tasks[batch.task]])
+
+        def agents_at(x: Floats) -> tuple[list[Agent], Sensors]:
+            model = population.filled(self.parameters.tables(x))
+            return self.agents(model), model.tasks[0].sensors
+
+        return agents_at
+
+    def batch_scores(self, batch: Part, x: Floats, free: Integers, of: str, along: Floats | None) -> Floats:
+        """Return the Jacobian of the log-likelihoods `of` a batch's "steps" or "units"."""
+
+        def logs() -> Varying:
+            e_step, agents_at = EStep(batch.tracks), self.agents_in(batch)
+            if of == "units":
+                return lambda x: e_step.scores(*agents_at(x)).log_likelihood
+            return lambda x: e_step.step_logs(*agents_at(x))
+
+        return self.jacobian(logs, x, free, along)
+
     def _batches(self, n_free: int) -> Iterator[Part]:
         for task, tracks, _ in self.parts:
             mdp = self.population.tasks[task].mdps[0]
@@ -143,27 +193,10 @@ class TrackEstimation(Estimation):
     def _products_in(
         self, batch: Part, x: Floats, free: Integers, of: str, along: Floats | None = None
     ) -> Floats:
-        slopes, tracks = self.jacobian(partial(self._logs_of, batch, of), x, free, along), batch.tracks
+        slopes, tracks = self.batch_scores(batch, x, free, of, along), batch.tracks
         if len(tracks.weights):
             slopes *= np.sqrt(tracks.weights if of == "units" else tracks.weights.repeat(tracks.lengths))
         return slopes @ slopes.T
-
-    def _logs_of(self, batch: Part, of: str) -> Varying:
-        e_step, population = (
-            EStep(batch.tracks),
-            self.population._replace(tasks=[self.population.tasks[batch.task]]),
-        )
-
-        def logs(x: Floats) -> Floats:
-            model = population.filled(self.parameters.tables(x))
-            agents, sensors = self.agents(model), model.tasks[0].sensors
-            return (
-                e_step.scores(agents, sensors).log_likelihood
-                if of == "units"
-                else e_step.step_logs(agents, sensors)
-            )
-
-        return logs
 
 
 def _steps_summed(mdp: MDP, longest: int) -> float:

@@ -11,8 +11,9 @@ from ..kernels.tracks import best_path
 from ..kernels.types import Floats, Integers
 from ..models import arrays, limits
 from ..models.population import Population
+from ..models.sensors import Sensors
 from ..models.tracks import NO_ACTIONS, ImpossibleTrackError, Sample, Tracks
-from .evidence import Evidence
+from .evidence import Evidence, evidence_of
 from .expectation import Scores, mixed
 from .shortlists import quickest_evidence
 from .smoothing import Agent, Smoother
@@ -92,10 +93,10 @@ class Inference:
 
     def path(self, trajectory: int) -> Integers:
         """Return the (steps,) most probable sequence of states; in a mixture, jointly with its kind."""
-        track, evidence, agents, _ = self._case(trajectory)
-        limits.check("a path's steps * states", track.longest * evidence.n_states, limits.CELLS)
+        track, agents, sensors = self._find(trajectory)
+        limits.check("a path's steps * states", track.longest * agents[0].mdp.n_states, limits.CELLS)
+        evidence = evidence_of(agents[0].mdp, sensors, track)
         actions = NO_ACTIONS if track.actions is None else track.actions
-        evidence = evidence.of(track, np.inf) if len(evidence.rest) else evidence
         data = evidence.log_rows, evidence.by_action, evidence.symbols, actions
         paths, logs = [], []
         for mdp, plan, log_share in agents:
@@ -104,6 +105,8 @@ class Inference:
             )
             paths.append(path)
             logs.append(log_share + log_chance)
+        if max(logs) == -np.inf:
+            self._case(trajectory)  # It names the first impossible step.
         return paths[logs.index(max(logs))]
 
     def forecast(self, trajectory: int, steps: int) -> Floats:
@@ -137,14 +140,16 @@ class Inference:
         arrays.read_only(found.log_likelihood)
         return found
 
-    def _case(self, trajectory: int) -> _Case:
+    def _find(self, trajectory: int) -> tuple[Tracks, list[Agent], Sensors]:
         part, place = self._sample.locate(trajectory)
         task, agents = self._latest
         if task != part.task:
             self._latest = _, agents = part.task, agents_of(self._model, part.task)
-        track = part.tracks.between(place, place + 1)
-        evidence_of, _ = quickest_evidence(agents[0].mdp, self._model.tasks[part.task].sensors, track)
-        evidence = evidence_of(track)
+        return part.tracks.between(place, place + 1), agents, self._model.tasks[part.task].sensors
+
+    def _case(self, trajectory: int) -> _Case:
+        track, agents, sensors = self._find(trajectory)
+        evidence = quickest_evidence(agents[0].mdp, sensors, track)[0](track)
         logs = [[agent.log_share, *Smoother(track).step_logs(agent, evidence)] for agent in agents]
         so_far, shares = mixed(np.cumsum(logs, axis=1))
         if so_far[-1] == -np.inf:

@@ -6,7 +6,9 @@ products seldom need more than a comparison. Zero is (0, inf).
 
 import math
 
-from .extensions.jit import kernel
+import numpy as np
+
+from .extensions.jit import inlined
 
 Tiered = tuple[float, float]
 
@@ -15,7 +17,7 @@ ZERO: Tiered = 0.0, math.inf
 _NATS = -math.log(TINY)
 
 
-@kernel
+@inlined
 def shrinkage(tiers: float) -> float:
     """Return TINY**tiers, or 0 where that is too small to matter beside any mass."""
     if tiers < 2:
@@ -23,7 +25,7 @@ def shrinkage(tiers: float) -> float:
     return TINY**2 if tiers < 3 else TINY**3 if tiers < 4 else TINY**4 if tiers < 5 else 0.0
 
 
-@kernel
+@inlined
 def tidy(mass: float, tier: float) -> Tiered:
     """Return the same number with a mass between TINY and 1, so that tiers can be compared."""
     if mass == 0:
@@ -35,7 +37,7 @@ def tidy(mass: float, tier: float) -> Tiered:
     return mass, tier
 
 
-@kernel
+@inlined
 def plus(left: Tiered, right: Tiered) -> Tiered:
     if left[1] == right[1]:
         return left[0] + right[0], left[1]
@@ -44,16 +46,16 @@ def plus(left: Tiered, right: Tiered) -> Tiered:
     return right[0] + left[0] * shrinkage(left[1] - right[1]), right[1]
 
 
-@kernel
+@inlined
 def from_log(log: float) -> Tiered:
     if log > -_NATS:
         return math.exp(log), 0.0
     if not log > -math.inf:
         return ZERO
-    tier = -log // _NATS
+    tier = np.floor(-log / _NATS)
     return math.exp(min(max(log + tier * _NATS, -_NATS), 0.0)), tier  # A huge log leaves only rounding.
 
 
-@kernel
+@inlined
 def to_log(number: Tiered) -> float:
     return math.log(number[0]) - number[1] * _NATS if number[0] > 0 else -math.inf

@@ -59,6 +59,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def inlined(function: Function) -> Function:
+    """For a few lines of arithmetic that only kernels call, where a call would cost more than they do."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
 def method(caller: Function) -> Function:
     """Let kernels use `caller`, which calls the method of its own name on a NamedTuple.
 
