@@ -24,7 +24,7 @@ _BANDED_COSTS = {8: (7.0, 2.5), 1: (3.0, 0.8)}
 _MOST_CELLS, _SAMPLED = 10**8, 4096
 _TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
 _MOST_PARTS, _LEAST_PART_NANOSECONDS = 16, 2e6
-_MOST_TRIES = 3
+_LEAST_SPAN_ENTRIES, _MOST_TRIES = 250_000, 3
 _Found = tuple[float, int]
 
 
@@ -83,6 +83,9 @@ class ScaledPass:
         self._most_parts = 1
         if worth >= 2:
             self._most_parts = 2 ** int(math.log2(max(min(worth, len(tracks) / shape.width, _MOST_PARTS), 1)))
+        # Stretches of time whose chains are worth a thread each.
+        size = max(_LEAST_SPAN_ENTRIES // len(mdp.transition_rows.values), 1)
+        self._spans = [slice(t, t + size) for t in range(0, chain[0], size)] if chain[0] >= 2 * size else []
         self._idle, self._set_aside = [self._scratch()], np.zeros(len(tracks), bool)
         self._sums = [
             (self._buffer(chain), np.empty((chain[0], self._n_states))) for _ in range(self._most_parts)
@@ -108,7 +111,10 @@ class ScaledPass:
         """
         tracks, (starts, _, _) = self._tracks, mdp.transition_rows
         chain = starts, self._edge_of_entry, plan.policy, plan.outcomes
-        chain_moves(*chain, self._moves)
+        if self._spans:
+            in_parallel(lambda span: chain_moves(*_during(chain, span), self._moves[span]), self._spans)
+        else:
+            chain_moves(*chain, self._moves)
         smooth, model = self._kernel(mdp.start_vector, evidence)
         shared = *model, unit, self._shortest, counts is None, step_chances
         sums = *self._sums[0], np.empty(self._n_states) if began is None else began, emitted
@@ -124,7 +130,15 @@ class ScaledPass:
                 break
         else:  # The model itself holds a NaN.
             return -math.inf, np.empty(0, int)
-        if counts is not None:
+        if counts is not None and self._spans and not len(moved):
+            flows, loose = sums[:2]
+            in_parallel(
+                lambda span: flow_counts(
+                    *_during(chain, span), flows[span], loose[span], counts[span], moved
+                ),
+                self._spans,
+            )
+        elif counts is not None:
             flow_counts(*chain, sums[0], sums[1], counts, moved)
         if not n_aside:
             return value, None
@@ -156,9 +170,15 @@ class ScaledPass:
             return found, own
 
         found = in_parallel(part, range(0, len(self._tracks), size))
-        for _, own in found[1:]:
-            for whole, share in zip(sums, own, strict=True):
-                whole += share
+
+        def add_up(place: tuple[int, slice]) -> None:
+            number, span = place
+            for _, own in found[1:]:
+                sums[number][span] += own[number][span]
+
+        in_parallel(add_up, [(0, span) for span in self._spans])
+        for number in range(bool(self._spans), len(sums)):
+            add_up((number, slice(None)))
         return sum(value for (value, _), _ in found), sum(count for (_, count), _ in found)
 
     def beliefs(self) -> Floats:
@@ -208,6 +228,11 @@ class BandedPass(ScaledPass):
         scales = flat[last:].reshape(-1, rows)
         vectors = flat[: betas + margin], flat[betas : ends + margin], flat[ends:last]
         return BandScratch(*vectors, scales[2:], scales[:2], np.empty((steps, rows), np.int32))
+
+
+def _during(chain: tuple[Any, ...], span: slice) -> tuple[Any, ...]:
+    starts, edge_of_entry, policy, outcomes = chain
+    return starts, edge_of_entry, policy[span], outcomes[span] if len(outcomes) > 1 else outcomes
 
 
 def _aligned(shape: tuple[int, ...]) -> Floats:

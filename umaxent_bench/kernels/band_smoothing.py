@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .block_smoothing import SAFE_LOG, SMALL, TOO_LARGE, TOO_SMALL, lay_out, set_aside_overflows, weigh
-from .extensions.jit import kernel
+from .extensions.jit import in_place, kernel
 from .extensions.lanes import lanes_of, load, log, smallest, splat, store, total
 from .extensions.subnormals import flush_subnormals, restore_subnormals
 from .extensions.tiles import RUN, add_tile, listed, load_tile, row_totals, spaced, store_tile, tile_of
@@ -59,7 +59,7 @@ def find_bands(transitions: Rows, n_states: int) -> tuple[Integers, int, int, In
     return shifts[:n_bands], margin, stride, places
 
 
-@kernel
+@in_place
 def smooth_bands(
     ones: tuple[float, ...],
     bands: Bands,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .extensions.jit import kernel
+from .extensions.jit import in_place, inlined, kernel
 from .planning import Plan
 from .sparse import Rows
 from .tiers import TINY, ZERO, Tiered, from_log, plus, shrinkage, tidy, to_log
@@ -68,7 +68,7 @@ class _Beam(NamedTuple):
     ahead: Floats  # (S, 3): the next step's posterior over its prediction, that tier, and the posterior
 
 
-@kernel
+@in_place
 def room_needed(evidence: Rows, offsets: Integers, symbols: Integers, shortest: int, n_states: int) -> int:
     """Return the most (step, state) pairs that one trajectory can occupy."""
     most = 0
@@ -136,7 +136,7 @@ def smooth_beams(
     return log_likelihood
 
 
-@kernel
+@inlined
 def _filter(
     transitions: Rows,
     start: Floats,
@@ -244,7 +244,7 @@ def _filter(
     return track_log
 
 
-@kernel
+@inlined
 def _place_doubt(
     evidence: Rows,
     symbol: int,
@@ -285,7 +285,7 @@ def _place_doubt(
     return end, adrift * math.exp(rest - peak) if few else adrift
 
 
-@kernel
+@inlined
 def _move(
     transitions: Rows, plan: Plan, by_action: Floats, actions: Integers, t: int, step: int, beam: _Beam
 ) -> int:
@@ -326,7 +326,7 @@ def _move(
     return n_reached
 
 
-@kernel
+@inlined
 def _smooth(
     transitions: Rows,
     plan: Plan,

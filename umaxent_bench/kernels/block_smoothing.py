@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .extensions.jit import kernel
+from .extensions.jit import in_place, inlined
 from .extensions.lanes import COLUMNS, add_rows, lanes_of, load, log, smallest, splat, store, take_rows, total
 from .extensions.subnormals import flush_subnormals, restore_subnormals
 from .types import Floats, Integers, Mask
@@ -42,7 +42,7 @@ class Scratch(NamedTuple):
     allowed: Floats  # (L * P, W), 1 for the trajectories that use each of those layers
 
 
-@kernel
+@in_place
 def chain_moves(
     starts: Integers, of_entry: Integers, policy: Floats, outcomes: Floats, moves: Floats
 ) -> None:
@@ -62,7 +62,7 @@ def chain_moves(
                         moves[t, a, of_entry[j]] = chance * chances[j]
 
 
-@kernel
+@in_place
 def flow_counts(
     starts: Integers,
     of_entry: Integers,
@@ -96,7 +96,7 @@ def flow_counts(
                 counts[t, s, a] = chance * flow + chance * loose[t, s]
 
 
-@kernel
+@inlined
 def lay_out(
     offsets: Integers,
     symbols: Integers,
@@ -120,7 +120,7 @@ def lay_out(
     return int(steps + more)
 
 
-@kernel
+@inlined
 def weigh(
     first: int, unit: float, weights: Floats, track_logs: Floats, set_aside: Mask, spare: Floats
 ) -> int:
@@ -140,14 +140,14 @@ def weigh(
     return count
 
 
-@kernel
+@inlined
 def set_aside_overflows(first: int, spare: Floats, set_aside: Mask) -> None:
     """The first row of `spare` holds the sums of a block's betas."""
     for lane in range(min(spare.shape[1], len(set_aside) - first)):
         set_aside[first + lane] |= not spare[0, lane] < TOO_LARGE
 
 
-@kernel
+@in_place
 def smooth_blocks(
     ones: tuple[float, ...],
     edges: Edges,

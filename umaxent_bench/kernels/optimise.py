@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .extensions.jit import compiled_as, interpreted, kernel, method
+from .extensions.jit import compiled_as, in_place, interpreted, kernel, method
 from .types import Floats
 from .vectors import Curvature, dot, factorise, moved, reach, residual, solve
 
@@ -147,7 +147,7 @@ def descend(
     return weights, left, spent + more, trail, value
 
 
-@kernel
+@in_place
 def _mark(trail: Floats, marked: np.int64, point: Floats) -> np.int64:
     if marked == len(trail):
         return marked
@@ -156,7 +156,7 @@ def _mark(trail: Floats, marked: np.int64, point: Floats) -> np.int64:
     return marked + 1
 
 
-@kernel
+@in_place
 def _remember(
     steps: Floats,
     changes: Floats,
@@ -230,7 +230,7 @@ def _aim(
     )
 
 
-@kernel
+@in_place
 def m_step_stop(left: float, rounding: float) -> tuple[float, int]:
     """Return an M-step's `tol` and `max_iter`. Extrapolation magnifies its error, so be strict."""
     return max(1e-4 * min(left, 1e-2), rounding), int(np.int64(_M_STEP_LIMIT))

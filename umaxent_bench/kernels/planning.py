@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .extensions.jit import kernel
+from .extensions.jit import in_place, inlined, kernel
 from .extensions.lanes import ONES, WIDTH, exp, lanes_of, load, log, store
 from .sparse import Rows
 from .types import Floats, Integers
@@ -25,7 +25,7 @@ class Plan(NamedTuple):
     outcomes: Floats  # (1, entries), the transitions' values; or (T, entries), tilted
 
 
-@kernel
+@inlined
 def action_values(
     transitions: Rows, reward: Floats, later: Floats, discount: float, q: Floats, best: Floats
 ) -> None:
@@ -43,7 +43,7 @@ def action_values(
         best[s] = peak
 
 
-@kernel
+@inlined
 def _tilt(
     transitions: Rows, reward: Floats, later: Floats, outcomes: Floats, q: Floats, best: Floats
 ) -> None:
@@ -126,7 +126,7 @@ def greedy(
     return q, policy
 
 
-@kernel
+@in_place
 def chain_entries(
     transitions: Rows, policy: Floats, discount: float, places: Integers, matrix: Floats
 ) -> None:

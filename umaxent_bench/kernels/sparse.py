@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .extensions.jit import kernel
+from .extensions.jit import in_place, kernel
 from .types import Floats, Integers
 
 
@@ -67,7 +67,7 @@ def _compress(dense: Floats, absent: float) -> tuple[Integers, Integers, Floats]
     return starts, columns, values
 
 
-@kernel
+@in_place
 def normalise(
     starts: Integers, values: Floats, slack_per_entry: float, most_slack: float, optional: Floats
 ) -> int:
@@ -161,7 +161,7 @@ def log_tilt(rows: Rows, logits: Floats) -> Floats:
     return out
 
 
-@kernel
+@in_place
 def fill_transposed(rows: Rows, flat: Floats) -> None:
     """Write the transpose into a flat (width, rows) table of zeros."""
     starts, columns, values = rows

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from .extensions.jit import kernel
+from .extensions.jit import in_place, inlined, kernel
 from .sparse import Rows
 from .types import Floats, Integers
 
 
-@kernel
+@inlined
 def _pick(chances: Floats, first: np.int64, last: np.int64, draw: float) -> np.int64:
     """Return the entry at which the running sum passes `draw`, and never one of chance 0."""
     picked = first
@@ -69,12 +69,15 @@ def best_path(
     """
     starts, successors, _ = transitions
     _, n_states, n_actions = log_policy.shape
-    steps, path = len(symbols), np.zeros(len(symbols), np.int64)
+    steps, path = len(symbols), np.empty(len(symbols), np.int64)
     came_from = np.empty((steps, n_states), np.uint32)
-    arriving, scores, reach, acts = np.log(start), np.empty(n_states), np.zeros(n_states), np.empty(n_actions)
+    arriving, scores, acts = np.empty(n_states), np.empty(n_states), np.empty(n_actions)
     # For each target, `reach` is relative to `top`, the likeliest action that leads there.
-    best, top = -math.inf, np.full(n_states, -math.inf)
+    best, reach, top = -math.inf, np.empty(n_states), np.empty(n_states)
+    for s in range(n_states):
+        arriving[s], reach[s], top[s] = math.log(start[s]) if start[s] else -math.inf, 0.0, -math.inf
     for t in range(steps):
+        path[t] = 0
         action, when = actions[t] if len(actions) else -1, min(t, len(outcomes) - 1)
         for s in range(n_states):
             scores[s] = arriving[s] if symbols[t] < 0 else -math.inf
@@ -84,7 +87,9 @@ def best_path(
         for s in range(n_states):
             peak, staying = -math.inf, 0.0
             for a in range(n_actions):
-                acts[a] = log_policy[min(t, len(log_policy) - 1), s, a] if action in (-1, a) else -math.inf
+                acts[a] = (
+                    log_policy[min(t, len(log_policy) - 1), s, a] if action < 0 or action == a else -math.inf
+                )
                 if len(action_evidence):
                     acts[a] += action_evidence[t, s * n_actions + a]
                 peak = max(peak, acts[a])
@@ -121,16 +126,19 @@ def best_path(
 def first_copies(offsets: Integers, symbols: Integers, actions: Integers) -> Integers:
     """Return, for each trajectory, the number of the first that equals it. `actions` may be empty.
 
-    If the early ones hardly ever repeat, each is taken as its own.
+    If the early ones hardly ever repeat, each later one is taken as its own.
     """
     n_tracks, size = len(offsets) - 1, 4
     while size < 2 * n_tracks:
         size *= 2
-    slots, firsts = np.zeros(size, np.int64), np.empty(n_tracks, np.int64)
-    copies = 0
+    slots, firsts, copies = np.empty(size, np.int64), np.empty(n_tracks, np.int64), 0
+    for slot in range(size):
+        slots[slot] = 0
+    for track in range(n_tracks):
+        firsts[track] = track
     for track in range(n_tracks):
         if track == max(n_tracks // 8, 256) and copies < track // 100:  # Too few to be worth the search.
-            return np.arange(n_tracks)
+            break
         begin, length, code = offsets[track], offsets[track + 1] - offsets[track], 0
         for t in range(begin, begin + length):
             code = (
@@ -173,7 +181,7 @@ def state_totals(states: Integers, discounts: Floats, n_states: int, n_actions: 
     return totals[1:], whole / seen if seen else 0.0
 
 
-@kernel
+@in_place
 def copy_symbols(given: Floats, count: int, symbols: Integers) -> int:
     """Copy whole numbers below `count`, with -1 for NaN. Return the place of any other, or else -1."""
     for i in range(len(given)):
@@ -186,7 +194,7 @@ def copy_symbols(given: Floats, count: int, symbols: Integers) -> int:
     return -1
 
 
-@kernel
+@in_place
 def longest_of(offsets: Integers) -> int:
     longest = 0
     for track in range(len(offsets) - 1):
@@ -194,7 +202,7 @@ def longest_of(offsets: Integers) -> int:
     return longest
 
 
-@kernel
+@in_place
 def running_shares(logs: Floats, log_shares: Floats, offsets: Integers, joint: Floats) -> None:
     """Fill `joint` (kinds, steps) with each kind's log-chance given the earlier steps, plus its `logs`."""
     kinds = len(log_shares)

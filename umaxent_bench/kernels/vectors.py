@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .extensions.jit import kernel
+from .extensions.jit import in_place, kernel
 from .types import Floats
 
 # A block-diagonal matrix: dense over the first parameters, then diagonal over the rest.
@@ -13,7 +13,7 @@ SAME_VALUE = 1e-14  # A feature that varies by less than this share of its size 
 _NARROW = 1 / 4
 
 
-@kernel
+@in_place
 def dot(x: Floats, y: Floats) -> float:
     total = 0.0
     for k in range(len(x)):
@@ -30,7 +30,7 @@ def moved(x: Floats, step: float, direction: Floats) -> Floats:
     return out
 
 
-@kernel
+@in_place
 def largest(x: Floats) -> float:
     """Return the largest absolute entry, or infinity if any is NaN."""
     peak = 0.0
@@ -39,7 +39,7 @@ def largest(x: Floats) -> float:
     return peak
 
 
-@kernel
+@in_place
 def reach(x: Floats, spread: Floats) -> float:
     """Return the most by which one of the weights `x` can separate two log-probabilities."""
     peak = 0.0
@@ -48,7 +48,7 @@ def reach(x: Floats, spread: Floats) -> float:
     return peak
 
 
-@kernel
+@in_place
 def residual(gradient: Floats, spread: Floats, rounding: float) -> float:
     """Return the largest entry of the gradient, so measured that no feature's unit can end a fit.
 
@@ -64,7 +64,7 @@ def residual(gradient: Floats, spread: Floats, rounding: float) -> float:
     return peak
 
 
-@kernel
+@in_place
 def factorise(block: Floats, diagonal: Floats, spread: Floats) -> None:
     """Replace the lower triangle of a curvature's block by its LDL' factors.
 
@@ -85,7 +85,7 @@ def factorise(block: Floats, diagonal: Floats, spread: Floats) -> None:
         diagonal[i] = max(diagonal[i], 0.0) + 1e-11 * spread[len(block) + i] ** 2
 
 
-@kernel
+@in_place
 def solve(block: Floats, diagonal: Floats, vector: Floats, out: Floats) -> None:
     """Solve a system from the output of `factorise`. `out` may be `vector`."""
     size = len(block)
@@ -139,7 +139,7 @@ def looks_symmetric(trail: Floats, end: Floats, spread: Floats, dimensions: int)
     return steps == 0 or rank < min(max(steps - 1, 2), dimensions)
 
 
-@kernel
+@in_place
 def penalty_of(weights: Floats, ridge: Floats) -> float:
     """Return minus the log of a Gaussian prior, up to a constant."""
     penalty = 0.0

@@ -1,5 +1,6 @@
 """How kernels are compiled."""
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -32,6 +33,16 @@ class _CompactLowering(typed_passes.NativeLowering):  # type: ignore[misc]
 
 
 class _CompactCompiler(compiler.CompilerBase):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        """Compiling makes millions of objects, and the collector's sweeps would be a tenth of its time."""
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_on:
+                gc.enable()
+
     def define_pipelines(self) -> list[Any]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.passes = [
@@ -51,17 +62,23 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, allocates: bool = True) -> Function:
     """Compile `function` on first use, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, _nrt=allocates, **_OPTIONS)(function)
     with suppress(RuntimeError, OSError):  # No cache folder is writable, so compile in every process.
         compiled._cache = Cache(function)
     return cast(Function, compiled)
 
 
+def in_place(function: Function) -> Function:
+    """A kernel that makes no array. With no references to count, it is quicker to compile and to call."""
+    return kernel(function, allocates=False)
+
+
 def inlined(function: Function) -> Function:
-    """For a few lines of arithmetic that only kernels call, where a call would cost more than they do."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    """A part of a kernel, which makes no array, and which Python never calls."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
 
 
 def method(caller: Function) -> Function:
