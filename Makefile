@@ -8,7 +8,7 @@ copy = mkdir -p results/$(1) && (cd runs/$(1) && cp summary.csv claims.csv manif
 drop_notes = $(BIN)/python -c 'import json, pathlib; file = pathlib.Path("$(1)"); \
 	file.write_text(json.dumps((found := json.loads(file.read_bytes())) | {"notes": {"impossible_readings": found["notes"].get("impossible_readings")}}, indent=1) + "\n")'
 
-.PHONY: help reproduce explore arena real-data test test-lowest test-wheel lint bench bench-history bench-check bench-peers bench-growth
+.PHONY: help reproduce explore arena real-data test test-lowest test-wheel lint bench bench-history bench-check bench-peers bench-release bench-growth
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -63,6 +63,9 @@ bench-check: $(READY)  ## Fail if the working tree is slower or less accurate th
 bench-peers: $(READY) .venv-peers/installed  ## Time the solvers beside their peers; routes need DATA=<folder>
 	$(BIN)/python -m tests.benchmarks.route_peers "$(DATA)"
 	.venv-peers/bin/python -m tests.benchmarks.peers
+
+bench-release: $(READY)  ## Time jobs too long for the gate, beside BASE=<git ref>
+	$(BIN)/python -m tests.benchmarks.release "$(BASE)"
 
 bench-growth: $(READY)  ## Plot time and memory against the size of the problem
 	$(BIN)/python -m tests.benchmarks.growth

@@ -16,10 +16,12 @@ from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from tests.benchmarks import problems, references
 from tests.benchmarks.references import PRIOR_STD
 from tests.oracles import slope
+from tests.route_oracles import town, town_features
 
 TRUTH = np.eye(12)[11]
 FIRST_FITS = """
@@ -106,14 +108,67 @@ def sparse_fit():
     ub, (moves, start, features, channel) = package(), problems.large_world(32)
     truth = np.array([0.1, -0.05, 0.02, 0.08])
     pings = problems.sample_large_world(moves, start, features @ truth, channel, 16, 64)
+    mdp = ub.MDP(moves, start, features, horizon=16)
+    return partial(ub.fit_irl, mdp, pings, channel, prior_std=PRIOR_STD), partial(near, truth=truth)
+
+
+def near(fit, truth):
+    assert fit.converged
+    assert np.all(np.abs(fit.weights - truth) < 4 * fit.standard_errors())
+    return fit.iterations
+
+
+def large_map():
+    ub, (moves, start, features, _) = package("Gaussian"), problems.large_world(48)
+    mdp, truth = ub.MDP(moves, start, features, horizon=10), problems.large_truth(0)
+    cells = problems.sample_large_world(
+        moves, start, features @ truth, sparse.eye_array(48 * 48).tocsr(), 10, 20
+    )
+    fixes = problems.cell_places(48)[cells] + np.random.default_rng(0).normal(size=(20, 10, 2))
+    gps = ub.Gaussian(problems.cell_places(48), 1.0)
+    return partial(ub.fit_irl, mdp, fixes, gps, prior_std=PRIOR_STD), partial(near, truth=truth)
+
+
+def bad_reading():
+    ub, (moves, start, features, _), blur = package(), problems.large_world(12), problems.dense_blur(12, 0.45)
+    mdp, truth = ub.MDP(moves, start, features, horizon=10), problems.large_truth(0)
+    pings = problems.sample_large_world(moves, start, features @ truth, sparse.csr_array(blur), 10, 150)
+    run = partial(ub.fit_irl, mdp, problems.with_a_jump(pings, 12), blur, prior_std=PRIOR_STD)
+    return run, partial(near, truth=truth)
+
+
+def tasks():
+    ub = package("network")  # Tasks came in the same release.
+    area = ub.grid(["A......B", *["." * 8] * 6, "C......D"], slip=0.1)
+    mdps = [area.mdp({"step": np.ones(64)}, horizon=None, terminal=goal) for goal in "ABCD"]
+    trips = [
+        trip for mdp in mdps for trip in ub.simulate(mdp, [-2.0], 30, area.blur(0.7), seed=0).observations
+    ]
+    run = partial(ub.fit_irl, mdps, trips, area.blur(0.7), task=np.arange(120) // 30, prior_std=PRIOR_STD)
+    return run, partial(near, truth=-2.0)
+
+
+def routes(by_gps):
+    ub, truth, rng = package("network"), np.array([-1.2, 0.3, -3.0]), np.random.default_rng(0)
+    links, nodes = town(side=8)
+    city = ub.network(links, nodes)
+    features, ends = town_features(city.turns), rng.choice(links.index, (2, 20 if by_gps else 300))
+    a_turn = city.turns[["from", "to"]].iloc[0].tolist()
+    model = ub.fit_routes(city, features, [a_turn], prior_std=None, fixed=dict(enumerate(truth)))
+    trips, gps = [trip for trip in model.simulate(*ends, seed=0) if len(trip) > 4], None
+    if by_gps:  # A fix halfway along every other link.
+        middles = (nodes.loc[links["source"]].to_numpy() + nodes.loc[links["target"]].to_numpy()) / 2
+        trips, gps = (
+            [rng.normal(middles[links.index.get_indexer(trip[::2])], 20) for trip in trips],
+            ub.GPS(20),
+        )
 
     def check(fit):
         assert fit.converged
-        assert np.all(np.abs(fit.weights - truth) < 4 * fit.standard_errors())
+        assert fit.weights[0] < 0 < fit.weights[1]
         return fit.iterations
 
-    mdp = ub.MDP(moves, start, features, horizon=16)
-    return partial(ub.fit_irl, mdp, pings, channel, prior_std=PRIOR_STD), check
+    return partial(ub.fit_routes, city, features, trips, gps, prior_std=PRIOR_STD), check
 
 
 def diagnostics():
@@ -249,6 +304,11 @@ CASES = {
     **{f"fit/{name}/N={n}": partial(baseline, name, n) for name in BASELINES.split() for n in (4, 2048)},
     "fit/match_features/32x32": grid_fit,
     "fit/sparse_channel/32x32": sparse_fit,
+    "fit/large_map/48x48": large_map,
+    "fit/bad_reading": bad_reading,
+    "fit/tasks": tasks,
+    "fit/routes": partial(routes, by_gps=False),
+    "fit/routes_by_gps": partial(routes, by_gps=True),
     "fit/no_horizon": partial(noisy_fit, 256, horizon=None),
     "fit/one_long_track": partial(noisy_fit, 1, steps=1000, horizon=None),
     "fit/recorded_actions": partial(noisy_fit, 256, with_actions=True),

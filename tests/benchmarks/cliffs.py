@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,11 @@ from scipy import sparse
 
 import umaxent_bench as ub
 from tests.benchmarks import problems
+from tests.support import parts_of
+from umaxent_bench.inference.expectation import EStep
+from umaxent_bench.inference.smoothing import Agent
+from umaxent_bench.planning.behaviour import planned
+from umaxent_bench.threads import one_thread
 
 TRUTH = np.array([0.1, -0.05, 0.02, 0.08])
 
@@ -129,6 +135,60 @@ def long_track():
     )
 
 
+def large_maps():
+    """The E-step alone, since planning costs the same under any sensor."""
+    moves, start, features, near = problems.large_world(316)
+    mdp, gps = ub.MDP(moves, start, features, horizon=30), ub.Gaussian(problems.cell_places(316), 1.0)
+    agents = [Agent(mdp, planned(mdp, TRUTH).latest)]
+
+    def seconds(channel):
+        sensors, tracks = parts_of(mdp, ub.simulate(mdp, TRUTH, 20, channel, seed=0).observations, channel)
+        e_step = EStep(tracks)
+        return min(warm(lambda: e_step.expect(agents, sensors))[1] for _ in range(5))
+
+    one = seconds(near)
+    for name, channel in {"two sparse sensors": {"a": near, "b": near}, "a Gaussian": gps}.items():
+        yield f"An E-step on 99,856 states with {name}", seconds(channel), "one sparse sensor", one
+
+
+def bad_reading():
+    for side, sigma in (10, 0.5), (32, 1.0), (32, 2.0):
+        (moves, start, features, _), blur = problems.large_world(side), problems.dense_blur(side, sigma)
+        mdp = ub.MDP(moves, start, features, horizon=40)
+        clean = ub.simulate(mdp, TRUTH, 500, blur, seed=0).observations
+        with one_thread():
+            bad, good = (
+                min(warm(partial(ub.fit_irl, mdp, pings, blur, prior_std=2))[1] for _ in range(2))
+                for pings in (problems.with_a_jump(clean, side), clean)
+            )
+        yield (
+            f"500 tracks on {side}×{side} through a blur of {sigma}, of which one jumps",
+            bad,
+            "none does",
+            good,
+        )
+
+
+def mixture_errors():
+    mdp, _, channel = small(1, horizon=None, discount=0.9)
+
+    def fit(kinds, steps):
+        goals = 2 * np.eye(12)[[0, 11, 3, 8, 5, 6, 1, 10][:kinds]]
+        made = [ub.simulate(mdp, goal, 8, channel, seed=k, steps=steps) for k, goal in enumerate(goals)]
+        tracks = np.vstack([one.observations for one in made])
+        return ub.fit_mixture(mdp, tracks, channel, kinds=kinds, prior_std=2, tol=1e-4)
+
+    fit(2, 999).standard_errors()
+    for kinds in (2, 4, 8):
+        found, seconds = timed(partial(fit, kinds, 1000))
+        yield (
+            f"standard_errors(), {kinds} kinds and tracks of 1,000 steps",
+            timed(found.standard_errors)[1],
+            "the fit",
+            seconds,
+        )
+
+
 def command_seconds(mdp, tracks, channel, *more):
     """Time `fit irl` on these as CSV files, and return its peak megabytes too."""
     moves, emissions, (n, steps) = mdp.transitions.tocoo(), sparse.coo_array(channel), tracks.shape
@@ -199,6 +259,9 @@ CLIFFS = [
     maxent_errors,
     long_posterior,
     long_track,
+    large_maps,
+    bad_reading,
+    mixture_errors,
     command_line,
 ]
 

@@ -21,15 +21,20 @@ OUT = Path(__file__).resolve().parents[2] / "results" / "growth"
 SWEEPS = {
     "Trajectories": ("12 states, horizon 10", [10**power for power in range(2, 7)]),
     "States": ("sparse grid, horizon 32, 100 trajectories", [side * side for side in (10, 32, 100, 317)]),
+    "States, by GPS": (
+        "a Gaussian, horizon 32, 100 trajectories",
+        [side * side for side in (10, 32, 100, 317)],
+    ),
     "Horizon": ("12 states, 1,024 trajectories", [10, 100, 1000, 10000]),
 }
 
 
 def problem(sweep, size):
-    if sweep == "States":
-        moves, start, features, channel = problems.large_world(round(size**0.5))
-        pings = problems.sample_large_world(moves, start, features.sum(axis=1) / 4, channel, 32, 100)
-        return ub.MDP(moves, start, horizon=32), pings, channel
+    if sweep.startswith("States"):
+        moves, start, features, channel = problems.large_world(side := round(size**0.5))
+        channel = channel if sweep == "States" else ub.Gaussian(problems.cell_places(side), 1.0)
+        mdp = ub.MDP(moves, start, horizon=32)
+        return mdp, ub.simulate(mdp, features.sum(axis=1) / 4, 100, channel, seed=0).observations, channel
     model, _, _, pings = (
         problems.small_world(size) if sweep == "Trajectories" else problems.small_world(1024, size)
     )
@@ -71,9 +76,9 @@ def large_fit():
 
 
 def plot(table):
-    figure = Figure((11, 6), layout="constrained")
+    figure = Figure((14, 6), layout="constrained")
     for (top, bottom), (sweep, (title, _)) in zip(
-        figure.subplots(2, 3, sharex="col").T, SWEEPS.items(), strict=True
+        figure.subplots(2, len(SWEEPS), sharex="col").T, SWEEPS.items(), strict=True
     ):
         rows = table[table["sweep"] == sweep]
         for axes, column in ((top, "seconds"), (bottom, "megabytes")):

@@ -1,6 +1,7 @@
 """Time the solvers beside their peers: one core, float64, warm, in alternation, answers checked.
 
-Where a peer has several reasonable settings, each is timed and its fastest counts.
+Where a peer has several reasonable settings, each is timed and its fastest counts. Each race
+is run on several drawn problems, and the table has the median and the range of their ratios.
 """
 
 import os
@@ -40,10 +41,9 @@ from umaxent_bench.planning.policies import state_visits
 
 torch.set_default_dtype(torch.float64)
 
-N, TOL, ROUNDS = 1024, 1e-6, 11
+N, TOL, ROUNDS, PROBLEMS = 1024, 1e-6, 5, 5
 RIDGE = 1 / N / PRIOR_STD**2
-MODEL, STATES, _, PINGS = problems.small_world(N)
-TRUTH, ZERO = np.eye(12)[11], np.zeros(12)
+MODEL, ZERO = problems.small_world(1)[0], np.zeros(12)
 
 
 def seconds(function):
@@ -69,27 +69,37 @@ def race(work, peer, target, ours, variants, atol, per=1, rounds=ROUNDS):
     best = times.drop(columns="ours").median().idxmin()
     ratios = times[best] / times["ours"]
     row = {"work": work, "peer": peer, "its best settings": best, "peer_us": 1e6 * times[best].median() / per}
-    row |= {"ours_us": 1e6 * times["ours"].median() / per, "ratio": ratios.median(), "least": ratios.min()}
-    return row | {
-        "most": ratios.max(),
-        "target": target,
-        "difference": np.abs(variants[best]() - expected).max(),
-    }
+    row |= {"ours_us": 1e6 * times["ours"].median() / per, "ratio": ratios.median(), "target": target}
+    return row | {"difference": np.abs(variants[best]() - expected).max()}
+
+
+def summary(rows):
+    table = pd.DataFrame(rows).groupby(["work", "peer"], sort=False)
+    medians = {column: (column, "median") for column in ("peer_us", "ours_us", "ratio", "target")}
+    ranges = {"least": ("ratio", "min"), "most": ("ratio", "max"), "difference": ("difference", "max")}
+    return table.agg(**medians, **ranges, settings=("its best settings", lambda names: names.mode()[0]))
+
+
+def drawn(seed):
+    _, states, _, pings = problems.small_world(N, seed=seed)
+    return states, pings
 
 
 def small_mdp():
     return ub.MDP(MODEL.transitions, MODEL.start, horizon=10)
 
 
-def fit_noisy(estimator):
+def fit_noisy(pings, estimator):
     return ub.fit_irl(
-        small_mdp(), PINGS, MODEL.channel, prior_std=PRIOR_STD, estimator=estimator, tol=TOL
+        small_mdp(), pings, MODEL.channel, prior_std=PRIOR_STD, estimator=estimator, tol=TOL
     ).weights
 
 
-def likelihood_fit():
+def likelihood_fit(seed):
+    _, pings = drawn(seed)
+
     def fit(objective):
-        evidence = jnp.asarray(references.evidence_of(MODEL.channel, PINGS))
+        evidence = jnp.asarray(references.evidence_of(MODEL.channel, pings))
         return lbfgs(lambda w: tuple(map(np.asarray, objective(w, evidence))), ZERO, TOL, 30)
 
     variants = {
@@ -100,22 +110,23 @@ def likelihood_fit():
         for unroll in (1, 10)
     }
     yield race(
-        "Noisy IRL fit, likelihood", "JAX under L-BFGS-B", 6, partial(fit_noisy, "likelihood"), variants, 2e-3
+        "Noisy IRL fit, likelihood",
+        "JAX under L-BFGS-B",
+        6,
+        partial(fit_noisy, pings, "likelihood"),
+        variants,
+        2e-3,
     )
 
 
-def large_problem():
-    (moves, start, features, _), channel, truth = (
-        problems.large_world(32),
-        problems.dense_blur(32),
-        np.array([0.1, -0.05, 0.02, 0.08]),
-    )
-    mdp = ub.MDP(moves, start, features, horizon=64)
-    return mdp, ub.simulate(mdp, truth, 256, channel, seed=0).observations, channel, truth
+def large_problem(seed):
+    (moves, start, features, _), channel = problems.large_world(32), problems.dense_blur(32)
+    mdp, truth = ub.MDP(moves, start, features, horizon=64), problems.large_truth(seed)
+    return mdp, ub.simulate(mdp, truth, 256, channel, seed=seed).observations, channel, truth
 
 
-def large_evaluation():
-    mdp, pings, channel, weights = large_problem()
+def large_evaluation(seed):
+    mdp, pings, channel, weights = large_problem(seed)
     objective = ub.fit_irl(mdp, pings, channel, prior_std=None, tol=1e3)._training.estimation.objective()
     evidence, model = (
         jnp.asarray(references.evidence_of(channel, pings)),
@@ -136,12 +147,12 @@ def large_evaluation():
         lambda: np.hstack(objective.evaluate(weights)),
         variants,
         1e-9,
-        rounds=5,
+        rounds=3,
     )
 
 
-def two_cores():
-    data = large_problem()[:3]
+def two_cores(seed):
+    data = large_problem(seed)[:3]
 
     def fit(cores):
         os.sched_setaffinity(0, sorted(CORES)[:cores])
@@ -158,28 +169,28 @@ def two_cores():
             partial(fit, 2),
             {"": partial(fit, 1)},
             0,
-            rounds=5,
+            rounds=3,
         )
 
 
-def em_fit():
+def em_fit(seed):
+    _, pings = drawn(seed)
     variants = {
-        f"M-step to {inner} of the residual": partial(references.plain_em, MODEL, PINGS, TOL, inner)
+        f"M-step to {inner} of the residual": partial(references.plain_em, MODEL, pings, TOL, inner)
         for inner in (0.3, 0.1, 0.01)
     }
     yield race(
         "Noisy IRL fit, EM",
         "Plain EM in batched NumPy",
         20,
-        partial(fit_noisy, "em"),
+        partial(fit_noisy, pings, "em"),
         variants,
         2e-3,
-        rounds=7,
     )
 
 
-def our_e_step(mdp, pings):
-    plan, (sensors, tracks) = planned(mdp, TRUTH).latest, parts_of(mdp, pings, MODEL.channel)
+def our_e_step(mdp, truth, pings):
+    plan, (sensors, tracks) = planned(mdp, truth).latest, parts_of(mdp, pings, MODEL.channel)
     e_step = EStep(tracks)
 
     def run():
@@ -189,26 +200,27 @@ def our_e_step(mdp, pings):
     return run, plan
 
 
-def e_step():
-    ours, plan = our_e_step(small_mdp(), PINGS)
+def e_step(seed):
+    truth, pings = problems.small_truth(seed), drawn(seed)[1]
+    ours, plan = our_e_step(small_mdp(), truth, pings)
 
     @partial(jax.jit, static_argnums=2)
     def smoothed(moves, logs, smoother):
         posterior = jax.vmap(lambda track: smoother(jnp.asarray(MODEL.start), moves, track))(logs)
         return jnp.append(posterior.marginal_loglik.mean(), posterior.smoothed_probs.sum(axis=1).mean(axis=0))
 
-    inputs = jnp.asarray(references.chains(MODEL, plan.policy)[:-1]), jnp.log(MODEL.channel.T)[PINGS]
+    inputs = jnp.asarray(references.chains(MODEL, plan.policy)[:-1]), jnp.log(MODEL.channel.T)[pings]
     variants = {
         f.__name__: lambda f=f: np.asarray(smoothed(*inputs, f))
         for f in (hmm_smoother, hmm_two_filter_smoother)
     }
     # dynamax drops probabilities below 1e-8. It is spared the transition counts, which ours computes.
-    yield race("E-step, a step", "dynamax", 5, ours, variants, 1e-5, per=PINGS.size)
+    yield race("E-step, a step", "dynamax", 5, ours, variants, 1e-5, per=pings.size)
 
     endless = ub.MDP(MODEL.transitions, MODEL.start, horizon=None, discount=0.9)  # hmmlearn needs this.
     for n, steps, target in ((N, 10, 50), (1, 10_000, 3)):
-        pings = ub.simulate(endless, TRUTH, n, MODEL.channel, seed=0, steps=steps).observations
-        ours, plan = our_e_step(endless, pings)
+        pings = ub.simulate(endless, truth, n, MODEL.channel, seed=seed, steps=steps).observations
+        ours, plan = our_e_step(endless, truth, pings)
         variants = {
             name: partial(hmm_scores, name, references.chains(MODEL, plan.policy)[0], pings)
             for name in ("scaling", "log")
@@ -241,8 +253,8 @@ def imitation_passes(env, reward):
     return values[0], mce_occupancy_measures(env, pi=policy)[0][:-1]  # Its last row is after the deadline.
 
 
-def observed_fit():
-    env, target = environment(MODEL.transitions, MODEL.start, 10), np.bincount(STATES.ravel()) / N
+def observed_fit(seed):
+    env, target = environment(MODEL.transitions, MODEL.start, 10), np.bincount(drawn(seed)[0].ravel()) / N
 
     def ours():
         return ub.match_features(small_mdp(), target, N, prior_std=PRIOR_STD, tol=TOL).weights
@@ -280,13 +292,13 @@ def observed_fit():
             lambda: (ours(), fitted)[1],
             variants,
             0.1,
-            rounds=3,
+            rounds=1,
         )
 
 
-def grid_passes():
+def grid_passes(seed):
     moves, start, features, _ = problems.large_world(32)
-    reward, mdp = features.sum(axis=1), ub.MDP(moves, start, horizon=64)
+    reward, mdp = features @ (10 * problems.large_truth(seed)), ub.MDP(moves, start, horizon=64)
     env = environment(moves.toarray().reshape(1024, 4, 1024), start, 64)
     planner = planned(mdp, reward)
 
@@ -305,8 +317,8 @@ def grid_passes():
     )
 
 
-def maxent_fit():
-    data = problems.program(1000)
+def maxent_fit(seed):
+    data = problems.program(1000, seed)
 
     def fit(memory):
         return lbfgs(references.maxent_objective(*data), np.zeros(8), 1e-8, memory)
@@ -325,7 +337,7 @@ def maxent_fit():
 if __name__ == "__main__":
     races = likelihood_fit, large_evaluation, two_cores, em_fit, e_step, observed_fit, grid_passes, maxent_fit
     races = [rows for rows in races if rows.__name__ in sys.argv[1:]] or races
-    table = pd.DataFrame([row for rows in races for row in rows()])
+    table = summary([row for rows in races for seed in range(PROBLEMS) for row in rows(seed)]).reset_index()
     table["met"] = np.where(
         table["target"].isna(), "", np.where(table["ratio"] >= table["target"], "yes", "NO")
     )

@@ -31,14 +31,19 @@ def blur(sigma):
     return np.hstack([(1 - MISSED) * named / named.sum(axis=1, keepdims=True), MISSED])
 
 
-def small_world(n, horizon=10):
+def small_truth(seed):
+    """One goal; and in every problem but the first, a small reward in each state."""
+    return np.eye(12)[11] + (seed > 0) * np.random.default_rng(seed).normal(0, 0.3, 12)
+
+
+def small_world(n, horizon=10, seed=0):
     """Twelve states, and n sampled trajectories."""
     channel = blur(0.6)
     indicators = np.eye(12)[:, None].repeat(4, axis=1)
     model = Model(
         grid_moves(3, 4).toarray().reshape(12, 4, 12), np.full(12, 1 / 12), indicators, channel, horizon
     )
-    states, actions, pings = model.sample(np.eye(12)[11], n, np.random.default_rng(0))
+    states, actions, pings = model.sample(small_truth(seed), n, np.random.default_rng(seed))
     return model, *map(np.ascontiguousarray, (states, actions, pings))
 
 
@@ -59,6 +64,21 @@ def large_world(side):
     return moves, np.full(size, 1 / size), features, sparse.csr_array(channel)
 
 
+def large_truth(seed):
+    return np.array([0.1, -0.05, 0.02, 0.08]) + (seed > 0) * np.random.default_rng(seed).normal(0, 0.05, 4)
+
+
+def cell_places(side):
+    return np.column_stack(np.divmod(np.arange(side * side), side)).astype(float)
+
+
+def with_a_jump(pings, side):
+    """The first track waits in a corner, and is seen for three steps at the far edge."""
+    pings, middle = pings.copy(), pings.shape[1] // 2
+    pings[0], pings[0, middle - 1 : middle + 2] = 0, side * (side - 1) + side // 2
+    return pings
+
+
 def tangled_world(size, n_actions, n_features):
     """Transitions, start and features, where each action leads to three random states."""
     rng, pairs = np.random.default_rng(0), n_actions * size
@@ -69,8 +89,7 @@ def tangled_world(size, n_actions, n_features):
 
 def dense_blur(side, sigma=3.0):
     """A channel with no zeros: each cell can be reported as any other."""
-    places = np.column_stack(np.divmod(np.arange(side * side), side))
-    odds = np.exp(-((places[:, None] - places) ** 2).sum(axis=2) / (2 * sigma**2))
+    odds = np.exp(-((cell_places(side)[:, None] - cell_places(side)) ** 2).sum(axis=2) / (2 * sigma**2))
     return odds / odds.sum(axis=1, keepdims=True)
 
 

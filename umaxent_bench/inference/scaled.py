@@ -230,7 +230,7 @@ class BandedPass(ScaledPass):
         return BandScratch(*vectors, scales[2:], scales[:2], np.empty((steps, rows), np.int32))
 
 
-def _during(chain: tuple[Any, ...], span: slice) -> tuple[Any, ...]:
+def _during(chain: tuple[Any, ...], span: slice) -> tuple[Integers, Integers, Floats, Floats]:
     starts, edge_of_entry, policy, outcomes = chain
     return starts, edge_of_entry, policy[span], outcomes[span] if len(outcomes) > 1 else outcomes
 

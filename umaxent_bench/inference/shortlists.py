@@ -57,16 +57,16 @@ def quickest_evidence(
     if has_symbols(sensors, tracks):
         return whole, 0
     steps = int(tracks.offsets[-1])
-    is_dense = any(
-        isinstance(sensor, SymbolSensor) and (sensor.per_action or tracks.readings[key].ndim == 2)
+    can_list = all(
+        isinstance(sensor, GaussianSensor) or (not sensor.per_action and tracks.readings[key].ndim == 1)
         for key, sensor in sensors.items()
     )
-    if not is_dense and mdp.n_states >= _FEWEST_STATES and steps * mdp.n_states >= _FEWEST_CELLS:
+    if can_list and mdp.n_states >= _FEWEST_STATES and steps * mdp.n_states >= _FEWEST_CELLS:
         atlas, depth = _atlas_of(sensors, mdp.n_states), first_depth(mdp.n_states, tracks.longest)
         readings, symbols = _side_by_side(sensors, tracks, slice(None, None, 1 + steps // _SAMPLED | 1))
         depths, unused = np.full(len(readings), depth), np.empty(len(readings))
         starts = shortlists(atlas, readings, symbols, depths, unused, unused)[0]
-        listed = int(starts[-1]) / max(np.count_nonzero(np.diff(starts)), 1)
+        listed = int(starts[-1]) / max(int(np.count_nonzero(np.diff(starts))), 1)
         if listed <= _MOST_LISTED * mdp.n_states:
             return partial(ShortlistEvidence, atlas, sensors, depth=depth), 2 * listed
     return whole, cells_a_step(mdp, sensors)
@@ -83,14 +83,12 @@ def _atlas_of(sensors: Sensors, n_states: int) -> Atlas:
         order = cKDTree(places, leafsize=8, compact_nodes=False).indices.astype(np.int64)
     boxes, leaves = boxes_around(means, std, order), np.empty(n_states, np.int64)
     leaves[order] = np.arange(len(boxes) - n_states, len(boxes))
-
-    starts, states, logs = [np.zeros(1, np.uint64)], [np.empty(0, np.uint32)], [np.empty(0)]
+    channels = Rows(np.zeros(1, np.uint64), np.empty(0, np.uint32), np.empty(0))
     for sensor in sensors.values():
         if isinstance(sensor, SymbolSensor):
-            starts.append(starts[-1][-1] + sensor.logs_by_symbol.starts[1:])
-            states.append(sensor.logs_by_symbol.columns)
-            logs.append(sensor.logs_by_symbol.values)
-    return Atlas(boxes, order, leaves, Rows(*map(np.concatenate, (starts, states, logs))))
+            starts, states, logs = sensor.logs_by_symbol
+            channels = Rows(*map(np.append, channels, (channels.starts[-1] + starts[1:], states, logs)))
+    return Atlas(boxes, order, leaves, channels)
 
 
 def _side_by_side(sensors: Sensors, tracks: Tracks, steps: slice) -> tuple[Floats, Any]:

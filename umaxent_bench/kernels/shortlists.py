@@ -1,7 +1,7 @@
 """For each step, the few states of a large map that explain its readings, found without the others."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -142,7 +142,7 @@ def shortlists(
 
 
 @kernel
-def _enlarged(columns: Integers, values: Floats, size: int, capacity: int) -> tuple[Integers, Floats]:
+def _enlarged(columns: Integers, values: Floats, size: int, capacity: int) -> tuple[Any, Any]:
     more_columns, more_values = np.empty(capacity, np.uint32), np.empty(capacity)
     for j in range(size):
         more_columns[j], more_values[j] = columns[j], values[j]

@@ -1,0 +1,97 @@
+"""Time jobs that are too long for the gate, on the working tree and on a git ref. See docs/speed.md."""
+
+import json
+import os
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+
+from tests.benchmarks import problems
+from tests.benchmarks.gate import check_out
+from tests.benchmarks.timing import ROOT
+
+PROBLEMS = 3
+ONE_CORE = dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "1")
+
+
+def seconds(function):
+    began = time.perf_counter()
+    return function(), time.perf_counter() - began
+
+
+def large_map(ub, seed):
+    moves, start, features, _ = problems.large_world(100)
+    mdp, gps = ub.MDP(moves, start, features, horizon=40), ub.Gaussian(problems.cell_places(100), 1.0)
+    fixes = ub.simulate(mdp, problems.large_truth(seed), 200, gps, seed=seed).observations
+    ub.fit_irl(mdp, fixes[:25], gps, prior_std=2, tol=0.1)
+    fit, taken = seconds(lambda: ub.fit_irl(mdp, fixes, gps, prior_std=2))
+    return taken, fit.log_likelihood
+
+
+def many_tracks(ub, seed):
+    model, _, _, pings = problems.small_world(16_384, seed=seed)
+    mdp = ub.MDP(model.transitions, model.start, horizon=10)
+    runs = [seconds(lambda: ub.fit_irl(mdp, pings, model.channel, prior_std=2)) for _ in range(20)]
+    return min(taken for _, taken in runs), runs[0][0].log_likelihood / len(pings)
+
+
+def in_a_process(tree, job, seed):
+    """Return the seconds, the answer and the peak megabytes."""
+    command = [sys.executable, "-m", "tests.benchmarks.release", str(tree), job.__name__, str(seed)]
+    return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | ONE_CORE))
+
+
+def first_run(tree, _):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    with tempfile.TemporaryDirectory() as empty:
+        command, cold = [sys.executable, "-c", example], os.environ | {"NUMBA_CACHE_DIR": empty}
+        return seconds(lambda: subprocess.check_output(command, cwd=tree, env=cold))[1], 0, 0
+
+
+def reproduce(tree, number):
+    def run(*options):
+        with tempfile.TemporaryDirectory() as folder:
+            for suite in ("kld", "ile"):
+                command = [sys.executable, "-m", "umaxent_bench", "run", suite, f"--out={folder}/{suite}"]
+                subprocess.run([*command, *options], cwd=tree, capture_output=True)
+
+    if not number:
+        run("--trials=2")
+    return seconds(run)[1], 0, 0
+
+
+JOBS = {
+    "A fit on 100×100 with a Gaussian": lambda tree, seed: in_a_process(tree, large_map, seed),
+    "A fit to 16,384 tracks on 12 states": lambda tree, seed: in_a_process(tree, many_tracks, seed),
+    "The README's example, the first time": first_run,
+    "make reproduce, on every core": reproduce,
+}
+
+
+def main(ref):
+    trees = check_out(ref), ROOT
+    for name, job in JOBS.items():
+        base, new = np.array([[job(tree, seed) for tree in trees] for seed in range(PROBLEMS)]).swapaxes(0, 1)
+        np.testing.assert_allclose(new[:, 1], base[:, 1], rtol=0, atol=1e-6)
+        ratios = base[:, 0] / new[:, 0]
+        memory = f"; at most {base[:, 2].max():.0f} MB and {new[:, 2].max():.0f} MB" if new[0, 2] else ""
+        print(
+            f"{name}: {np.median(base[:, 0]):.3g} s at {ref}, {np.median(new[:, 0]):.3g} s now; "
+            f"{np.median(ratios):.3g}x ({ratios.min():.3g} to {ratios.max():.3g}){memory}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__" and len(sys.argv) == 2:
+    main(sys.argv[1])
+elif __name__ == "__main__":
+    sys.path.insert(0, sys.argv[1])
+    import umaxent_bench
+
+    found = globals()[sys.argv[2]](umaxent_bench, int(sys.argv[3]))
+    print(json.dumps([*found, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
