@@ -105,8 +105,7 @@ def _detached(name: str, value: Any) -> Any:
         return [_detached(name, one) for one in value]
     if torch.is_tensor(value) and value.requires_grad:
         raise ValueError(
-            f"{name} requires a gradient, but only the reward and per-step log-likelihoods get one. "
-            "To learn a "
-            "sensor, pass its (N, T, S) log-likelihoods as the observations, with no channel"
+            f"{name} requires a gradient, but only the reward and per-step log-likelihoods get one. To "
+            "learn a sensor, pass its (N, T, S) log-likelihoods as the observations, with no channel"
         )
     return _array(value)

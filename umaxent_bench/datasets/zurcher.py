@@ -111,9 +111,8 @@ def _raw(path: Path, n_states: int) -> list[tuple[Integers, Integers]]:
     if rows is None or len(rows) != (count or len(rows)):
         wanted = f"{count} buses of {length} numbers each" if count else "buses of equal length"
         raise ValueError(
-            f"{path} is truncated, or is not one of Rust's bus files: "
-            f"its {len(column):,} numbers are not {wanted}, "
-            f"with {_HEADER} header values and then rising odometer readings"
+            f"{path} is truncated, or is not one of Rust's bus files: its {len(column):,} numbers are not "
+            f"{wanted}, with {_HEADER} header values and then rising odometer readings"
         )
     buses: list[tuple[Integers, Integers]] = []
     for row in rows:

@@ -78,8 +78,7 @@ def _task_names(column: str | None, tables: Sequence[Table | None]) -> Names | N
     if first is None:
         raise ValueError(
             f"--task: none of the transitions, start, features and terminal has the column {column!r}, so "
-            f"the "
-            "tasks would all be the same"
+            "the tasks would all be the same"
         )
     tasks = first.names("tasks", column, "state")
     limits.check("the number of tasks", len(tasks), limits.TASKS)

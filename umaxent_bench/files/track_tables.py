@@ -44,9 +44,9 @@ class Trajectories:
             self.table.refuse(
                 (self.tracks == track) & (self.steps == step),
                 self.column,
-                f"which cannot happen at step {step} of trajectory {self.names.labels[track]!r} under "
-                "the start "
-                f"distribution, the transitions and the channel, so it is impossible.{also} {error.remedies}",
+                f"which cannot happen at step {step} of trajectory {self.names.labels[track]!r} under the "
+                f"start distribution, the transitions and the channel, so it is impossible.{also} "
+                f"{error.remedies}",
             )
             raise
 

@@ -104,8 +104,7 @@ class AgentFit(Fit[Population]):
         if slots := moved.slots():
             raise ValueError(
                 f"on takes plain tables, but {slots[0].name} is to be learned. The learned ones are in "
-                f"fit.mdp "
-                "and fit.channel"
+                "fit.mdp and fit.channel"
             )
         if not model.causal and any(one.horizon is None or one.ends is not None for one in moved.mdps):
             raise ValueError(

@@ -35,8 +35,8 @@ def unchanged(training: Training) -> Training:
             if not same:
                 raise ValueError(
                     f"this must call the function of the Parametric in {block.name} again, but that has "
-                    f"changed "
-                    "since the fit. If it uses a loop's variable, bind that, as in lambda x, k=k: ..."
+                    "changed since the fit. If it uses a loop's variable, bind that, as in lambda x, k=k: "
+                    "..."
                 )
     return training
 

@@ -77,8 +77,7 @@ class Fit(arrays.Portable, Generic[Model]):
         if (penalty := math.log(self._record.n)) < 2:
             warnings.warn(
                 f"bic charges log N for each parameter, and N is only {self._record.n:g}, so it favours "
-                f"large "
-                "models however long the tracks are. Compare by aic, or on held-out data",
+                "large models however long the tracks are. Compare by aic, or on held-out data",
                 stacklevel=2,
             )
         return self._record.n_free * penalty - 2 * self.log_likelihood

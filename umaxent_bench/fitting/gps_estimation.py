@@ -126,8 +126,7 @@ class GPSEstimation(RouteEstimation):
             raise ValueError(
                 f"trips: none has two fixes that a road joins, and {self._trips.off_map.sum():,} of "
                 f"{len(self._fixes.positions):,} fixes are near no link. They must be in the nodes' "
-                f"coordinates, "
-                "with x or longitude first, and gps must be in metres"
+                "coordinates, with x or longitude first, and gps must be in metres"
             )
         return used
 
@@ -146,8 +145,8 @@ def losses_worth_a_warning(counts: Integers, spacing_was_given: bool) -> str | N
     if unconnected:
         notes.append(
             f"{unconnected:,} of {len(counts):,} trips were left out, such as trip "
-            f"{counts[:, -1].argmax()}: they have "
-            "under two fixes near a link, no road joins them, or a gap is hundreds of times the spacing"
+            f"{counts[:, -1].argmax()}: they have under two fixes near a link, no road joins them, or a gap "
+            "is hundreds of times the spacing"
         )
     if off_map + outliers > _NOTABLE * (fixes - waiting):
         notes.append(

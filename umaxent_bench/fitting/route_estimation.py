@@ -112,10 +112,10 @@ class RouteEstimation(Estimation):
         if not (converged and self.cushion.at(sums)[0]):
             return None
         return (
-            f"the weights are held at the edge of what is possible: a loop through link "
+            "the weights are held at the edge of what is possible: a loop through link "
             f"{sums.plain.link_of(int(sums.plain.pivots.argmin()))!r} nearly pays for itself, so the "
-            f"standard errors "
-            "are too small. Add a feature that is 1 for every turn, or one for U-turns; or remove that link"
+            "standard errors are too small. Add a feature that is 1 for every turn, or one for U-turns; or "
+            "remove that link"
         )
 
     def weight_slope(self, in_rewards: Floats, used: Floats) -> WeightSlope:

@@ -168,8 +168,7 @@ class RouteFit(Fit[RouteModel]):
             origin, destination = self.network.ids_of([firsts[pair], lasts[pair]])
             raise ValueError(
                 f"no route leads from origins[{pair}], link {origin!r}, to destinations[{pair}], link "
-                f"{destination!r}; "
-                f"{cut_off.sum():,} pairs have none. Keep those whose values() are finite"
+                f"{destination!r}; {cut_off.sum():,} pairs have none. Keep those whose values() are finite"
             )
         return Pairs(self.network, firsts[wanted], lasts[wanted])
 

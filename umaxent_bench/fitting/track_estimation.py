@@ -122,9 +122,8 @@ class TrackEstimation(Estimation):
             if getattr(slot, "name", "").endswith("std") and np.min(values / slot.guess) < _COLLAPSED:
                 return (
                     f"the learned {slot.name} has collapsed to {values.min():.2g}: some readings equal "
-                    f"their mean "
-                    "exactly, so the likelihood has no maximum. Give that std a floor, as in lambda x: "
-                    "0.01 + np.exp(x)"
+                    "their mean exactly, so the likelihood has no maximum. Give that std a floor, as in "
+                    "lambda x: 0.01 + np.exp(x)"
                 )
         if not converged and any(_is_nearly_undiscounted(mdp) for mdp in self.population.mdps):
             return (

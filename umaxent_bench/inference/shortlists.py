@@ -86,8 +86,9 @@ def _atlas_of(sensors: Sensors, n_states: int) -> Atlas:
     channels = Rows(np.zeros(1, np.uint64), np.empty(0, np.uint32), np.empty(0))
     for sensor in sensors.values():
         if isinstance(sensor, SymbolSensor):
-            starts, states, logs = sensor.logs_by_symbol
-            channels = Rows(*map(np.append, channels, (channels.starts[-1] + starts[1:], states, logs)))
+            (starts, states, logs), own = channels, sensor.logs_by_symbol
+            starts = np.append(starts, starts[-1] + own.starts[1:])
+            channels = Rows(starts, np.append(states, own.columns), np.append(logs, own.values))
     return Atlas(boxes, order, leaves, channels)
 
 

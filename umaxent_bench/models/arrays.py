@@ -68,9 +68,8 @@ def admitted(name: str, value: Any) -> Any:
     if hasattr(value, "columns") or isinstance(getattr(value, "dims", None), (tuple, Mapping)):
         kind = f"{type(value).__module__.partition('.')[0]} {type(value).__name__}"
         raise ValueError(
-            f"{name} is a {kind}, whose named axes would be ignored. Convert it to pandas, which is "
-            f"matched by "
-            "label; or to a NumPy array, with its axes in the documented order"
+            f"{name} is a {kind}, whose named axes would be ignored. Convert it to pandas, which is matched "
+            "by label; or to a NumPy array, with its axes in the documented order"
         )
     return value
 

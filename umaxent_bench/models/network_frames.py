@@ -192,8 +192,7 @@ def _geometry(links: Any, nodes: Any, ends: tuple[Any, Any] | None) -> Geometry 
     if crs is None and np.all(np.abs(points) <= [360, 90]) and 0 < typical < _LONGEST_IN_DEGREES:
         raise ValueError(
             "nodes: x and y look like degrees, but must be in metres. Name the columns lon and lat, or "
-            "pass a "
-            "GeoDataFrame that has a crs"
+            "pass a GeoDataFrame that has a crs"
         )
     if projection is not None:
         points = projection.to_metres(points)
@@ -223,8 +222,7 @@ def _node_rows(index: pd.Index, ends: tuple[Any, Any], ids: pd.Index) -> Integer
         link, end = arrays.first_true(rows < 0)
         raise ValueError(
             f"nodes has no row for {ends[end][link : link + 1].tolist()[0]!r}, at which link "
-            f"{ids.tolist()[link]!r} "
-            "ends. It must be indexed by node id"
+            f"{ids.tolist()[link]!r} ends. It must be indexed by node id"
         )
     return rows
 
@@ -240,8 +238,7 @@ def _orient(points: Floats, tips: Integers, at_nodes: Floats, ids: pd.Index) -> 
     if astray.any():
         raise ValueError(
             f"links: the geometry of {ids.tolist()[astray.argmax()]!r} ends far from its nodes. They must "
-            f"be in the "
-            "same coordinates"
+            "be in the same coordinates"
         )
     for first, last in tips[misses[1] < misses[0]]:
         points[first : last + 1] = points[first : last + 1][::-1].copy()

@@ -38,8 +38,8 @@ def warn_of_unexplained_readings(tasks: Sequence[Task], parts: Sequence[Part]) -
     if count:
         warnings.warn(
             f"observations: {count:,} {'reading is' if count == 1 else 'readings are'} far from every "
-            f"state's mean, "
-            f"and can outweigh all the others: {'; '.join(places[:_LISTED])}. Mark a faulty reading as NaN",
+            f"state's mean, and can outweigh all the others: {'; '.join(places[:_LISTED])}. Mark a faulty "
+            "reading as NaN",
             stacklevel=4,
         )
 

@@ -60,9 +60,9 @@ def read_sample(
         raise ValueError("observations: nothing was recorded, so there is no data")
     if shows_no_choice:
         raise ValueError(
-            f"observations holds {size:,} trajectories of one step each, and data with no move in it "
-            f"cannot show a "
-            "reward. If it is a single trajectory, put it in a list of its own; if not, end one with a gap"
+            f"observations holds {size:,} trajectories of one step each, and data with no move in it cannot "
+            "show a reward. If it is a single trajectory, put it in a list of its own; if not, end one "
+            "with a gap"
         )
     warn_of_unexplained_readings(tasks, parts)
     return Sample(
@@ -146,8 +146,7 @@ def _tracks(task: Task, recording: _Recording, numbers: Integers | None, may_be_
         hint = ". The state after the last action is a step too" if tracks.longest == mdp.horizon + 1 else ""
         raise ValueError(
             f"observations: trajectory {number_of(int(tracks.lengths.argmax()), numbers)} has "
-            f"{tracks.longest} "
-            f"steps, but the horizon is {mdp.horizon}{hint}"
+            f"{tracks.longest} steps, but the horizon is {mdp.horizon}{hint}"
         )
     if taken is not None and not may_be_impossible and mdp.barrier.any():
         _refuse_unavailable(tracks, Steps(offsets, taken, numbers), task)
@@ -255,8 +254,7 @@ def _refuse_other_lengths(name: str, steps: Steps, other: str, offsets: Integers
         track = int(wrong.argmax())
         raise ValueError(
             f"{name}: trajectory {number_of(track, steps.numbers)} has {lengths[track]} steps, but in "
-            f"{other} "
-            f"it has {expected[track]}. Mark a gap where nothing was recorded"
+            f"{other} it has {expected[track]}. Mark a gap where nothing was recorded"
         )
 
 

@@ -68,8 +68,7 @@ def read_steps(name: str, tracks: Any, columns: Sequence[Any] | None, numbers: I
         if not 0 < part.ndim < 3:
             raise ValueError(
                 f"{name}[{number_of(number, numbers)}] must be a sequence of steps, not of shape "
-                f"{part.shape}. Put a single "
-                "trajectory in a list of its own"
+                f"{part.shape}. Put a single trajectory in a list of its own"
             )
         if part.shape[1:] != shape:
             if part.size != len(part) * np.prod(shape):

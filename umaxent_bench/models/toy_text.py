@@ -41,9 +41,8 @@ def _refuse_changes_by_wrappers(env: Any, inner: Any) -> None:
             owner = next((kind for kind in type(env).__mro__ if method in vars(kind)), type(env))
             if owner.__name__ not in _HARMLESS or not owner.__module__.startswith("gym"):
                 raise ValueError(
-                    f"env is wrapped in {type(env).__name__}, which has its own {method}, and so may "
-                    f"change its "
-                    "actions, moves or starts in a way that its table `P` omits; pass env.unwrapped to "
+                    f"env is wrapped in {type(env).__name__}, which has its own {method}, and so may change "
+                    "its actions, moves or starts in a way that its table `P` omits; pass env.unwrapped to "
                     "model it without"
                 )
         env = env.env

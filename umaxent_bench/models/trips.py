@@ -130,8 +130,7 @@ def listed_trips(trips: Any) -> tuple[list[Any], Any]:
     if is_a_table or not arrays.is_sequence("trips", trips):
         raise ValueError(
             f"trips must be a list with an entry for each trip, not a {type(trips).__name__}. For a long "
-            f"table, "
-            "use [rows for _, rows in table.groupby('trip')]"
+            "table, use [rows for _, rows in table.groupby('trip')]"
         )
     if not (listed := list(trips)):
         raise ValueError("trips is empty: there is no data")

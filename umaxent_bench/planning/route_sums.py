@@ -122,9 +122,8 @@ class Factored:
         loops, adjoint = 1 - self.pivots[node], np.zeros(len(self.factors))
         adjoint[node - len(self.pivots)] = -1 / loops
         return EndlessError(
-            f"going round and round through link {self.link_of(node)!r} would pay without bound. Every "
-            f"loop must "
-            "cost something: add a feature that is 1 for every turn, or one for U-turns",
+            f"going round and round through link {self.link_of(node)!r} would pay without bound. Every loop "
+            "must cost something: add a feature that is 1 for every turn, or one for U-turns",
             math.log(loops),
             self.counts(adjoint, node),
         )

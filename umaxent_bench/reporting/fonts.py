@@ -45,9 +45,8 @@ def missing_font_note(text: str) -> str | None:
         else f"Noto Sans {script.title()}"
     )
     return (
-        f"No installed font has {' '.join(lacking[:8])}, so figures show boxes there. "
-        f"Install one such as {font}, "
-        "delete Matplotlib's font cache, and draw them again."
+        f"No installed font has {' '.join(lacking[:8])}, so figures show boxes there. Install one such as "
+        f"{font}, delete Matplotlib's font cache, and draw them again."
     )
 
 

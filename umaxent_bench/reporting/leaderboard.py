@@ -12,14 +12,11 @@ from .standings import EVERY_SIZE, LEAST_TRIALS, Standings
 _MOST_COLUMNS = 4
 LEGEND = (
     f"Each cell is the mean over settings and trials, with a 95% interval if there are {LEAST_TRIALS} "
-    f"trials or "
-    "more. Bold then marks the best method, and those not distinguishable from it on the same trials. "
-    "IQM is the interquartile mean. † marks a control that sees the true states, and is not ranked. A fit "
-    "that "
-    "failed, timed out or did not apply counts as the worst score; ! marks a cell with a failed fit, * "
-    "one with "
-    "some that did not apply, and n/a one with no others. ML takes the most likely reading as the truth, and "
-    "-MLE maximises the likelihood under a prior."
+    "trials or more. Bold then marks the best method, and those not distinguishable from it on the same "
+    "trials. IQM is the interquartile mean. † marks a control that sees the true states, and is not "
+    "ranked. A fit that failed, timed out or did not apply counts as the worst score; ! marks a cell with "
+    "a failed fit, * one with some that did not apply, and n/a one with no others. ML takes the most "
+    "likely reading as the truth, and -MLE maximises the likelihood under a prior."
 )
 
 

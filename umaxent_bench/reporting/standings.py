@@ -83,7 +83,9 @@ class Standings:
             [self.ranking(self.headline, n, "world", world).assign(world=world) for world in worlds]
         )
         rows = rows.sort_values("mean", ascending=False, kind="stable")
-        return rows[~rows.index.duplicated()].loc[self.methods]
+        # A world where it did not apply at all has no mean, and must not go unmentioned.
+        applied = self.ranking(self.headline, n)["applied"]
+        return rows[~rows.index.duplicated()].loc[self.methods].assign(applied=applied)
 
     def _values(self, rows: pd.DataFrame, metric: str) -> tuple[pd.Series, Any]:
         if metric != RANKED:

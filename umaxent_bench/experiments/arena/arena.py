@@ -38,9 +38,8 @@ class Arena(Experiment[Scenario]):
     size_label = "Trajectories, N"
     ranks = True
     provenance = (
-        "The built-in worlds follow their sources' descriptions at a smaller size, "
-        "and every parameter is ours. "
-        "Regret is 0 for the optimal policy and 1 for one that acts at random."
+        "The built-in worlds follow their sources' descriptions at a smaller size, and every parameter is "
+        "ours. Regret is 0 for the optimal policy and 1 for one that acts at random."
     )
 
     def extend(self, worlds: Extensions, experts: Extensions, metrics: Extensions, seed: int) -> None:
@@ -125,9 +124,8 @@ class Arena(Experiment[Scenario]):
     def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
         if worlds := self.notes.get("worlds"):
             caption = (
-                "The first draw of each world. A state's colour is its true reward, "
-                "averaged over actions; or, where "
-                "actions differ in reward, the last action's less the first's."
+                "The first draw of each world. A state's colour is its true reward, averaged over actions; "
+                "or, where actions differ in reward, the last action's less the first's."
             )
             yield Sketches("worlds", caption, worlds)
 

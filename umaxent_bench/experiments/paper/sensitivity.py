@@ -60,9 +60,8 @@ class Sensitivity(Experiment[Scenario]):
     metrics: ClassVar[Mapping[str, Better]] = {"accurate": "higher", **METRICS, "ile_zero_weights": None}
     size_label = "Trajectories, N"
     provenance = (
-        "This experiment is not in the paper, and every parameter is ours. The rules for claims 4 to 8 "
-        "are applied at each noise level in turn, whichever level the claim speaks of. U is the "
-        "mean error of "
+        "This experiment is not in the paper, and every parameter is ours. The rules for claims 4 to 8 are "
+        "applied at each noise level in turn, whichever level the claim speaks of. U is the mean error of "
         "all-zero weights, and 'last' is the mean error at the largest N."
     )
 

@@ -69,10 +69,9 @@ class ClassifierPredictions(Experiment[Scenario]):
     metrics: ClassVar[Mapping[str, Better]] = {"kld": "lower"}
     size_label = "Predictions, N"
     provenance = (
-        "The classifier's errors are real. The published results use the CIFAR-10 test labels "
-        "(Krizhevsky, 2009) "
-        "and the predictions of Northcutt, Athalye and Mueller. The class mixes and the "
-        "parameters below are ours."
+        "The classifier's errors are real. The published results use the CIFAR-10 test labels (Krizhevsky, "
+        "2009) and the predictions of Northcutt, Athalye and Mueller. The class mixes and the parameters "
+        "below are ours."
     )
     data_needed = "a CSV file of a classifier's test results, with the columns label and prediction"
     data_source = "make cifar10_predictions.csv from github.com/cleanlab/label-errors"

@@ -129,10 +129,9 @@ class Pedestrians(Experiment[Scenario]):
     long_fits = True
     size_label = "Training tracks, N"
     provenance = (
-        "The tracks are real: the ETH walking pedestrians of Pellegrini, Ess, Schindler and Van Gool (2009). "
-        "The noise and the gaps are synthetic, and they and the other parameters below are ours. "
-        "An error is in "
-        "metres, and its interval resamples the held-out tracks of one split."
+        "The tracks are real: the ETH walking pedestrians of Pellegrini, Ess, Schindler and Van Gool "
+        "(2009). The noise and the gaps are synthetic, and they and the other parameters below are ours. "
+        "An error is in metres, and its interval resamples the held-out tracks of one split."
     )
     data_needed = "the folder of the ETH walking pedestrians' seq_eth, with obsmat.txt and destinations.txt"
     data_source = "get it from datasets/ETH/seq_eth in github.com/crowdbotp/OpenTraj"
@@ -154,8 +153,7 @@ class Pedestrians(Experiment[Scenario]):
         if np.any(points < [left, bottom]) or np.any(points > [right, top]):
             raise ValueError(
                 f"{scene.files[0]} has positions from {points.min(axis=0).round(1)} to "
-                f"{points.max(axis=0).round(1)}, "
-                f"outside the scenario's area, {scenario.area}"
+                f"{points.max(axis=0).round(1)}, outside the scenario's area, {scenario.area}"
             )
         self.data = scene._replace(tracks=kept)
         self.notes["tracks"] = len(kept)

@@ -87,11 +87,9 @@ class Shanghai(Experiment[Scenario]):
     size_label = "The most training routes, N"
     provenance = (
         "The network and the taxi routes are real: those of Zhao and Liang (arXiv 2206.10598), in their "
-        "first "
-        "split. The GPS is synthetic, and it and the features are ours; an interval of 0 means exact routes. "
-        "The log-likelihood is the mean over held-out routes. An error is the length wrongly added or "
-        "missed, "
-        "as a share of the route's."
+        "first split. The GPS is synthetic, and it and the features are ours; an interval of 0 means exact "
+        "routes. The log-likelihood is the mean over held-out routes. An error is the length wrongly added "
+        "or missed, as a share of the route's."
     )
     data_needed = "the folder with edge.txt, node.txt and cross_validation/"
     data_source = "get it from data/ in github.com/liangchunyaobing/RCM-AIRL"
