@@ -250,13 +250,18 @@ def plant_a_mixture_that_ignores_sample_weights(patch):
 
 
 def plant_a_path_that_ignores_the_shares(patch):
-    case_of = Inference._case
+    find, path = Inference._find, Inference.path
 
     def unshared(self, trajectory):
-        case = case_of(self, trajectory)
-        return case._replace(agents=[agent._replace(log_share=0.0) for agent in case.agents])
+        track, agents, sensors = find(self, trajectory)
+        return track, [agent._replace(log_share=0.0) for agent in agents], sensors
 
-    patch.setattr(Inference, "_case", unshared)
+    def faulty(self, trajectory):
+        with patch.context() as only_here:
+            only_here.setattr(Inference, "_find", unshared)
+            return path(self, trajectory)
+
+    patch.setattr(Inference, "path", faulty)
 
 
 def plant_a_save_that_drops_available(patch):

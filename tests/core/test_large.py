@@ -32,6 +32,7 @@ def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
     whole, shared = threaded_fit(), []
     monkeypatch.setattr(scaled, "_TINY", 0)
     monkeypatch.setattr(scaled, "_LEAST_PART_NANOSECONDS", 1)
+    monkeypatch.setattr(scaled, "_LEAST_SPAN_ENTRIES", 1)
     monkeypatch.setattr(
         scaled,
         "in_parallel",

@@ -88,7 +88,7 @@ def test_report_rebuilds_without_solving(cli, folder, tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("name", ["sensitivity", "bus"])
+@pytest.mark.parametrize("name", ["borlange", "latent", "bus"])
 def test_published_folders_make_a_report(cli, tmp_path, name):
     copy = shutil.copytree(ROOT / "results" / name, tmp_path / name)
     assert cli("report", copy).status == 0

@@ -90,8 +90,9 @@ class TrackEstimation(Estimation):
 
         def information(x: Floats) -> Floats:
             """The complete data's is too steep wherever the noise hides much. The steps' scores are not."""
-            products = self._products_in(part, x, np.arange(len(x)), "steps") / few.total_weight
-            return products * spread * spread[:, None] + np.diag(parameters.weights.ridge)
+            batches = (part._replace(tracks=some) for some in few.batches(_LEAST_BATCH / 10))
+            products = sum(self._products_in(batch, x, np.arange(len(x)), "steps") for batch in batches)
+            return products / few.total_weight * spread * spread[:, None] + np.diag(parameters.weights.ridge)
 
         few_objective = Penalised(TrackLikelihood(self.population, [part], few.total_weight), parameters)
         return rehearsed(self.objective(), few_objective, information, start, spread)

@@ -38,8 +38,10 @@ def deep_maxent(problem: IRLProblem, hidden: int = 16, tol: float = 1e-5, max_it
     start = np.concatenate([problem.rng.normal(scale=0.1, size=hidden), first])
     options = {"maxiter": max_iter, "ftol": tol, "maxcor": 20}
     best = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    reward = rows.shaped(forward(best.x, inputs)[0])
     return Estimate(
-        reward=rows.shaped(forward(best.x, inputs)[0]),
+        reward=reward,
+        policy=ub.soft_policy(problem.mdp, reward=reward),
         reward_of=lambda features: rows.shaped(forward(best.x, inputs_of(rows.of(features)))[0]),
         converged=bool(best.success),
         iterations=int(best.nfev),

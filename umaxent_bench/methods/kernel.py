@@ -34,6 +34,7 @@ def kernel(problem: IRLProblem, width: float = 0.5, rank: int = 64, tol: float =
     fit = fitted(problem, rebuilt(problem.mdp, features=expanded(rows.own)), tol=tol)
     return Estimate(
         reward=fit.reward,
+        policy=fit.policy,
         reward_of=lambda features: expanded(rows.of(features)) @ fit.weights,
         converged=fit.converged,
         iterations=fit.iterations,

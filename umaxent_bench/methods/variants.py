@@ -15,7 +15,8 @@ def bayesian(problem: IRLProblem, draws: int = 100, tol: float = TOL) -> Estimat
     fit = fitted(problem, problem.mdp, tol=tol)
     drawn = fit.draws(draws, seed=int(problem.rng.integers(2**32)))
     weights = drawn[:, : len(fit.weights)].mean(axis=0)
-    return Estimate(weights=weights, converged=fit.converged, iterations=fit.iterations)
+    policy = ub.soft_policy(problem.mdp, weights)
+    return Estimate(weights=weights, policy=policy, converged=fit.converged, iterations=fit.iterations)
 
 
 def discounted(
@@ -37,7 +38,8 @@ def mixture(problem: IRLProblem, tol: float = 1e-5) -> Estimate:
         *data, kinds=2, actions=problem.actions, prior_std=problem.prior_std, tol=tol, seed=seed
     )
     best, weights = (two, two.weights[0]) if two.bic < one.bic else (one, one.weights)
-    return Estimate(weights=weights, converged=best.converged, iterations=one.iterations + two.iterations)
+    policy, iterations = ub.soft_policy(problem.mdp, weights), one.iterations + two.iterations
+    return Estimate(weights=weights, policy=policy, converged=best.converged, iterations=iterations)
 
 
 def tabular(problem: IRLProblem, tol: float = TOL) -> Estimate:
@@ -46,6 +48,7 @@ def tabular(problem: IRLProblem, tol: float = TOL) -> Estimate:
     rows_a_state = 1 if given is None else given.shape[0] // problem.mdp.n_states
     return Estimate(
         reward=fit.reward,
+        policy=fit.policy,
         reward_of=lambda features: (
             fit.weights if features is None else np.zeros(features.shape[0] // rows_a_state)
         ),
