@@ -13,6 +13,8 @@ from tests.route_oracles import Dense, town, town_features
 from tests.support import real_data
 from umaxent_bench import threads
 from umaxent_bench.datasets.roads import read_borlange
+from umaxent_bench.fitting.barriers import LoopBarrier
+from umaxent_bench.fitting.route_estimation import RouteEstimation
 
 TRUTH = np.array([-0.6, 0.2, -1.0])
 
@@ -249,3 +251,31 @@ def test_borlange_gives_the_published_estimates():
     assert_allclose(fit.weights, [-2.494, -0.933, -0.411, -4.459], atol=5e-4)
     assert_allclose(fit.standard_errors("sandwich"), [0.098, 0.030, 0.013, 0.114], atol=5e-4)
     assert fit.log_likelihood == pytest.approx(-6302.93, abs=0.005)
+
+
+def test_a_search_behind_the_barrier_ends_at_a_solution_that_lies_inside(monkeypatch):
+    city, features, routes = drawn(5, 300)
+    plain = ub.fit_routes(city, features, routes, prior_std=2, tol=1e-9)
+    monkeypatch.setattr("umaxent_bench.fitting.route_estimation._FIRST_BURST", 2)
+    monkeypatch.setattr("umaxent_bench.fitting.route_estimation._MOST_BUMPS", -1)
+    solve, barriers = RouteEstimation.solve, []
+
+    def watched(self, *given):
+        barriers.append(self.barrier)
+        if len(barriers) > 1:
+            monkeypatch.setattr("umaxent_bench.fitting.route_estimation._FIRST_BURST", 99)
+        return solve(self, *given)
+
+    monkeypatch.setattr(RouteEstimation, "solve", watched)
+    fit = ub.fit_routes(city, features, routes, prior_std=2, tol=1e-9)
+    assert len(set(barriers)) >= 4
+    assert fit.converged
+    assert_allclose([*fit.weights, fit.log_likelihood], [*plain.weights, plain.log_likelihood], atol=1e-6)
+
+
+def test_the_barriers_gradient():
+    city, features, routes = drawn(4, 20)
+    estimation = ub.fit_routes(city, features, routes, prior_std=2)._training.estimation
+    estimation.barrier, x = LoopBarrier(3.0), np.array([-0.5, 0.1, -1.0])
+    objective = estimation.objective()
+    assert_allclose(objective.evaluate(x)[1], slope(lambda x: objective.evaluate(x)[0], x), rtol=1e-6)

@@ -114,7 +114,7 @@ class Estimation(ABC):
         """Return a better start near one that the user did not choose."""
         return x
 
-    def refined(self, x: Floats) -> "Estimation | None":
+    def refined(self, x: Floats, converged: bool) -> "Estimation | None":
         """If the objective is an approximation that is not good enough at this solution, return a better."""
         return None
 

@@ -51,7 +51,7 @@ class GPSEstimation(RouteEstimation):
         value = float((weights[self._used] * expected.trip_logs[self._used]).sum())
         if value == -np.inf:
             return value, {}
-        penalty, in_pivots = self.cushion.at(trips.sums)
+        penalty, in_pivots = self.barrier.at(trips.sums)
         of_pairs = (expected.of_pairs * weights.repeat(np.diff(found.candidates.pair_starts)))[found.joined]
         in_rewards = expected.turn_counts + trips.sums.solve(found.pairs, -of_pairs, -in_pivots / n).counts
 
@@ -73,7 +73,9 @@ class GPSEstimation(RouteEstimation):
             self._spacing_slot: in_spacing,
         }
 
-    def refined(self, x: Floats) -> Self | None:
+    def refined(self, x: Floats, converged: bool) -> Self | None:
+        if (behind_a_barrier := super().refined(x, converged)) is not None:
+            return behind_a_barrier
         tables = self.parameters.tables(x)
         std, better = self._metres(tables)[0], copy.copy(self)
         if abs(std / self._matched_std - 1) > self._drift:
@@ -87,7 +89,7 @@ class GPSEstimation(RouteEstimation):
             better._detours = trips.least_detours(better._used, exact, self._detours, _LOCAL_ERROR / 10)
         if len(better._used) < len(self._used) or better._detours is not self._detours:
             return better
-        return super().refined(x)
+        return None
 
     def without_lost_trips(self, x: Floats) -> Self:
         """Leave out the trips that are impossible at `x`, if the model exists there."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..inference.exact_routes import ExactRoutes
+from ..kernels.optimise import Descent
 from ..kernels.types import NO_VECTOR, Floats
 from ..kernels.vectors import Curvature
 from ..models.arrays import EndlessError, OutOfRangeError
@@ -14,34 +15,14 @@ from ..models.network import Network
 from ..models.trips import RouteModel, Routes, TurnFeatures
 from ..models.unknown import WEIGHTS, Filling, Slot
 from ..planning.route_sums import RouteSums
+from .barriers import CUSHION, LEAST_NATS, Barrier, LoopBarrier
 from .blocks import Slopes, WeightSlope
-from .estimation import Estimation, Units, checked_settings
+from .estimation import Estimation, Report, Units, checked_settings
 from .feasibility import feasible_point
 from .objective import Likelihood
 from .parameters import read_parameters
 
-
-class Cushion(NamedTuple):
-    """A penalty that keeps the search off the edge where a loop pays for itself, and the sums diverge.
-
-    A loop far from every trip makes that edge a sheer wall, at which a search would stall. A pivot is one
-    less the sum over some loops, so the penalty acts on those below `width`, and is 0 for most fits.
-    """
-
-    width: float
-    nats: float
-
-    def at(self, sums: RouteSums) -> tuple[float, Floats]:
-        """Return the penalty, and its gradient in the pivots if it has any."""
-        if sums.plain.overflows or sums.plain.pivots.min() >= self.width:
-            return 0.0, NO_VECTOR
-        t = np.minimum(sums.plain.pivots / self.width, 1.0)
-        return self.nats * float(np.sum(2 * t - t * t / 2 - 1.5 - np.log(t))), self.nats * (
-            2 - t - 1 / t
-        ) / self.width
-
-
-_CUSHIONS = Cushion(0.2, 1.0), Cushion(0.02, 0.1), Cushion(0.002, 0.01)
+_FIRST_BURST, _MOST_BUMPS = 40, 12  # Evaluations; and those of them that may lie beyond the edge.
 
 
 class Options(NamedTuple):
@@ -52,7 +33,10 @@ class Options(NamedTuple):
 
 
 class RouteEstimation(Estimation):
+    """A search that meets the edge goes on behind a barrier, which is then thinned in stages."""
+
     rounding = 1e-12
+    barrier: Barrier
 
     def __init__(
         self,
@@ -62,7 +46,8 @@ class RouteEstimation(Estimation):
         options: Options,
         slots: Sequence[Slot] = (),
     ) -> None:
-        self.network, self.features, self._units, self.cushion = network, features, units, _CUSHIONS[0]
+        self.network, self.features, self._units = network, features, units
+        self.barrier, self._is_settled = CUSHION, False
         n = float(units.weights.sum())
         self.parameters = read_parameters(
             features.names, features.spread, n, options.prior_std, options.fixed, slots
@@ -92,24 +77,57 @@ class RouteEstimation(Estimation):
             return inside
         return further
 
-    def refined(self, x: Floats) -> Self | None:
-        if self.cushion == _CUSHIONS[-1] or not self.cushion.at(self.sums(self.parameters.tables(x)))[0]:
+    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
+        """With only the cushion, stop early if the search keeps running into the edge."""
+        if self.barrier is not CUSHION:
+            return super().solve(start, tol, max_iter, report)
+        residuals, burst = list[float](), _FIRST_BURST
+
+        def noting(left: float) -> None:
+            residuals.append(left)
+            if report:
+                report(left)
+
+        while True:
+            allowed = min(burst, max_iter - len(residuals))
+            start, left, spent, trail, value = super().solve(start, tol, allowed, noting)
+            if (
+                left <= tol
+                or spent < burst
+                or len(residuals) >= max_iter
+                or residuals.count(np.inf) > _MOST_BUMPS
+            ):
+                return start, left, len(residuals), trail, value
+            burst *= 4
+
+    def refined(self, x: Floats, converged: bool) -> Self | None:
+        if self._is_settled or self.settings.max_iter <= _FIRST_BURST:
             return None
-        thinner = copy.copy(self)
-        thinner.cushion = _CUSHIONS[_CUSHIONS.index(self.cushion) + 1]
-        return thinner
+        sums, better = self.sums(self.parameters.tables(x)), copy.copy(self)
+        if not isinstance(self.barrier, LoopBarrier):
+            if converged and not CUSHION.at(sums)[0]:
+                return None
+            better.barrier = LoopBarrier.against(self.parameters.n * self.objective().evaluate(x)[0])
+        elif self.barrier.nats > LEAST_NATS:
+            better.barrier = LoopBarrier(self.barrier.nats / 10)
+        else:  # If the solution is inside after all, it needs no barrier.
+            better.barrier, better._is_settled = CUSHION, True
+            end, left, *_ = better.solve(x, self.settings.tol, self.settings.max_iter)
+            if not left <= self.settings.tol or CUSHION.at(self.sums(self.parameters.tables(end)))[0]:
+                better.barrier = self.barrier
+        return better
 
     def log_likelihood(self, x: Floats, value: float) -> float:
         if value == np.inf:
             return -np.inf
         return (
             self.parameters.n * (self.parameters.penalty(x) - value)
-            + self.cushion.at(self.sums(self.parameters.tables(x)))[0]
+            + self.barrier.at(self.sums(self.parameters.tables(x)))[0]
         )
 
     def warning(self, tables: Filling, converged: bool) -> str | None:
         sums = self.sums(tables)
-        if not (converged and self.cushion.at(sums)[0]):
+        if not converged or self.barrier is CUSHION:
             return None
         return (
             "the weights are held at the edge of what is possible: a loop through link "
@@ -146,7 +164,7 @@ class ExactEstimation(RouteEstimation):
 
     def evaluate(self, tables: Filling) -> tuple[float, Slopes]:
         sums, n = self.sums(tables), self.parameters.n
-        penalty, in_pivots = self.cushion.at(sums)
+        penalty, in_pivots = self.barrier.at(sums)
         value, in_rewards = self._routes.evaluate(sums, self._weighted, -in_pivots / n)
         used = self._weighted[0] + np.abs(self._weighted[0] - in_rewards)
         return value - penalty / n, {WEIGHTS: self.weight_slope(in_rewards, used / 2)}

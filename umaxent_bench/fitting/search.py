@@ -69,7 +69,7 @@ def search(
                 best.value,
             ):
                 best = other
-    if (better := estimation.refined(best.x)) is not None:
+    if (better := estimation.refined(best.x, best.converged)) is not None:
         estimation, best = _refined(better, best, report)
     if isinstance(estimation.settings.prior_std, str) and estimation.settings.prior_std == AUTO:
         estimation, best = with_best_prior(estimation, best, lambda again, x: solve_from(again, x, report))
@@ -89,7 +89,7 @@ def _refined(
         solution = again._replace(iterations=solution.iterations + again.iterations)
         if solution.residual == math.inf:
             _refuse(estimation, solution.x)
-        if (better := estimation.refined(solution.x)) is None:
+        if (better := estimation.refined(solution.x, solution.converged)) is None:
             return estimation, solution
         estimation = better
     return estimation, solution._replace(converged=False)

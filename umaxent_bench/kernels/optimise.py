@@ -79,7 +79,7 @@ def minimise(
     marked = _mark(trail, np.int64(0), weights)
     value, gradient = evaluate(objective, weights)
     evaluations, stored, patience = 1, np.int64(0), 20
-    milestone = value
+    milestone, has_walls = value, False
     best = left = residual(gradient, spread, rounding) if value < math.inf else math.inf
     block, diagonal, factored_at, drift = steps, weights, weights, math.inf
     while tol < left < math.inf and evaluations < max_iter and patience > 0:
@@ -91,7 +91,9 @@ def minimise(
         step, low, high = min(1.0, longest), 0.0, math.inf
         noise = 1e-11 * (1 + abs(value))
         trial, trial_value, trial_gradient, accepted = weights, value, gradient, False
-        for _ in range(min(_LINE_SEARCH_LIMIT, max_iter - evaluations)):
+        tries = min(_LINE_SEARCH_LIMIT, max_iter - evaluations)
+        for attempt in range(tries):
+            step = low if low and high < math.inf and attempt == tries - 1 else step
             trial = moved(weights, step, direction)
             trial_value, trial_gradient = evaluate(objective, trial)
             evaluations += 1
@@ -100,12 +102,16 @@ def minimise(
             accepted = trial_value < value + 1e-4 * step * slope or (
                 trial_value <= value + noise and trial_slope <= -0.8 * slope
             )
-            if accepted and (trial_slope >= 0.9 * slope or step >= longest or high < math.inf):
+            # A step that stops short of a wall learns nothing of it, and the next would aim at it again.
+            has_walls |= trial_value == math.inf
+            if accepted and (
+                trial_slope >= 0.9 * slope or step >= longest or (high < math.inf and not has_walls)
+            ):
                 break
             if accepted:
-                low, step = step, min(4 * step, longest)
+                low, step = step, min(4 * step, longest, (step + high) / 2)
             else:
-                high, step = step, low + 0.3 * (step - low)
+                high, step = step, low + (0.5 if low and has_walls else 0.3) * (step - low)
         if not accepted:
             if stored == 0:
                 break
