@@ -130,10 +130,10 @@ def large_map():
 
 
 def bad_reading():
-    ub, (moves, start, features, _), blur = package(), problems.large_world(12), problems.dense_blur(12, 0.45)
+    ub, (moves, start, features, _), blur = package(), problems.large_world(16), problems.dense_blur(16, 0.45)
     mdp, truth = ub.MDP(moves, start, features, horizon=10), problems.large_truth(0)
     pings = problems.sample_large_world(moves, start, features @ truth, sparse.csr_array(blur), 10, 150)
-    run = partial(ub.fit_irl, mdp, problems.with_a_jump(pings, 12), blur, prior_std=PRIOR_STD)
+    run = partial(ub.fit_irl, mdp, problems.with_a_jump(pings, 16), blur, prior_std=PRIOR_STD)
     return run, partial(near, truth=truth)
 
 

@@ -53,15 +53,14 @@ def first_run(tree, _):
         return seconds(lambda: subprocess.check_output(command, cwd=tree, env=cold))[1], 0, 0
 
 
-def reproduce(tree, number):
+def reproduce(tree, _):
     def run(*options):
         with tempfile.TemporaryDirectory() as folder:
             for suite in ("kld", "ile"):
                 command = [sys.executable, "-m", "umaxent_bench", "run", suite, f"--out={folder}/{suite}"]
                 subprocess.run([*command, *options], cwd=tree, capture_output=True)
 
-    if not number:
-        run("--trials=2")
+    run("--trials=2")
     return seconds(run)[1], 0, 0
 
 
@@ -73,10 +72,11 @@ JOBS = {
 }
 
 
-def main(ref):
+def main(ref, names=JOBS):
     trees = check_out(ref), ROOT
-    for name, job in JOBS.items():
-        base, new = np.array([[job(tree, seed) for tree in trees] for seed in range(PROBLEMS)]).swapaxes(0, 1)
+    for name in names:
+        seeds = range(1 if JOBS[name] is reproduce else PROBLEMS)
+        base, new = np.array([[JOBS[name](tree, seed) for tree in trees] for seed in seeds]).swapaxes(0, 1)
         np.testing.assert_allclose(new[:, 1], base[:, 1], rtol=0, atol=1e-6)
         ratios = base[:, 0] / new[:, 0]
         memory = f"; at most {base[:, 2].max():.0f} MB and {new[:, 2].max():.0f} MB" if new[0, 2] else ""

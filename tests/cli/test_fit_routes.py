@@ -67,3 +67,11 @@ def test_a_turn_that_does_not_exist_is_named(fit, tmp_path):
 def test_bad_options(fit, arguments, message):
     done = fit(*arguments)
     assert (done.status, message in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("mark", ["n/a", "NaN", "#DIV/0!"])
+def test_a_missing_trip_number_does_not_begin_a_new_trip(fit, tmp_path, mark):
+    header, first, *rest = (TOWN / "trips.csv").read_text().splitlines()
+    (tmp_path / "trips.csv").write_text("\n".join([header, mark + first[1:], *rest]))
+    done = fit(f"--trips={tmp_path}/trips.csv")
+    assert (done.status, f"row 2: trip is {mark!r}, which marks a missing value" in done.err) == (2, True)

@@ -131,6 +131,12 @@ class Table:
         texts = self.cells[column]
         self.refuse(texts == "", column, "but needs a name")
         distinct = texts.drop_duplicates().astype(object)
+        words = distinct[~distinct.str.fullmatch(r"-?\d+")]
+        marks = words[words.str.casefold().isin(MISSING_WORDS) | words.str.fullmatch(r"#[A-Z/0]+[!?]")]
+        if "step" in other_keys and 0 < len(marks) == len(words) < len(distinct):
+            self.refuse(
+                texts.isin(marks), column, "which marks a missing value, where the others are numbers"
+            )
         loose = distinct.map(Names(kind, distinct.tolist()).loosely)
         for _, twins in distinct[loose.duplicated(keep=False)].groupby(loose):
             rows = self.cells.loc[texts.isin(twins), [column, *other_keys]].drop_duplicates()

@@ -123,7 +123,8 @@ class Weights(Block):
         return penalty_of(x, self.ridge)
 
     def descent(self, point: Point, slopes: Slopes) -> tuple[float, Floats]:
-        return penalise(point.x, self.ridge, self.coordinates(slopes[WEIGHTS].gradient))
+        gradient = np.empty(self.size)
+        return penalise(point.x, self.ridge, self.coordinates(slopes[WEIGHTS].gradient), gradient), gradient
 
     def curvature(self, point: Point, slopes: Slopes) -> Curvature:
         given = slopes[WEIGHTS].curvature

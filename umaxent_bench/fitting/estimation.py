@@ -56,7 +56,8 @@ def checked_settings(
         if arrays.is_pandas(given) and set(given.index) == set(parameters.weights.names()):
             given = given.reindex(list(parameters.weights.names()))
         prior_std = arrays.read_only(np.array(given, float))[()]
-    max_iter = min(arrays.whole_number("max_iter", max_iter), 2**62)
+    if (max_iter := arrays.whole_number("max_iter", max_iter)) > 2**62:
+        max_iter = 2**62
     return Settings(estimator, arrays.positive_number("tol", tol), max_iter, prior_std)
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from ..caching import cached
-from ..files import saved_fits
 from ..kernels.types import Floats
 from ..models import arrays, limits
 from ..models.record import Record
@@ -152,6 +151,8 @@ class Fit(arrays.Portable, Generic[Model]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, without its training data, to one .npz file that `load` reads."""
+        from ..files import saved_fits  # With every kind of model, which is slow to import.
+
         saved_fits.save(path, type(self).__name__, self._record, self._model)
 
     def __repr__(self) -> str:

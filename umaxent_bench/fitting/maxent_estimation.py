@@ -86,10 +86,9 @@ class MaxEntEstimation(Estimation):
         return _program(self._data, features, offsets, weights.spread, weights.ridge)
 
     def model(self, tables: Filling) -> Distribution:
-        data = self._data
-        return Distribution(
-            data.features.dot(tables[WEIGHTS]), tables.get(data.slot, data.channel), data.layout
-        )
+        data, scores = self._data, np.empty(len(self._data.features))
+        maxent.fill_scores(data.features, NO_VECTOR, tables[WEIGHTS], scores)
+        return Distribution(scores, tables.get(data.slot, data.channel), data.layout)
 
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         program: Any = self.objective()

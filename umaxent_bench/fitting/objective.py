@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from ..kernels.types import NO_MATRIX, Floats
+from ..kernels.types import NO_VECTOR, Floats
 from ..kernels.vectors import Curvature
 from ..models.arrays import OutOfRangeError
 from ..models.unknown import Filling
@@ -31,12 +31,14 @@ class Penalised:
         self._slopes: Slopes = {}
 
     def evaluate(self, x: Floats) -> tuple[float, Floats]:
-        self._points = []
-        tables: dict[Any, Any] = {}
         try:
-            for block, part in self._blocks:
-                self._points.append(point := block.at(x[part]))
-                tables |= point.tables
+            block, _ = self._blocks[0]
+            if len(self._blocks) == 1:
+                self._points = [point := block.at(x)]
+                tables = point.tables
+            else:
+                self._points = [block.at(x[part]) for block, part in self._blocks]
+                tables = {key: table for point in self._points for key, table in point.tables.items()}
             mean, self._slopes = self._likelihood.evaluate(tables)
         except OutOfRangeError:
             mean = -math.inf
@@ -65,11 +67,11 @@ def joined(parts: Sequence[Curvature]) -> Curvature:
     """Put curvatures along one diagonal. A dense part that comes after a diagonal one keeps only its own."""
     if len(parts) == 1:
         return parts[0]
-    from scipy.linalg import block_diag
-
     dense = next((i for i, (block, _) in enumerate(parts) if not len(block)), len(parts))
-    blocks = [block for block, _ in parts[:dense]]
+    size, first = sum(len(block) for block, _ in parts[:dense]), 0
+    blocks = np.zeros((size, size))
+    for block, _ in parts[:dense]:
+        blocks[first : first + len(block), first : first + len(block)] = block
+        first += len(block)
     diagonals = [block.diagonal() if len(block) else diagonal for block, diagonal in parts[dense:]]
-    return block_diag(*blocks) if dense > 1 else blocks[0] if dense else NO_MATRIX, np.concatenate(
-        [[], *diagonals]
-    )
+    return blocks, np.concatenate([NO_VECTOR, *diagonals])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..caching import cached
 from ..kernels.types import Floats, Integers
 from ..models import arrays
 from ..models.unknown import WEIGHTS, Filling, Parametric, Slot, precisions
@@ -20,11 +21,18 @@ class Parameters:
 
     def __init__(self, weights: Weights, others: Sequence[Block], n: float) -> None:
         self.weights, self.others, self.n = weights, others, n
-        self.blocks: dict[Block, slice] = {weights: slice(0, weights.size)}
-        self.size, self.spread = weights.size, weights.spread
-        for block in others:
-            self.blocks[block] = slice(self.size, self.size + block.size)
-            self.size, self.spread = self.size + block.size, np.concatenate([self.spread, block.spread])
+        self.spread = (
+            np.concatenate([block.spread for block in (weights, *others)]) if others else weights.spread
+        )
+        self.size = len(self.spread)
+
+    @cached
+    def blocks(self) -> dict[Block, slice]:
+        """Each block's place in the vector."""
+        places, first = {}, 0
+        for block in (self.weights, *self.others):
+            places[block], first = slice(first, first + block.size), first + block.size
+        return places
 
     @property
     def calls_a_function(self) -> bool:

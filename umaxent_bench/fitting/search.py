@@ -15,7 +15,7 @@ from ..models.record import Record
 from ..models.unknown import Filling
 from .auto_prior import with_best_prior
 from .estimation import Callback, Estimation, Report
-from .parameters import AUTO
+from .parameters import is_auto
 from .solutions import Solution, solve_from
 from .table_blocks import Function
 
@@ -71,7 +71,7 @@ def search(
                 best = other
     if (better := estimation.refined(best.x, best.converged)) is not None:
         estimation, best = _refined(better, best, report)
-    if isinstance(estimation.settings.prior_std, str) and estimation.settings.prior_std == AUTO:
+    if is_auto(estimation.settings.prior_std):
         estimation, best = with_best_prior(estimation, best, lambda again, x: solve_from(again, x, report))
     x = estimation.tidied(best.x)
     tables = estimation.parameters.tables(x)
@@ -109,9 +109,8 @@ def _refuse(estimation: Estimation, x: Floats) -> None:
 
 
 def _record(estimation: Estimation, x: Floats, solution: Solution) -> Record:
-    parameters = estimation.parameters
-    weights, learned, parametric = parameters.weights, {}, []
-    names, n_free = [weights.names()], weights.n_free
+    parameters, weights = estimation.parameters, estimation.parameters.weights
+    names, n_free, learned, parametric = [weights.names()], weights.n_free, {}, []
     for block in parameters.others:
         learned[block.name] = block.reported(x[parameters.blocks[block]])
         names.append(block.names())  # type: ignore[arg-type]
@@ -119,7 +118,7 @@ def _record(estimation: Estimation, x: Floats, solution: Solution) -> Record:
         if isinstance(block, Function):
             parametric.append(block.name)
     return Record(
-        arrays.read_only(weights.reported(x[: weights.size])),
+        arrays.read_only(weights.reported(x[: weights.size] if learned else x)),
         solution.converged,
         solution.iterations,
         solution.residual,

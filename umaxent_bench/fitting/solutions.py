@@ -31,9 +31,9 @@ def solve_from(estimation: Estimation, start: Floats, report: Report | None = No
         feasible = feasible_point(estimation.parameters, estimation.likelihood().evaluate, start)
         if feasible is not None:
             x, left, iterations, trail, value = estimation.solve(feasible, tol, max_iter, report)
-    spread, dimensions = estimation.parameters.spread, estimation.dimensions
-    for _ in range(0 if dimensions is None or not len(x) else _MOST_ESCAPES):
-        if not (left <= tol and looks_symmetric(trail, x, spread, dimensions or 0)):
+    spread, dimensions, escapes = estimation.parameters.spread, estimation.dimensions, 0
+    while dimensions is not None and len(x) and (escapes := escapes + 1) <= _MOST_ESCAPES:
+        if not (left <= tol and looks_symmetric(trail, x, spread, dimensions)):
             break
         objective = estimation.objective()
         if (ahead := _way_down(objective, x, trail, spread)) is None:

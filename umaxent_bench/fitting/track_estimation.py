@@ -92,7 +92,8 @@ class TrackEstimation(Estimation):
             """The complete data's is too steep wherever the noise hides much. The steps' scores are not."""
             batches = (part._replace(tracks=some) for some in few.batches(_LEAST_BATCH / 10))
             products = sum(self._products_in(batch, x, np.arange(len(x)), "steps") for batch in batches)
-            return products / few.total_weight * spread * spread[:, None] + np.diag(parameters.weights.ridge)
+            products *= np.outer(spread, spread) / few.total_weight
+            return np.asarray(products + np.diag(parameters.weights.ridge))
 
         few_objective = Penalised(TrackLikelihood(self.population, [part], few.total_weight), parameters)
         return rehearsed(self.objective(), few_objective, information, start, spread)

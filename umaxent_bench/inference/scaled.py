@@ -86,7 +86,7 @@ class ScaledPass:
         # Stretches of time whose chains are worth a thread each.
         size = max(_LEAST_SPAN_ENTRIES // len(mdp.transition_rows.values), 1)
         self._spans = [slice(t, t + size) for t in range(0, chain[0], size)] if chain[0] >= 2 * size else []
-        self._idle, self._set_aside = [self._scratch()], np.zeros(len(tracks), bool)
+        self._idle, self._set_aside = [tuple(self._scratch())], np.zeros(len(tracks), bool)
         self._sums = [
             (self._buffer(chain), np.empty((chain[0], self._n_states))) for _ in range(self._most_parts)
         ]
@@ -118,18 +118,16 @@ class ScaledPass:
         smooth, model = self._kernel(mdp.start_vector, evidence)
         shared = *model, unit, self._shortest, counts is None, step_chances
         sums = *self._sums[0], np.empty(self._n_states) if began is None else began, emitted
-        value, aside = math.nan, self._set_aside
-        for _ in range(_MOST_TRIES):
+        value, aside, tries = math.nan, self._set_aside, 0
+        while value != value:
+            if (tries := tries + 1) > _MOST_TRIES:  # The model itself holds a NaN.
+                return -math.inf, np.empty(0, int)
             if self._most_parts == 1:
                 value, n_aside = smooth(
                     *shared, tracks.offsets, weights, track_logs, aside, self._idle[0], *sums
                 )
             else:
                 value, n_aside = self._run_in_parts(partial(smooth, *shared), weights, track_logs, sums)
-            if value == value:
-                break
-        else:  # The model itself holds a NaN.
-            return -math.inf, np.empty(0, int)
         if counts is not None and self._spans and not len(moved):
             flows, loose = sums[:2]
             in_parallel(
@@ -162,7 +160,7 @@ class ScaledPass:
             try:
                 scratch = self._idle.pop()
             except IndexError:
-                scratch = self._scratch()
+                scratch = tuple(self._scratch())
             chosen = slice(first, first + size)
             of_each = weights[chosen], track_logs[chosen], self._set_aside[chosen]
             found = smooth(offsets[first : first + size + 1], *of_each, scratch, *own)
@@ -183,7 +181,8 @@ class ScaledPass:
 
     def beliefs(self) -> Floats:
         """Return the (steps, S) alphas or posterior that a run of one trajectory, at width 1, left."""
-        return self._idle[-1].alpha[: self._tracks.longest * self._n_states].reshape(-1, self._n_states)
+        alpha, *_ = self._idle[-1]
+        return np.asarray(alpha, float)[: self._tracks.longest * self._n_states].reshape(-1, self._n_states)
 
     def _lay_out_chain(self, mdp: MDP) -> tuple[Integers, tuple[int, ...]]:
         """Return the edge of each entry of the transitions, and the shape of an array over edges."""
@@ -193,8 +192,8 @@ class ScaledPass:
     def _kernel(
         self, start: Floats, evidence: TabledEvidence
     ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
-        """Return the kernel, and its first arguments."""
-        chain = (1.0,) * self._width, self.pattern.edges, start, self._moves
+        """Return the kernel, and its first arguments. Numba takes a plain tuple sooner than a named one."""
+        chain = (1.0,) * self._width, tuple(self.pattern.edges), start, self._moves
         return smooth_blocks, (*chain, evidence.table, evidence.symbols, self._tracks.actions)
 
     def _scratch(self) -> Scratch | BandScratch:
@@ -216,7 +215,7 @@ class BandedPass(ScaledPass):
     def _kernel(
         self, start: Floats, evidence: TabledEvidence
     ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
-        chain = (1.0,) * self._width, self._bands, start, self._moves
+        chain = (1.0,) * self._width, tuple(self._bands), start, self._moves
         return smooth_bands, (*chain, evidence.table, evidence.symbols)
 
     def _scratch(self) -> BandScratch:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .extensions.jit import kernel
+from .extensions.jit import in_place, kernel
 from .optimise import NEWTON, QUASI_NEWTON, descend, evaluate, m_step_stop
 from .sparse import Rows
 from .types import Floats
-from .vectors import SAME_VALUE, Curvature, dot, residual
+from .vectors import SAME_VALUE, Curvature, dot, largest, residual
 
 ROUNDING = 5e-15  # What rounding leaves of a residual, for features of range 1.
 
@@ -129,17 +129,24 @@ def _expect(p: Floats, channel: Rows, frequencies: Floats, expected: Floats) -> 
     return log_likelihood
 
 
+@in_place
+def fill_scores(features: Floats, offsets: Floats, weights: Floats, scores: Floats) -> float:
+    """Fill `scores` with  offsets + features @ weights,  and return the largest. `offsets` may be empty."""
+    peak = -math.inf
+    for x in range(len(scores)):
+        score = offsets[x] if len(offsets) else 0.0
+        for k in range(len(weights)):
+            score += features[x, k] * weights[k]
+        scores[x] = score
+        peak = max(peak, score)
+    return peak
+
+
 @kernel
 def log_distribution(features: Floats, offsets: Floats, weights: Floats, distribution: Floats) -> Floats:
     """Return log p, where p(x) is proportional to exp(offsets[x] + weights . features[x]), and store p."""
     log_p = np.empty(len(features))
-    peak, total = -math.inf, 0.0
-    for x in range(len(log_p)):
-        score = offsets[x] if len(offsets) else 0.0
-        for k in range(len(weights)):
-            score += features[x, k] * weights[k]
-        log_p[x] = score
-        peak = max(peak, score)
+    peak, total = fill_scores(features, offsets, weights, log_p), 0.0
     for x in range(len(log_p)):
         distribution[x] = math.exp(log_p[x] - peak)
         total += distribution[x]
@@ -150,13 +157,12 @@ def log_distribution(features: Floats, offsets: Floats, weights: Floats, distrib
     return log_p
 
 
-@kernel
-def centre(features: Floats) -> Floats:
-    """Shift each feature in place to straddle 0, which leaves the model alone; return the ranges.
+@in_place
+def centre(features: Floats, spread: Floats) -> float:
+    """Shift each feature in place to straddle 0, which leaves the model alone, and fill in its range.
 
-    A constant feature gets the range 1, and one that is not finite gets NaN.
+    A constant feature gets the range 1. Return the largest, which is infinite if a feature is not finite.
     """
-    spread = np.empty(features.shape[1])
     for k in range(len(spread)):
         low, high, poison = math.inf, -math.inf, 0.0
         for x in range(len(features)):
@@ -166,27 +172,27 @@ def centre(features: Floats) -> Floats:
         spread[k] = (high - low if varies else 1.0) + poison
         for x in range(len(features)):
             features[x, k] = features[x, k] - (low + (high - low) / 2) if varies else 0.0
-    return spread
+    return largest(spread)
 
 
 @kernel
 def _covariance(features: Floats, distribution: Floats, ridge: Floats, full: bool) -> Curvature:
     size = features.shape[1]
-    mean = np.zeros(size)
+    mean, offset = np.zeros(size), np.empty(size)
     for x in range(len(features)):
         for k in range(size):
             mean[k] += distribution[x] * features[x, k]
     rows = size if full else 0
-    covariance, variances, offset = np.zeros((rows, rows)), np.zeros(size - rows), np.empty(size)
+    covariance, variances = np.zeros((rows, rows)), np.zeros(size - rows)
     for x in range(len(features)):
         for k in range(size):
             offset[k] = features[x, k] - mean[k]
+        for k in range(np.uint64(rows)):
             weighted = distribution[x] * offset[k]
-            if full:
-                for j in range(k + 1):
-                    covariance[k, j] += weighted * offset[j]
-            else:
-                variances[k] += weighted * offset[k]
+            for j in range(k + np.uint64(1)):
+                covariance[k, j] += weighted * offset[j]
+        for k in range(len(variances)):
+            variances[k] += distribution[x] * offset[k] * offset[k]
     for k in range(size):
         if full:
             covariance[k, k] += ridge[k]
@@ -195,7 +201,7 @@ def _covariance(features: Floats, distribution: Floats, ridge: Floats, full: boo
     return covariance, variances
 
 
-@kernel
+@in_place
 def to_shares(counts: Floats) -> float:
     """Scale counts in place to sum to 1, and return their total; or -1, if one is negative."""
     total = 0.0

@@ -75,7 +75,8 @@ def minimise(
     `spread` holds each feature's range, which makes step limits independent of units.
     """
     steps, changes = np.empty((memory, len(weights))), np.empty((memory, len(weights)))
-    trail, direction = np.empty((_TRAIL, len(weights))), np.empty(len(weights))
+    trail, room = np.empty((_TRAIL, len(weights))), np.empty((4, max(memory, len(weights))))
+    direction = room[3, : len(weights)]
     marked = _mark(trail, np.int64(0), weights)
     value, gradient = evaluate(objective, weights)
     evaluations, stored, patience = 1, np.int64(0), 20
@@ -87,7 +88,7 @@ def minimise(
             block, diagonal = curvature(objective)
             factorise(block, diagonal, spread)
             factored_at = weights
-        slope, longest = _aim(block, diagonal, weights, gradient, spread, steps, changes, stored, direction)
+        slope, longest = _aim(block, diagonal, weights, gradient, spread, steps, changes, stored, room)
         step, low, high = min(1.0, longest), 0.0, math.inf
         noise = 1e-11 * (1 + abs(value))
         trial, trial_value, trial_gradient, accepted = weights, value, gradient, False
@@ -191,7 +192,7 @@ def _remember(
     return stored + 1, drift
 
 
-@kernel
+@in_place
 def _aim(
     block: Floats,
     diagonal: Floats,
@@ -201,11 +202,14 @@ def _aim(
     steps: Floats,
     changes: Floats,
     stored: np.int64,
-    direction: Floats,
+    room: Floats,
 ) -> tuple[float, float]:
-    """Fill `direction` by L-BFGS's two-loop recursion. Return the slope along it, and the longest step."""
+    """Put the direction in the last row of `room`, by L-BFGS's two-loop recursion.
+
+    Return the slope along it, and the longest step.
+    """
     memory, size = steps.shape
-    kept, room = min(int(stored), memory), np.empty((3, max(memory, size)))
+    kept, direction = min(int(stored), memory), room[3, :size]
     for k in range(size):
         direction[k] = -gradient[k]
     for age in range(kept):

@@ -165,15 +165,20 @@ def visit(transitions: Rows, start: Floats, plan: Plan, discount: float, visits:
 
 @kernel
 def reward_gradient(
-    transitions: Rows, policy: Floats, values: Floats, counts: Floats, discount: float, planned: Floats
-) -> Floats:
-    """Return the gradient of  sum counts * log policy  with respect to the (S, A) reward.
+    transitions: Rows,
+    policy: Floats,
+    values: Floats,
+    counts: Floats,
+    discount: float,
+    planned: Floats,
+    gradient: Floats,
+) -> None:
+    """Add to `gradient` that of  sum counts * log policy  with respect to the (S, A) reward.
 
     `planned`, unless empty, gains its gradient with respect to the log of each transition.
     """
     starts, successors, chances = transitions
     horizon, n_states, n_actions = policy.shape
-    gradient = np.zeros((n_states, n_actions))
     inherited, passed_on = np.zeros(n_states), np.zeros(n_states)
     for t in range(horizon):
         for s in range(n_states):
@@ -190,4 +195,3 @@ def reward_gradient(
                     for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
                         planned[j] += discount * excess * chances[j] * values[t + 1, successors[j]]
         inherited, passed_on = passed_on, inherited
-    return gradient

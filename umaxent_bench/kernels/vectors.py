@@ -148,10 +148,9 @@ def penalty_of(weights: Floats, ridge: Floats) -> float:
     return penalty
 
 
-@kernel
-def penalise(weights: Floats, ridge: Floats, ascent: Floats) -> tuple[float, Floats]:
-    """Return a Gaussian prior's penalty, and its gradient less `ascent`."""
-    gradient = np.empty(len(ridge))
+@in_place
+def penalise(weights: Floats, ridge: Floats, ascent: Floats, gradient: Floats) -> float:
+    """Return a Gaussian prior's penalty, and fill `gradient` with its gradient less `ascent`."""
     for k in range(len(ridge)):
         gradient[k] = ridge[k] * weights[k] - ascent[k]
-    return penalty_of(weights, ridge), gradient
+    return penalty_of(weights, ridge)

@@ -9,7 +9,6 @@ import numpy as np
 from ..kernels.maxent import centre, to_shares
 from ..kernels.sparse import Rows, identity
 from ..kernels.types import Floats
-from ..kernels.vectors import largest
 from . import arrays, limits
 from .probabilities import Layout, read_channel
 from .sensors import Gaussian
@@ -43,8 +42,8 @@ def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgra
     if arrays.is_pandas(features):
         elements, names = features.index.tolist(), features.columns.tolist()
         arrays.aligned("features", features, elements, "elements")
-    spread = centre(matrix)
-    if not largest(spread) <= limits.MAGNITUDE:
+    spread = np.empty(len(names))
+    if not centre(matrix, spread) <= limits.MAGNITUDE:
         arrays.require_finite("features", arrays.floats("features", features, {2: ""}))
 
     if isinstance(channel, (Gaussian, dict)):

@@ -121,8 +121,10 @@ def precisions(prior_std: Any, labels: Any, of: str) -> Floats:
         least = widths.min()
     if least < 1e-100:
         raise ValueError(f"prior_std is {least}, which is too small to compute with")
+    if type(widths) is not float:
+        return np.asarray(1 / widths / widths)
     precision = np.empty(len(labels))
-    precision[...] = 1 / widths / widths
+    precision.fill(1 / widths / widths)
     return precision
 
 

@@ -45,7 +45,7 @@ class Planner(ABC):
 
     def information(self, taken: Floats) -> Floats:
         """Return the (K, K) information about the weights that these (T, S, A) counts would hold."""
-        visits = np.einsum("tsa->ts", taken)  # Several times as fast as a sum over a short last axis.
+        visits = taken @ np.ones(taken.shape[2])  # Several times as fast as a sum over a short last axis.
         return self._information(visits if self._stops is None else visits * ~self._stops)
 
     def forget(self) -> None:

@@ -28,8 +28,9 @@ class HorizonPlanner(Planner):
         return plan
 
     def _pull_back(self, taken: Floats, in_moves: Floats) -> Floats:
-        plan = self.latest
-        return reward_gradient(self._onward, plan.policy, plan.values, taken, self.mdp.discount, in_moves)
+        (policy, _, values, _), gradient = self.latest, np.zeros(taken.shape[1:])
+        reward_gradient(self._onward, policy, values, taken, self.mdp.discount, in_moves, gradient)
+        return gradient
 
     def _information(self, visits: Floats) -> Floats:
         mdp, no_ridge = self.mdp, np.zeros(self.mdp.n_features)

@@ -50,7 +50,7 @@ def _digest(path: Path, content: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + content).digest()
 
 
-class Cache(caching.FunctionCache):  # type: ignore[misc]
+class _Stored(caching.FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         self._cache_file = _Entries(self.cache_path, function)
@@ -59,11 +59,21 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
         return str(signature), codegen.magic_tuple()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own version readies its whole compiler first. Stored code needs only the runtime.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
+class Cache(caching.NullCache):  # type: ignore[misc]
+    """It looks for a folder only when its kernel is first called. With none, every process compiles."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(Exception):
-            # Numba's own version readies its whole compiler first. Stored code needs only the runtime.
-            rtsys.initialize(context)
-            return self._load_overload(signature, context)
+            return _Stored(self._function).load_overload(signature, context)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         with suppress(Exception):
-            super().save_overload(signature, result)
+            _Stored(self._function).save_overload(signature, result)

@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -65,8 +64,7 @@ _OPTIONS: dict[str, Any] = {
 def kernel(function: Function, allocates: bool = True) -> Function:
     """Compile `function` on first use, and keep the machine code on disk."""
     compiled = numba.njit(nogil=True, _nrt=allocates, **_OPTIONS)(function)
-    with suppress(RuntimeError, OSError):  # No cache folder is writable, so compile in every process.
-        compiled._cache = Cache(function)
+    compiled._cache = Cache(function)
     return cast(Function, compiled)
 
 
