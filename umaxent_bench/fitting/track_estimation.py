@@ -80,6 +80,9 @@ class TrackEstimation(Estimation):
             or not 0 < parameters.size <= _FEW_WEIGHTS
             or max_iter < _FEW_WEIGHTS
             or start.any()
+            or not (
+                parameters.weights.precision.all() or self.dimensions == parameters.size
+            )  # It would drift.
         ):
             return self.objective(), start
         mdp = self.population.tasks[self.parts[0].task].mdps[0]
