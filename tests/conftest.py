@@ -60,7 +60,7 @@ def e_step(request, monkeypatch):
         monkeypatch.setattr(beam, "_FEW_STATES", 0)
         monkeypatch.setattr(beam, "_DEPTH", 0.5)
         monkeypatch.setattr(beam, "_TOLERANCE", 1e-15)
-        for name, value in {"_FEWEST_STATES": 0, "_FEWEST_CELLS": 1, "_MOST_LISTED": 1}.items():
+        for name, value in {"_FEWEST_STATES": 0, "_FEWEST_CELLS": 1, "_MOST_LISTED": (1, 1)}.items():
             monkeypatch.setattr(shortlists, name, value)
 
     monkeypatch.setattr(smoothing.Smoother, "_suits_scaling", lambda *_: width is not None)

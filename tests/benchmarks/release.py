@@ -43,6 +43,8 @@ def many_tracks(ub, seed):
 def in_a_process(tree, job, seed):
     """Return the seconds, the answer and the peak megabytes."""
     command = [sys.executable, "-m", "tests.benchmarks.release", str(tree), job.__name__, str(seed)]
+    if not seed:  # So that the compiler's memory does not count.
+        subprocess.check_output(command, cwd=ROOT, env=os.environ | ONE_CORE)
     return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | ONE_CORE))
 
 

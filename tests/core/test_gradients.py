@@ -74,7 +74,7 @@ def test_a_grid_wider_than_a_register_whose_tracks_need_rescaling(e_step, horizo
 @pytest.mark.parametrize("per_action", [False, True])
 @pytest.mark.parametrize("batch_cells", [10**7, 12])
 def test_several_sensors_and_an_unavailable_action(timing, per_action, batch_cells, monkeypatch):
-    monkeypatch.setattr("umaxent_bench.inference.expectation._BATCH_CELLS", batch_cells)
+    monkeypatch.setattr("umaxent_bench.inference.expectation.BATCH_CELLS", batch_cells)
     truth, rng = random_tables(2, *timing), np.random.default_rng(2)
     truth.reward[1, 0], truth.transitions[1, 0] = -np.inf, 0
     door, means, std = (

@@ -18,11 +18,9 @@ from ..models.tracks import Tracks
 from ..planning.contract import Planner
 from .evidence import Evidence
 from .sensor_slopes import Slopes, added
-from .shortlists import quickest_evidence
+from .shortlists import BATCH_CELLS, quickest_evidence
 from .slope import Slope
 from .smoothing import Agent, Counts, Smoother
-
-_BATCH_CELLS = 10**7  # Of evidence that has a row for every step.
 
 
 class Expectations(NamedTuple):
@@ -75,7 +73,7 @@ class EStep:
         wanted.
         """
         total = None
-        for batch in self._batches(agents, sensors):
+        for batch in self._batches(agents, sensors, bool(learned)):
             found = self._expect_in(batch, agents, moves, learned)
             total = found if total is None else total.plus(found)
         assert total is not None
@@ -143,16 +141,18 @@ class EStep:
             parts.append(logs + batch.evidence.constants if len(batch.evidence.constants) else logs)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _batches(self, agents: Sequence[Agent], sensors: Sensors) -> Iterable[_Batch]:
+    def _batches(
+        self, agents: Sequence[Agent], sensors: Sensors, is_learned: bool = False
+    ) -> Iterable[_Batch]:
         if sensors is self._sensors:
             return self._whole
-        evidence_of, cells = quickest_evidence(agents[0].mdp, sensors, self.tracks)
+        evidence_of, cells = quickest_evidence(agents[0].mdp, sensors, self.tracks, is_learned)
 
         def smoothers(tracks: Tracks) -> list[Smoother]:
             return [Smoother(tracks, self._shortest, self._beam_only) for _ in agents]
 
-        if cells and cells * self.tracks.offsets[-1] > _BATCH_CELLS:
-            batches = self.tracks.batches(_BATCH_CELLS / cells)
+        if cells and cells * self.tracks.offsets[-1] > BATCH_CELLS:
+            batches = self.tracks.batches(BATCH_CELLS / cells)
             return (_Batch(smoothers(some), evidence_of(some)) for some in batches)
         kept = self._whole[0].smoothers if self._whole else smoothers(self.tracks)
         self._sensors, self._whole = sensors, [_Batch(kept, evidence_of(self.tracks))]

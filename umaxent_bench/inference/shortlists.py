@@ -18,7 +18,9 @@ from .evidence import Evidence, cells_a_step, evidence_of, has_symbols
 from .sensor_slopes import Slopes, sensor_slopes
 
 _FEWEST_STATES, _FEWEST_CELLS = 300, 2 * 10**5  # Below either, a dense table costs less than an index.
-_MOST_LISTED = 0.2  # Of the states. Past this, the scaled kernels are the faster.
+BATCH_CELLS = 10**7  # Of evidence that has a row for every step. More is built afresh, a batch at a time.
+# Shares of the states, past which the scaled kernels are the faster: with their table kept, and rebuilt.
+_MOST_LISTED = 0.08, 0.14
 _SAMPLED = 64
 
 
@@ -50,7 +52,7 @@ class ShortlistEvidence(Evidence):
 
 
 def quickest_evidence(
-    mdp: MDP, sensors: Sensors, tracks: Tracks
+    mdp: MDP, sensors: Sensors, tracks: Tracks, is_learned: bool = False
 ) -> tuple[Callable[[Tracks], Evidence], float]:
     """Return what makes the evidence of any of these tracks, and how many cells that takes a step."""
     whole = partial(evidence_of, mdp, sensors)
@@ -67,7 +69,8 @@ def quickest_evidence(
         depths, unused = np.full(len(readings), depth), np.empty(len(readings))
         starts = shortlists(atlas, readings, symbols, depths, unused, unused)[0]
         listed = int(starts[-1]) / max(int(np.count_nonzero(np.diff(starts))), 1)
-        if listed <= _MOST_LISTED * mdp.n_states:
+        is_rebuilt = is_learned or steps * mdp.n_states > BATCH_CELLS
+        if listed <= _MOST_LISTED[is_rebuilt] * mdp.n_states:
             return partial(ShortlistEvidence, atlas, sensors, depth=depth), 2 * listed
     return whole, cells_a_step(mdp, sensors)
 
