@@ -29,9 +29,10 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc]
         context.found, context.likes = found, [(one.shape, one.dtype, one.device) for one in tensors]
         logs = found.log_likelihood
         total = logs.sum() if weights is None else weights[weights > 0] @ logs[weights > 0]
-        device = (
-            "cpu" if tensors[0].device.type == "mps" else tensors[0].device
-        )  # Apple's GPUs have no float64.
+        if tensors[0].dtype == torch.float32:
+            return tensors[0].new_tensor(total)
+        # Half precision would overflow, and Apple's GPUs have no float64.
+        device = "cpu" if tensors[0].device.type == "mps" else tensors[0].device
         return torch.tensor(total, dtype=torch.float64, device=device)
 
     @staticmethod
@@ -57,8 +58,9 @@ def log_likelihood(
     actions: Any = None,
     sample_weight: Any = None,
 ) -> Any:
-    """Return the summed log-likelihood of the tracks, as a float64 scalar that autograd can follow.
+    """Return the summed log-likelihood of the tracks, as a scalar that autograd can follow.
 
+    It is float32 for a float32 reward, and otherwise float64.
     It is differentiable in `reward`, an (S, A) or (S,) tensor, and in `observations` where those are
     per-step log-likelihoods: an (N, T, S) tensor, or a list of (steps, S) tensors. The other
     arguments are those of `fit_irl`. The work is done on the CPU, in float64.
