@@ -127,7 +127,7 @@ class RouteEstimation(Estimation):
 
     def warning(self, tables: Filling, converged: bool) -> str | None:
         sums = self.sums(tables)
-        if not converged or self.barrier is CUSHION:
+        if not (converged and self.barrier.at(sums)[0]):
             return None
         return (
             "the weights are held at the edge of what is possible: a loop through link "
