@@ -131,12 +131,8 @@ class Table:
         texts = self.cells[column]
         self.refuse(texts == "", column, "but needs a name")
         distinct = texts.drop_duplicates().astype(object)
-        words = distinct[~distinct.str.fullmatch(r"-?\d+")]
-        marks = words[words.str.casefold().isin(MISSING_WORDS) | words.str.fullmatch(r"#[A-Z/0]+[!?]")]
-        if "step" in other_keys and 0 < len(marks) == len(words) < len(distinct):
-            self.refuse(
-                texts.isin(marks), column, "which marks a missing value, where the others are numbers"
-            )
+        if "step" in other_keys:
+            self._refuse_missing_numbers(column, distinct)
         loose = distinct.map(Names(kind, distinct.tolist()).loosely)
         for _, twins in distinct[loose.duplicated(keep=False)].groupby(loose):
             rows = self.cells.loc[texts.isin(twins), [column, *other_keys]].drop_duplicates()
@@ -144,6 +140,14 @@ class Table:
                 cause = f"but {twins.iloc[0]!r} in row {twins.index[0]}; spell them alike, or rename one"
                 self.refuse(texts == twins.iloc[1], column, cause)
         return Names(kind, sorted(distinct.tolist(), key=natural_order))
+
+    def _refuse_missing_numbers(self, column: str, distinct: "pd.Series") -> None:
+        """Among numbered tracks, a mark such as n/a would begin a track of its own."""
+        words = distinct[~distinct.str.fullmatch(r"-?\d+")]
+        marks = words[words.str.casefold().isin(MISSING_WORDS) | words.str.fullmatch(r"#[A-Z/0]+[!?]")]
+        if 0 < len(marks) == len(words) < len(distinct):
+            cause = "which marks a missing value, where the others are numbers"
+            self.refuse(self.cells[column].isin(marks), column, cause)
 
     def codes(self, column: str, names: Names, empty: int | None = None) -> Integers:
         """Given a code for an `empty` cell, a word such as NA gets it too, unless it is one of the names."""
