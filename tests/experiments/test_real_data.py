@@ -36,7 +36,7 @@ def test_every_bus_and_the_datas_own_steps_are_used(tmp_path):
     assert (trials["n"].tolist(), trials["replacement_error"].max() < 1e-5) == ([40, 40], True)
     assert notes["advance_counts"][0] == 0 < 400 < min(notes["advance_counts"][2:])
     assert np.all(np.diff(notes["demand"]["points"], axis=0)[:, 1] < 0)
-    assert pd.read_csv(tmp_path / "out/claims.csv")["verdict"].tolist() == ["not tested"]
+    assert pd.read_csv(tmp_path / "out/claims.csv")["verdict"].tolist() == ["undecided"]
 
 
 def test_bluetooth(tmp_path):

@@ -44,6 +44,29 @@ def test_latent(tmp_path):
     ]
 
 
+def test_a_changed_suite_is_judged_at_its_least_and_greatest_noise(tmp_path, no_figures):
+    methods = "".join(f"[[methods]]\nname = '{name}'\n" for name in ("ML", "WOERR", "cHiddenDataEM"))
+    suite = suite_file(
+        tmp_path, "ile", methods, trials=20, sizes=[1, 8, 64], noise="{ thick = 2.0, thin = 0.1 }"
+    )
+    trials = ub.run_suite(suite, out=tmp_path / "out", jobs=1)
+    claims = pd.read_csv(tmp_path / "out/claims.csv", index_col="number")
+    means = trials[trials["method"] == "ML"].groupby(["noise", "n"])["ile"].mean()
+    assert f"{means['thin', 1]:.3g} at N = 1," in claims.loc[5, "measured"]
+    assert f"{means['thick', 8]:.3g} at N = 8," in claims.loc[7, "measured"]
+
+
+def test_woerr_without_rescaling_matches_only_what_it_saw():
+    mdp = ub.MDP(np.array([np.eye(2), np.eye(2)[::-1]]).swapaxes(0, 1), [0.5, 0.5], horizon=4)
+    channel = [[0.5, 0, 0.5], [0, 0.5, 0.5]]
+    problem = ub.IRLProblem(
+        mdp=mdp, observations=[[0, 2, 1, 2]], channel=channel, prior_std=1, named_symbols=True
+    )
+    # Each state is visited twice, and seen once. A prior of 1 takes up the difference.
+    assert ub.baselines["WOERR"](problem, rescale=False).weights == pytest.approx([-1, -1], abs=1e-5)
+    assert ub.baselines["WOERR"](problem).weights == pytest.approx([0, 0], abs=1e-5)
+
+
 def test_sensitivity_changes_one_thing_at_a_time(tmp_path):
     trials = ub.run_suite(
         suite_file(tmp_path, "sensitivity", trials=2, sizes=[16], sigmas=[0.6]), out=tmp_path / "out", jobs=1

@@ -124,7 +124,7 @@ def test_settings_round_trip_exactly(cli, tmp_path):
     assert read_results(tmp_path / "out").summary["sigma"].unique().tolist() == [1.41421356, 0.1 + 0.2]
 
 
-def test_only_the_papers_scenario_speaks_of_the_paper(cli, folder, tmp_path):
+def test_a_changed_scenario_gets_verdicts_that_say_so(cli, folder, tmp_path):
     assert "s Figure 1" in (folder / "report.html").read_text(encoding="utf-8")
     done = cli(
         "run",
@@ -135,5 +135,16 @@ def test_only_the_papers_scenario_speaks_of_the_paper(cli, folder, tmp_path):
         1,
     )
     page = re.sub(r'base64,[^"]*', "", (tmp_path / "out/report.html").read_text(encoding="utf-8"))
-    assert not re.search(r"figure \d|claim|paper", page + done.out.partition("Report")[0], re.IGNORECASE)
+    assert not re.search(r"figure \d", page, re.IGNORECASE)
+    assert "not the built-in one" in page
+    assert done.out.count("named reading, changed scenario: undecided. It needs") == 5
     assert (tmp_path / "out/figure5_ile.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "case"), [(1e-6, "named reading"), (0.1, "named reading, changed scenario")]
+)
+def test_a_methods_option_is_part_of_the_scenario(tmp_path, no_figures, epsilon, case):
+    method = f"[[methods]]\nname = 'cHiddenDataEM'\noptions = {{ epsilon = {epsilon} }}"
+    ub.run_suite(suite_file(tmp_path, "ile", method, trials=1), out=tmp_path / "out", jobs=1)
+    assert set(read_results(tmp_path / "out").claims["case"]) == {case}

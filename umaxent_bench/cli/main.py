@@ -68,8 +68,10 @@ def run(
 
     results, folder, computed = execute(suite, out, trials, seed, jobs, scheduler, data, time_limit, beside)
     print(*filter(None, [results.experiment.remark(), tables.headline(results)]), sep="\n", end="\n\n")
-    for number, claim, verdict in tables.verdicts(results).itertuples(index=False):
-        print(f"Claim {number}. {claim}: {verdict}")
+    for (number, claim), cases in tables.verdicts(results).groupby(["number", "claim"]):
+        print(f"Claim {number}. {claim}")
+        for case in cases.itertuples():
+            print(f"    {case.case}{case.case and ': '}{case.verdict}{case.why and '. '}{case.why}")
     fits, unconverged, failed = map(results.count, ("trials", "unconverged", "failed"))
     print(f"{fits:,} fits ({computed:,} computed now): {unconverged:,} did not converge, {failed:,} failed")
     print(f"Report: {folder / REPORT}")

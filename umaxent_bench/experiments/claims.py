@@ -1,13 +1,11 @@
 """Judging a claim by a fixed rule, on measured trials."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-HOLDS, FAILS, UNTESTED = "holds", "does not hold", "not tested"
-Finding = tuple[bool, str]  # Whether a rule is met, and the numbers that decided it.
+HOLDS, IN_PART, FAILS, UNDECIDED = VERDICTS = ("holds", "in part", "does not hold", "undecided")
+_ANSWERS = {True: "yes", False: "no", None: "unclear"}
+_DETAILS = ". Measured: "
 
 
 class Claim(NamedTuple):
@@ -19,36 +17,54 @@ class Claim(NamedTuple):
     verdict: str
 
 
+class Finding(NamedTuple):
+    met: bool | None  # None where the trials allow either answer.
+    measured: str
+
+
+class Part(NamedTuple):
+    """One thing that a claim says, such as "it levels off"."""
+
+    name: str
+    rule: str
+    otherwise: str  # What is so if it fails, such as "it gets worse".
+    test: Callable[[], Finding]
+
+
 class TooSmallError(Exception):
     """The run lacks something that a rule needs."""
 
 
-def judged(number: int, claim: str, rule: str, test: Callable[[], Finding], case: str = "") -> Claim:
+def judged(number: int, claim: str, parts: Sequence[Part], case: str = "") -> Claim:
+    """A claim holds if every part does, and holds in part if one does and another fails."""
+    rule = " ".join(f"{_sentence(part.name)}: {part.rule}." for part in parts)
     try:
-        met, measured = test()
+        findings = {part: part.test() for part in parts}
     except TooSmallError as lack:
-        return Claim(number, claim, case, rule, f"needs {lack}", UNTESTED)
-    return Claim(number, claim, case, rule, measured, HOLDS if met else FAILS)
+        return Claim(number, claim, case, rule, f"It needs {lack}{_DETAILS}nothing", UNDECIDED)
+    failures = [part.otherwise for part, found in findings.items() if found.met is False]
+    unclear = [part.name for part, found in findings.items() if found.met is None]
+    if failures:
+        verdict = IN_PART if any(found.met for found in findings.values()) else FAILS
+        reason = "; ".join(failures)
+    elif unclear:
+        verdict = UNDECIDED
+        reason = f"too few trials to tell whether {' or '.join(unclear)}"
+    else:
+        verdict = HOLDS
+        reason = "every part is met"
+    details = "; ".join(
+        f"{part.name}: {_ANSWERS[found.met]} ({found.measured})" for part, found in findings.items()
+    )
+    return Claim(number, claim, case, rule, _sentence(reason) + _DETAILS + details, verdict)
 
 
-class Scores:
-    """One metric of one setting's trials, looked up by method and size."""
+def reason_in(measured: str) -> str:
+    """Return the words of a claim's `measured` that say why it got its verdict."""
+    reason, found, _ = measured.partition(_DETAILS)
+    return reason if found else ""
 
-    def __init__(self, trials: "pd.DataFrame", metric: str, **setting: Any) -> None:
-        self._where = "".join(f", {key} = {value}" for key, value in setting.items())
-        self.sizes: list[int] = sorted(trials["n"].unique().tolist())
-        for key, value in setting.items():
-            trials = trials[trials[key] == value]
-        self._table = trials.pivot(index="trial", columns=["method", "n"], values=metric)
 
-    def at(self, method: str, n: int) -> "pd.Series":
-        """Return the scores by trial."""
-        if (method, n) not in self._table or self._table[method, n].count() < 2:
-            raise TooSmallError(f"two or more trials of {method} at N = {n}{self._where}")
-        return self._table[method, n].dropna()
-
-    def last(self, method: str, beyond: int = 0) -> "pd.Series":
-        """Return the scores at the largest size, which must exceed `beyond`."""
-        if self.sizes[-1] <= beyond:
-            raise TooSmallError(f"a size above N = {beyond}")
-        return self.at(method, self.sizes[-1])
+def _sentence(text: str) -> str:
+    first_word = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first_word.islower() else text

@@ -22,6 +22,8 @@ class Curves(Figure):
     methods: Sequence[str] | None = None
     statistics: Sequence[str] = ("mean",)
     linear_below: float | None = None  # For a metric that can be exactly 0.
+    linear: bool = False  # Otherwise the scale is logarithmic.
+    close_up: Sequence[str] = ()  # Methods to show again, alone, in a second row.
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Grids(Figure):
     row_label: str
     column_label: str
     label: str
-    scale: Literal["share", "score", "log", "verdict"] = "share"
+    scale: Literal["share", "score", "log"] = "share"
 
 
 @dataclass(frozen=True)

@@ -37,9 +37,11 @@ def most_likely(problem: IRLProblem, reading: str | None = None, tol: float = TO
     return _match_states(problem, *_read(problem, reading, drop_unseen=False), tol)
 
 
-def without_errors(problem: IRLProblem, reading: str | None = None, tol: float = TOL) -> IRLFit | Floats:
-    """The same, without the steps that were out of sight."""
-    return _match_states(problem, *_read(problem, reading, drop_unseen=True), tol)
+def without_errors(
+    problem: IRLProblem, reading: str | None = None, tol: float = TOL, rescale: bool = True
+) -> IRLFit | Floats:
+    """The same, without the steps that were out of sight. Unless `rescale`, nothing makes up for them."""
+    return _match_states(problem, *_read(problem, reading, drop_unseen=True), tol, rescale=rescale)
 
 
 def hidden_data_em(
@@ -109,13 +111,20 @@ def _read(problem: IRLProblem, reading: str | None, drop_unseen: bool) -> tuple[
 
 
 def _match_states(
-    problem: IRLProblem, states: Integers, actions: Integers | None, tol: float, causal: bool = True
+    problem: IRLProblem,
+    states: Integers,
+    actions: Integers | None,
+    tol: float,
+    causal: bool = True,
+    rescale: bool = True,
 ) -> IRLFit | Floats:
     """Match the mean features of the recorded steps, scaled up to a whole trajectory."""
     require_horizon(problem, causal)
     mdp, first, target = problem.mdp, None, totals_of_states(problem.mdp, states, actions)
     if target is None:
         return np.zeros(mdp.n_features)
+    if not rescale:
+        target = target * np.mean(states != GAP)
     if problem.own_starts and len(firsts := states[states[:, 0] != GAP, 0]):
         first = np.bincount(firsts, minlength=mdp.n_states) / len(firsts)
     return matched(mdp, target, len(states), problem.prior_std, tol, causal, first)

@@ -98,27 +98,30 @@ def _log_y(axes: Axes, values: pd.Series, linear_below: float | None) -> None:
 
 
 def draw_curves(spec: Curves, results: Results) -> Figure:
-    methods, looks = (
-        spec.methods or results.methods,
-        styles(results.methods, results.experiment.is_the_papers),
-    )
-    summary = results.summary[
-        (results.summary["metric"] == spec.metric) & results.summary["method"].isin(methods)
-    ]
+    methods = spec.methods or results.methods
+    looks = styles(results.methods, results.experiment.is_the_papers)
+    summary = results.summary[results.summary["metric"] == spec.metric]
     panels = [
-        (setting, statistic) for statistic in spec.statistics for setting in results.manifest["settings"]
+        (shown, statistic, setting)
+        for shown in filter(None, (methods, spec.close_up))
+        for statistic in spec.statistics
+        for setting in results.manifest["settings"]
     ]
-    figure, all_axes = _panels(len(panels), methods, looks, share=len(spec.statistics) == 1)
+    share = len(spec.statistics) == 1 and not spec.close_up
+    figure, all_axes = _panels(len(panels), methods, looks, share)
     doubling = all(n & (n - 1) == 0 for n in summary["n"].unique())
-    for axes, (setting, statistic) in zip(all_axes, panels, strict=True):
-        rows = within(summary, setting)
-        for method in methods:
-            _band(axes, rows[rows["method"] == method], "n", statistic, looks[method])
+    for place, (axes, (shown, statistic, setting)) in enumerate(zip(all_axes, panels, strict=True)):
+        rows = summary[summary["method"].isin(shown)]
+        for method in shown:
+            _band(axes, within(rows, {**setting, "method": method}), "n", statistic, looks[method])
         axes.set_xlim(summary["n"].min() / 1.3, summary["n"].max() * 1.3)
         axes.set_xscale("log", base=4 if doubling else 10)
         plain_ticks(axes.xaxis)
-        _log_y(axes, summary[statistic], spec.linear_below)
+        if not spec.linear:
+            _log_y(axes, rows[statistic], spec.linear_below)
         what = f"{statistic} of {results.manifest['suite']['trials']:,} trials, 95% bands"
+        if spec.close_up and place >= len(panels) / 2:
+            what = "the controls, close up"
         axes.set_title(f"{setting_name(setting)} ({what})" if setting else what.capitalize())
         scale = "" if spec.linear_below is None else f" (linear below {spec.linear_below:g})"
         axes.set(xlabel=results.experiment.size_label, ylabel=spec.label + scale)

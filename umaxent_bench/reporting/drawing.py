@@ -45,7 +45,7 @@ def names_in(results: Results) -> str:
 
 
 def drawings(results: Results) -> Iterator[Drawing]:
-    specs = [*results.experiment.figures(results.summary, results.claims), TIME_FIGURE]
+    specs = [*results.experiment.figures(results.summary), TIME_FIGURE]
     painters = [(spec, partial(_PAINTERS[type(spec)], spec, results)) for spec in specs]
     if results.standings:
         painters[:0] = [(spec, partial(draw, results.standings)) for spec, draw in RANKINGS]

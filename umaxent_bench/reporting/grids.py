@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import ListedColormap, LogNorm, Normalize
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch, Polygon
+from matplotlib.patches import Polygon
 
-from ..experiments.claims import FAILS, HOLDS, UNTESTED
 from ..experiments.figures import Grids, Map
 from ..worlds.pings import MOUNTAIN, OTHER_HOUSE, REAL_HOUSE, TOWER
 from .curves import plain_ticks
-from .styles import BLUE, ORANGE
 
 _MOST_LABELLED_CELLS = 400
 _LANDMARKS = {TOWER: "Tower", REAL_HOUSE: "Safe house 1\n(the goal)", OTHER_HOUSE: "Safe house 2"}
@@ -24,8 +22,6 @@ def _ink(colour: Any) -> str:
 
 
 def _cell_text(value: float, scale: str) -> str:
-    if scale == "verdict":
-        return "✓" if value else "✗"
     if scale == "score":
         return f"{value:.2f}".removeprefix("0")
     if scale == "log" and 1000 <= value < math.inf:
@@ -46,9 +42,7 @@ def _cell_text(value: float, scale: str) -> str:
 def draw_grids(spec: Grids, _: object) -> Figure:
     values = np.array(list(spec.panels.values()), dtype=float)
     norm, palette = Normalize(0, 1), colormaps["Blues"]
-    if spec.scale == "verdict":
-        palette = ListedColormap([ORANGE, BLUE])
-    elif spec.scale == "log":
+    if spec.scale == "log":
         usable = values[np.isfinite(values) & (values > 0)]
         norm, palette = (
             LogNorm(usable.min(initial=0.1), usable.max(initial=1), clip=True),
@@ -89,14 +83,7 @@ def draw_grids(spec: Grids, _: object) -> Figure:
                     column, row, _cell_text(value, spec.scale), ha="center", va="center", size=7.5, color=ink
                 )
                 text.set_in_layout(False)
-    if spec.scale == "verdict":
-        keys = [
-            Patch(color=colour, label=label)
-            for colour, label in ((BLUE, HOLDS), (ORANGE, FAILS), ("0.9", UNTESTED))
-        ]
-        figure.legend(handles=keys, loc="outside lower center", ncols=3)
-    else:
-        plain_ticks(figure.colorbar(image, ax=all_axes[: len(values)], label=spec.label, pad=0.02).ax.yaxis)
+    plain_ticks(figure.colorbar(image, ax=all_axes[: len(values)], label=spec.label, pad=0.02).ax.yaxis)
     return figure
 
 

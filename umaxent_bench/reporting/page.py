@@ -37,7 +37,7 @@ def report_files(results: Results) -> dict[str, bytes]:
         matrices=list(_matrices(results, differences)),
         provenance=results.experiment.provenance
         if results.experiment.is_the_papers or not results.experiment.from_the_paper
-        else "The scenario is this suite file's own.",
+        else "The scenario is this suite file's own, not the built-in one.",
         failures=tables.failures(results),
         legend=leaderboard.LEGEND if results.standings else None,
         leaders=leaderboard.leaders(results.standings) if results.standings else None,

@@ -100,8 +100,11 @@ def results_of(run: Run, outcomes: Outcomes) -> Results:
         "versions": versions(),
         "machine": machine(),
     }
-    judged = experiment.claims(trials) if experiment.is_the_papers or not experiment.from_the_paper else []
-    claims = pd.DataFrame(judged, columns=Claim._fields).sort_values("number", kind="stable")
+    claims = pd.DataFrame(experiment.claims(trials), columns=Claim._fields).sort_values(
+        "number", kind="stable"
+    )
+    if experiment.from_the_paper and not experiment.is_the_papers:
+        claims["case"] += ", changed scenario"
     return Results(manifest, summarise(trials, list(settings[0]), list(metrics)), claims, trials)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..experiments.claims import HOLDS, UNTESTED
+from ..experiments.claims import HOLDS, reason_in
 from ..experiments.intervals import mean_interval
 from . import leaderboard
 from .exports import number
@@ -58,18 +58,10 @@ def headline(results: Results) -> str:
 
 
 def verdicts(results: Results) -> pd.DataFrame:
-    """One row a claim: its verdict, or where its cases differ, how they divide."""
-    rows = []
-    for (index, claim), cases in results.claims.groupby(["number", "claim"]):
-        tested = cases[cases["verdict"] != UNTESTED]
-        if cases["verdict"].nunique() == 1:
-            verdict = cases["verdict"].iloc[0]
-        elif len(cases) == 2:
-            verdict = "; ".join(cases["verdict"] + " (" + cases["case"] + ")")
-        else:
-            verdict = f"holds in {(tested['verdict'] == HOLDS).sum()} of {len(tested)} tested cases"
-        rows.append((index, claim, verdict))
-    return pd.DataFrame(rows, columns=["number", "claim", "verdict"])
+    """One row for each claim and case, with the reason where it does not hold in full."""
+    claims = results.claims
+    reasons = claims["measured"].map(reason_in).where(claims["verdict"] != HOLDS, "")
+    return claims[["number", "claim", "case", "verdict"]].assign(why=reasons)
 
 
 def paired_differences(results: Results) -> pd.DataFrame:

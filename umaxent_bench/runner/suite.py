@@ -114,7 +114,14 @@ def parse_suite(content: dict[str, Any], source: str) -> tuple[Suite, Experiment
     experiment = kind(scenario)
     if kind.from_the_paper and suite.experiment in built_in_suites():
         built_in = tomllib.loads(built_in_suites()[suite.experiment].read_text(encoding="utf-8"))
-        experiment.is_the_papers = scenario == kind.scenario_type.model_validate(built_in["scenario"])
+        options = {entry["name"]: entry.get("options", {}) for entry in built_in["methods"]}
+        same_methods = all(
+            entry.call is None and all(item in options[entry.name].items() for item in entry.options.items())
+            for entry in suite.methods
+            if entry.name in options
+        )
+        same_scenario = scenario == kind.scenario_type.model_validate(built_in["scenario"])
+        experiment.is_the_papers = same_methods and same_scenario
     return suite.model_copy(update={"scenario": scenario.model_dump(exclude_none=True)}), experiment
 
 

@@ -121,7 +121,7 @@ class Arena(Experiment[Scenario]):
         except (Exception, SystemExit) as error:
             raise BlameError(f"world {name!r}: {type(error).__name__}: {error}") from error
 
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         if worlds := self.notes.get("worlds"):
             caption = (
                 "The first draw of each world. A state's colour is its true reward, averaged over actions; "

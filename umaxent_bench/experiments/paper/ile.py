@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from ...methods.catalogue import ARGMAX, CONTROLS, EVERY_METHOD
 from ...methods.contract import Method
 from ...worlds.pings import MOUNTAIN, Terrain, parse_map, shadowed
-from ..claims import Claim, Scores
+from ..claims import Claim
 from ..contract import Better, Experiment, Probability, Section, Setting
 from ..figures import Curves, Figure, Grids, Map
 from . import irl_claims
@@ -16,6 +16,8 @@ from .pursuit import METRICS, Chase, Condition, Pursuit, Sigma
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_THE_PAPERS = ("TRUE", *CONTROLS, irl_claims.OURS)
 
 
 class Shadow(Section):
@@ -62,8 +64,7 @@ class Fugitive(Experiment[Scenario]):
         "The paper gives 11 states, four moves that work with probability 0.9, two safe houses, and a tower "
         "whose pings blur with distance and fail behind a mountain. Every other value of the built-in suite "
         "is our reconstruction, chosen because it falls in the paper's regime. We compare with the paper's "
-        "stated claims, not its plotted numbers. In the rules, U is the error of all-zero weights, and "
-        "'last' is the mean error at the largest N."
+        "stated claims, not its plotted numbers. In the rules, U is the error of all-zero weights."
     )
 
     def check_sizes(self, sizes: Sequence[int]) -> None:
@@ -81,25 +82,31 @@ class Fugitive(Experiment[Scenario]):
         )
 
     def claims(self, trials: "pd.DataFrame") -> Iterator[Claim]:
-        both = {noise: Scores(trials, "ile", noise=noise) for noise in ("low", "high")}
-        zero_error = self.draw(0, self.settings()[0], 0).zero_weights_error
-        return irl_claims.judge(both["low"], both["high"], both, zero_error)
+        noise = self.scenario.noise
+        by_sigma = sorted(noise, key=noise.__getitem__)
+        low, high = ("low", "high") if {"low", "high"} <= set(noise) else (by_sigma[0], by_sigma[-1])
+        return irl_claims.judge(trials, low, high, self.draw(0, self.settings()[0], 0).zero_weights_error)
 
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         methods = summary["method"].unique().tolist()
         named = [method for method in methods if not method.endswith(ARGMAX)] or methods
+        papers = [method for method in named if method in _THE_PAPERS] or named
         label = "Inverse learning error"
         caption = self.caption(
             5, "A trial's error is nearly all or nothing, so the mean is close to a failure rate."
         )
-        yield Curves("figure5_ile", caption, "ile", label, named, linear_below=0.1)
-        if len(named) < len(methods):
+        controls = [method for method in papers if method in CONTROLS]
+        yield Curves("figure5_ile", caption, "ile", label, papers, linear=True, close_up=controls)
+        if argmax := [method for method in methods if method not in named]:
             caption = (
                 "The controls again, reading each ping as the state most likely to send it, not the "
                 "state it names."
             )
-            rivals = [method for method in methods if method not in CONTROLS]
-            yield Curves("figure5_argmax", caption, "ile", label, rivals, linear_below=0.1)
+            shown = [*(method for method in papers if method not in CONTROLS), *argmax]
+            yield Curves("figure5_argmax", caption, "ile", label, shown, linear=True)
+        if papers != named:
+            caption = "The other methods too, on a scale that tells small errors apart."
+            yield Curves("ile_all_methods", caption, "ile", label, named, linear_below=0.1)
         caption = "The error of following the learned policy for one step, and the true optimum after it."
         yield Curves(
             "ile_one_step", caption, "ile_one_step", "One-step learning error", named, linear_below=0.01

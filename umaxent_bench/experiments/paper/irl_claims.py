@@ -1,88 +1,131 @@
-"""The paper's claims 4 to 8, and the rules that judge them on mean inverse learning error."""
+"""The paper's claims 4 to 8, judged on the mean inverse learning error. U is the error of zero weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
 from ...methods.catalogue import ARGMAX, CONTROLS
-from ..claims import Claim, Finding, Scores, TooSmallError, judged
-from ..intervals import mean_interval
+from ..claims import Claim, Finding, Part, TooSmallError, judged
+from .curve_claims import Curves, all_of, negated
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+OURS = "uMaxCausalEntIRL"
 READINGS = {"named": "", "argmax": ARGMAX}
+_MARGIN, _ACCURATE = 0.1, 0.05  # Shares of U. An error above the margin is high.
+_FEW, _PLATEAU = (4, 8), (64, 256)  # Trajectories.
 
 
-def case_name(reading: str, setting: str = "") -> str:
-    return f"{setting}{'; ' if setting else ''}{reading} reading"
+def judge(trials: "pd.DataFrame", low: str, high: str, zero_error: float) -> Iterator[Claim]:
+    """Judge each claim at the noise levels so named, under each reading of a ping that was run."""
+
+    def curves(noise: str) -> Curves:
+        rows = trials[trials["noise"] == noise]
+        return Curves(rows, "ile", "mean", lambda _: _MARGIN * zero_error, rare=zero_error)
+
+    levels = {"low": curves(low)} | ({"high": curves(high)} if high != low else {})
+    methods = set(trials["method"])
+    run = [name for name, suffix in READINGS.items() if methods & {control + suffix for control in CONTROLS}]
+    for reading in run or ["named"]:
+        yield from _judge_reading(levels, zero_error, reading)
 
 
-def judge(
-    low: Scores, high: Scores, every: Mapping[str, Scores], zero_error: float, setting: str = ""
-) -> Iterator[Claim]:
-    """Judge each claim under both readings of a ping. U, `zero_error`, is the error of zero weights."""
-    for reading, suffix in READINGS.items():
-        yield from _judge_reading(low, high, every, zero_error, suffix, case_name(reading, setting))
+def _judge_reading(levels: dict[str, Curves], zero_error: float, reading: str) -> Iterator[Claim]:
+    ml, woerr, hidden = controls = [control + READINGS[reading] for control in CONTROLS]
+    low = levels["low"]
+    case = f"{reading} reading"
 
+    def high() -> Curves:
+        if "high" not in levels:
+            raise TooSmallError("two levels of noise")
+        return levels["high"]
 
-def _stalls(scores: Scores, method: str, n: int) -> Finding:
-    last, early = scores.last(method, beyond=n).mean(), scores.at(method, n).mean()
-    return last > 0.9 * early, f"{method}: last {last:.3g}, N = {n} {early:.3g}"
+    def first() -> int:
+        return low.size_in(1, min(low.sizes[0], 2))
 
+    def few() -> int:
+        return low.size_in(*_FEW)
 
-def _judge_reading(
-    low: Scores, high: Scores, every: Mapping[str, Scores], zero_error: float, suffix: str, case: str
-) -> Iterator[Claim]:
-    ml, woerr, hidden = controls = [control + suffix for control in CONTROLS]
+    def plateau() -> int:
+        return low.size_in(*_PLATEAU)
 
-    def improves_then_stalls() -> Finding:
-        change = (low.at(hidden, 64) - low.at(hidden, 1)).dropna()
-        if len(change) < 2:
-            raise TooSmallError("two or more paired trials")
-        least, most = mean_interval(change.to_numpy())
-        stalls, measured = _stalls(low, hidden, 256)
-        met = most < 0 and stalls and low.last(hidden).mean() > 0.1 * zero_error
-        return met, f"{measured}; change from N = 1 to 64 [{least:.3g}, {most:.3g}]; U {zero_error:.4g}"
+    def stops(method: str, start: Callable[[], int], words: str) -> list[Part]:
+        return [
+            Part(
+                "it improves no further",
+                f"after {words} it never falls by 0.1 U",
+                "it improves further",
+                lambda: low.never_falls(method, start()),
+            ),
+            Part(
+                "it levels off",
+                f"after {words} it never rises by 0.1 U",
+                "it gets worse",
+                lambda: low.never_rises(method, start()),
+            ),
+        ]
 
-    def all_stall() -> Finding:
-        outcomes = [_stalls(high, control, 4) for control in controls]
-        return all(met for met, _ in outcomes), "; ".join(measured for _, measured in outcomes)
+    def stalls_at_high_noise(method: str) -> Finding:
+        return high().never_falls(method, few())
 
-    def alone_accurate() -> Finding:
-        lasts = {
-            method: [scores.last(method).mean() for scores in every.values()]
-            for method in ("uMaxCausalEntIRL", *controls)
-        }
-        accurate = [method for method, means in lasts.items() if max(means) < 0.05 * zero_error]
-        listed = "; ".join(
-            f"{method} {' / '.join(f'{mean:.3g}' for mean in means)}" for method, means in lasts.items()
+    def accurate(method: str) -> Finding:
+        findings = [curves.ends_below(method, _ACCURATE * zero_error) for curves in (low, high())]
+        return all_of(findings, ["low noise", "high"])
+
+    parts = [
+        Part(
+            "it improves at first",
+            "by N = 256 it has been below its first value",
+            "it does not improve at first",
+            lambda: low.improves(hidden, first(), plateau()),
+        ),
+        *stops(hidden, plateau, "N = 256"),
+        Part(
+            "its error stays high",
+            f"it is never below 0.1 U, where U = {zero_error:.4g}",
+            "its error gets low",
+            lambda: low.stays_above(hidden, _MARGIN * zero_error),
+        ),
+    ]
+    yield judged(4, "Low noise: cHiddenDataEM improves at first, then stops at a high error", parts, case)
+
+    never = Part(
+        "it never improves",
+        "it never falls 0.1 U below its first value",
+        "it improves",
+        lambda: low.never_falls(ml, first()),
+    )
+    yield judged(5, "Low noise: ML never improves", [never], case)
+
+    parts = stops(woerr, few, "N = 8")
+    yield judged(6, "Low noise: WOERR stops improving after very few trajectories", parts, case)
+
+    parts = [
+        Part(
+            f"{name} improves little",
+            "after N = 8 it never falls by 0.1 U",
+            f"{name} improves further",
+            partial(stalls_at_high_noise, method),
         )
-        return accurate == ["uMaxCausalEntIRL"], f"last at {' / '.join(every)}: {listed}; U {zero_error:.4g}"
+        for name, method in zip(CONTROLS, controls, strict=True)
+    ]
+    yield judged(7, "High noise: the controls improve little after the first few trajectories", parts, case)
 
-    yield judged(
-        4,
-        "Low noise: cHiddenDataEM improves at first, then stops at a high error",
-        "N = 64 is below N = 1 (paired 95% interval); last is over 0.1 U and over 90% of N = 256",
-        improves_then_stalls,
-        case,
-    )
-    yield judged(
-        5, "Low noise: ML does not improve", "Last is over 90% of N = 1", lambda: _stalls(low, ml, 1), case
-    )
-    yield judged(
-        6,
-        "Low noise: WOERR stops improving early",
-        "Last is over 90% of N = 16",
-        lambda: _stalls(low, woerr, 16),
-        case,
-    )
-    yield judged(
-        7,
-        "High noise: the controls barely improve after the first few trajectories",
-        "For each of the three, last is over 90% of N = 4",
-        all_stall,
-        case,
-    )
-    yield judged(
-        8,
-        "Only uMaxCausalEntIRL learns accurately in both settings",
-        "Its last is under 0.05 U in both; no control's is",
-        alone_accurate,
-        case,
-    )
+    parts = [
+        Part(
+            f"{OURS} is accurate",
+            "at the largest N it is below 0.05 U at both levels",
+            f"{OURS} is not accurate",
+            partial(accurate, OURS),
+        ),
+        Part(
+            "no control is",
+            "each is above that at one level or both",
+            "a control is accurate too",
+            lambda: all_of(
+                [negated(accurate(control)) for control in controls], [f"{one}:" for one in CONTROLS]
+            ),
+        ),
+    ]
+    yield judged(8, f"Only {OURS} learns accurately at both levels", parts, case)

@@ -1,7 +1,6 @@
 """The paper's Figure 1: random MaxEnt programs seen through random channels."""
 
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
@@ -10,9 +9,10 @@ from pydantic import Field
 from ...fitting.maxent import MaxEntFit, fit_maxent
 from ...kernels.types import Floats, Integers
 from ...methods.contract import MaxEntProblem, Method, sees_truth, stream
-from ..claims import Claim, Finding, Scores, TooSmallError, judged
+from ..claims import Claim
 from ..contract import Better, Experiment, Positive, Section, Setting
 from ..figures import Curves, Figure
+from . import kld_claims
 from .programs import KLD_LABEL, CountRange, ProgramTrial, between, log_softmax, uncertain_maxent
 
 if TYPE_CHECKING:
@@ -77,48 +77,19 @@ class RandomPrograms(Experiment[Scenario]):
         return _Trial(self.scenario, seed, trial)
 
     def claims(self, trials: "pd.DataFrame") -> Iterator[Claim]:
-        scores = Scores(trials, "kld")
+        return kld_claims.judge(trials)
 
-        def keeps_improving() -> Finding:
-            decades = [10**power for power in range(19) if scores.sizes[0] <= 10**power <= scores.sizes[-1]]
-            if len(decades) < 2:
-                raise TooSmallError("sizes at two or more powers of ten")
-            medians = [scores.at("uMaxEnt", n).median() for n in decades]
-            falls = all(later < earlier for earlier, later in pairwise(medians))
-            return falls, "medians " + ", ".join(f"{median:.2g}" for median in medians)
-
-        def reaches_the_limit() -> Finding:
-            ours, limit = scores.last("uMaxEnt").mean(), scores.last("Inf Obs").mean()
-            return abs(ours - limit) <= 0.1 * limit, f"uMaxEnt {ours:.3g}; Inf Obs {limit:.3g}"
-
-        def control_stalls() -> Finding:
-            last, early = scores.last("ML MaxEnt", 1000).median(), scores.at("ML MaxEnt", 1000).median()
-            ours = scores.last("uMaxEnt").median()
-            return (
-                last > 10 * ours and last > 0.9 * early,
-                f"last {last:.3g}; at 1,000 {early:.3g}; uMaxEnt {ours:.3g}",
-            )
-
-        yield judged(1, "uMaxEnt keeps improving with N", "Its median falls at every decade", keeps_improving)
-        yield judged(
-            2,
-            "uMaxEnt reaches Inf Obs",
-            "At the largest N its mean is within 10% of Inf Obs's",
-            reaches_the_limit,
-        )
-        yield judged(
-            3,
-            "ML MaxEnt settles higher, and more data does not help",
-            "At the largest N its median is over 10 times uMaxEnt's, and over 90% of its own at 1,000",
-            control_stalls,
-        )
-
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
+        methods = summary["method"].unique().tolist()
+        papers = [method for method in methods if method in self.methods] or methods
         caption = (
             "Error on random programs. Some have too few symbols to determine their weights, which puts a "
             "floor under the mean."
         )
-        yield Curves("figure1_kld", self.caption(1, caption), "kld", KLD_LABEL, statistics=("mean", "median"))
+        both = ("mean", "median")
+        yield Curves("figure1_kld", self.caption(1, caption), "kld", KLD_LABEL, papers, both)
+        if papers != methods:
+            yield Curves("kld_all_methods", "The same, with every method.", "kld", KLD_LABEL, methods, both)
 
 
 EXPERIMENT = RandomPrograms

@@ -75,7 +75,7 @@ class LatentPrograms(Experiment[Scenario]):
         drawn.visible = arrays.read_only(visible)
         return drawn
 
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         caption = (
             "Error over whole elements, of which only a part is seen. With no noise, uMaxEnt is "
             "latent MaxEnt."

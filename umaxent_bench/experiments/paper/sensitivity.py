@@ -11,10 +11,8 @@ from ...methods.catalogue import EVERY_METHOD
 from ...methods.contract import Method, stream
 from ...models import limits
 from ...worlds.pings import Terrain, random_rows, shadowed
-from ..claims import FAILS, HOLDS, Claim, Scores
 from ..contract import Better, Experiment, Setting
 from ..figures import Figure, Grids
-from . import irl_claims
 from .ile import Shadow
 from .programs import CountRange, between
 from .pursuit import METRICS, Chase, Condition, Pursuit, Sigma
@@ -59,11 +57,7 @@ class Sensitivity(Experiment[Scenario]):
     methods: ClassVar[Mapping[str, Method]] = EVERY_METHOD
     metrics: ClassVar[Mapping[str, Better]] = {"accurate": "higher", **METRICS, "ile_zero_weights": None}
     size_label = "Trajectories, N"
-    provenance = (
-        "This experiment is not in the paper, and every parameter is ours. The rules for claims 4 to 8 are "
-        "applied at each noise level in turn, whichever level the claim speaks of. U is the mean error of "
-        "all-zero weights, and 'last' is the mean error at the largest N."
-    )
+    provenance = "This experiment is not in the paper, and every parameter is ours."
 
     def check_sizes(self, sizes: Sequence[int]) -> None:
         self.scenario.check_size(max(sizes))
@@ -83,15 +77,7 @@ class Sensitivity(Experiment[Scenario]):
         )
         return _Trial(scenario, terrain, float(setting["sigma"]), condition, (seed, trial))
 
-    def claims(self, trials: "pd.DataFrame") -> Iterator[Claim]:
-        zero_error = trials.groupby("trial")["ile_zero_weights"].first().mean()
-        for setting in self.settings():
-            scores, name = Scores(trials, "ile", **setting), _name(setting["condition"], setting["sigma"])
-            yield from irl_claims.judge(
-                scores, scores, {f"σ = {setting['sigma']:g}": scores}, zero_error, name
-            )
-
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         sigmas, conditions = self.scenario.sigmas, self.scenario.conditions
         columns, methods = [f"{sigma:g}" for sigma in sigmas], summary["method"].unique().tolist()
         last = summary[summary["n"] == summary["n"].max()]
@@ -128,25 +114,6 @@ class Sensitivity(Experiment[Scenario]):
             "Policy KL divergence (nats)",
             "log",
         )
-
-        verdicts = claims.set_index(["number", "case"])["verdict"].map({HOLDS: 1.0, FAILS: 0.0})
-        rows = [(number, reading) for reading in irl_claims.READINGS for number in range(4, 9)]
-        tables = {
-            name: np.array(
-                [
-                    [verdicts[number, irl_claims.case_name(reading, _name(name, sigma))] for sigma in sigmas]
-                    for number, reading in rows
-                ]
-            )
-            for name in conditions
-        }
-        labels = [f"Claim {number}, {reading}" for number, reading in rows]
-        caption = "Where the rule for each of the paper's claims is met, under both readings of a ping."
-        yield Grids("claims", caption, tables, labels, columns, "", _SIGMA_LABEL, "", "verdict")
-
-
-def _name(condition: object, sigma: object) -> str:
-    return f"{condition}, σ = {sigma}"
 
 
 EXPERIMENT = Sensitivity

@@ -106,7 +106,7 @@ class BluetoothWalks(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.scenario, self.data)
 
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         yield Bars(
             "bluetooth_error",
             "Mean error of the position, with 95% intervals over walks.",

@@ -9,7 +9,7 @@ import numpy as np
 from ...datasets.roads import City, read_borlange
 from ...methods.contract import Method
 from ...methods.routing import Preferences, RouteProblem, learned, length_alone
-from ..claims import Claim, Finding, TooSmallError, judged
+from ..claims import Claim, Finding, Part, TooSmallError, judged
 from ..contract import Better, Experiment, Scored, Section, Setting, Trial, digest
 from ..figures import Figure, Line, Panel, Picture
 
@@ -88,13 +88,13 @@ class Borlange(Experiment[Scenario]):
                 raise TooSmallError(f"a fit by {_OURS}")
             found = rows.iloc[-1]
             close = all(abs(found[name] - value) <= 0.0005 for name, value in published.items())
-            return close, "; ".join(
-                f"{name} {found[name]:.4f} (published {value})" for name, value in published.items()
-            )
+            values = (f"{name} {found[name]:.4f}, published {value}" for name, value in published.items())
+            return Finding(close, "; ".join(values))
 
-        yield judged(1, "The fit is the published one", "Each weight is within 0.0005", recovered)
+        part = Part("the weights agree", "each is within 0.0005", "a weight differs", recovered)
+        yield judged(1, "The fit is the published one", [part])
 
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         ours = summary[(summary["method"] == _OURS) & (summary["n"] == summary["n"].max())].set_index(
             "metric"
         )["mean"]

@@ -16,7 +16,7 @@ from ...methods.uncertain import uncertain_likelihood
 from ...models import arrays
 from ...models.tracks import GAP, ImpossibleTrackError
 from ...worlds.replacement import engine_features, engine_moves
-from ..claims import Claim, Finding, Scores, TooSmallError, judged
+from ..claims import Claim, Finding, Part, TooSmallError, judged
 from ..contract import Better, Experiment, Scored, Section, Setting, Trial, digest
 from ..experts import read_answer
 from ..figures import Drift, Figure, Line, Panel, Picture
@@ -207,16 +207,21 @@ class BusEngines(Experiment[Scenario]):
             if self.notes["fleet"] != _GROUP_4:
                 raise TooSmallError("Rust's group 4, and no other bus")
             published = self.scenario.published.model_dump()
-            found = {name: Scores(trials, name, blur=0.0).last(_MODELLED).mean() for name in published}
-            close = all(abs(found[name] - value) <= 0.001 for name, value in published.items())
-            return close, "; ".join(
-                f"{name} {found[name]:.5f} (published {value})" for name, value in published.items()
+            rows = trials[(trials["blur"] == 0) & (trials["method"] == _MODELLED)].dropna(
+                subset=list(published)
             )
+            if rows.empty:
+                raise TooSmallError(f"a fit by {_MODELLED} with no blur")
+            found = rows.loc[rows["n"] == rows["n"].max(), list(published)].mean()
+            close = all(abs(found[name] - value) <= 0.001 for name, value in published.items())
+            values = (f"{name} {found[name]:.5f}, published {value}" for name, value in published.items())
+            return Finding(close, "; ".join(values))
 
-        rule = "Both costs and the choice log-likelihood are within 0.001"
-        yield judged(1, "With no blur, the fit is Rust's published one", rule, recovered)
+        rule = "both costs and the choice log-likelihood are within 0.001"
+        part = Part("the estimates agree", rule, "an estimate differs", recovered)
+        yield judged(1, "With no blur, the fit is Rust's published one", [part])
 
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         published = self.scenario.published
         replacement, maintenance = self.notes.get(
             "reference", [published.replacement_cost, published.maintenance_cost]

@@ -88,7 +88,7 @@ class ClassifierPredictions(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> ProgramTrial:
         return _Trial(self.scenario, self.data, seed, trial)
 
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         caption = (
             "Error in the recovered mix of classes. uMaxEnt's floor is the error in its estimated "
             "confusion matrix."

@@ -169,7 +169,7 @@ class Pedestrians(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.scenario, self.data, (seed, trial))
 
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         scenario, seconds = self.scenario, self.scenario.ahead * SECONDS_A_STEP
         yield Bars(
             "pedestrians_error",

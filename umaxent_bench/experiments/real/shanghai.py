@@ -115,7 +115,7 @@ class Shanghai(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.scenario, self.data, setting, (seed, trial))
 
-    def figures(self, summary: "pd.DataFrame", claims: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         noisy = summary[(summary["n"] == summary["n"].max()) & (summary["noise"] > 0)]
         for metric, label in [
             ("log_likelihood", "Held-out log-likelihood"),
