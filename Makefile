@@ -8,12 +8,22 @@ copy = mkdir -p results/$(1) && (cd runs/$(1) && cp summary.csv claims.csv manif
 drop_notes = $(BIN)/python -c 'import json, pathlib; file = pathlib.Path("$(1)"); \
 	file.write_text(json.dumps((found := json.loads(file.read_bytes())) | {"notes": {"impossible_readings": found["notes"].get("impossible_readings")}}, indent=1) + "\n")'
 
-.PHONY: help reproduce explore arena real-data test test-lowest test-wheel lint bench bench-history bench-check bench-peers bench-release bench-growth
+.PHONY: help reproduce robustness explore arena real-data test test-lowest test-wheel lint
+.PHONY: bench bench-check bench-record bench-history bench-bisect bench-peers bench-release bench-growth
+export BASE ONLY RANGE STEPS GOOD BAD
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+	@echo "  ONLY=<text> limits a bench target to the benchmarks whose names contain the text"
 
-reproduce: publish-kld publish-ile  ## Regenerate the paper's figures, tables and verdicts
+reproduce: $(READY)  ## Regenerate the paper's figures and verdicts in runs/, and check them against results/
+	$(BIN)/umaxent-bench run kld $(OPTIONS)
+	$(BIN)/umaxent-bench run ile $(OPTIONS)
+	@$(BIN)/umaxent-bench verify runs/kld runs/ile
+
+robustness: $(READY)  ## Judge the paper's claims on 200 scenarios that vary every value that we reconstructed
+	$(BIN)/umaxent-bench robustness $(OPTIONS)
+	$(if $(OPTIONS),,mkdir -p results/robustness && cp runs/robustness/*.* results/robustness/)
 
 explore: publish-sensitivity publish-latent  ## Run the suites that go beyond the paper
 
@@ -48,24 +58,28 @@ lint: $(READY)  ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: $(READY)  ## Time the benchmarks, and add the run to results/history
-	mkdir -p .bench
-	$(BIN)/python -m pytest tests/benchmarks/test_timings.py --benchmark-json=.bench/latest.json \
+bench: $(READY)  ## Time the benchmarks on the working tree
+	$(BIN)/python -m pytest tests/benchmarks/test_timings.py \
 		--benchmark-columns=min,median,iqr,rounds --benchmark-sort=name --benchmark-time-unit=ms
-	$(BIN)/python -m tests.benchmarks.history record .bench/latest.json
-
-bench-history: $(READY)  ## Plot the recorded runs, and mark the steps
-	$(BIN)/python -m tests.benchmarks.history plot
 
 bench-check: $(READY)  ## Fail if the working tree is slower or less accurate than BASE=<git ref>
-	$(BIN)/python -m tests.benchmarks.gate "$(BASE)"
+	$(BIN)/python -m tests.benchmarks.gate
+
+bench-record: $(READY)  ## Add the commits of RANGE=<a..b> to results/history, or STEPS=<n> of them
+	$(BIN)/python -m tests.benchmarks.recording
+
+bench-history: $(READY)  ## Write the history, and the steps in it, to runs/history.html
+	$(BIN)/python -m tests.benchmarks.page
+
+bench-bisect: $(READY)  ## Find the commit between GOOD=<ref> and BAD=<ref> that changed a benchmark
+	$(BIN)/python -m tests.benchmarks.bisection
 
 bench-peers: $(READY) .venv-peers/installed  ## Time the solvers beside their peers; routes need DATA=<folder>
 	$(BIN)/python -m tests.benchmarks.route_peers "$(DATA)"
 	.venv-peers/bin/python -m tests.benchmarks.peers
 
 bench-release: $(READY)  ## Time jobs too long for the gate, beside BASE=<git ref>
-	$(BIN)/python -m tests.benchmarks.release "$(BASE)"
+	$(BIN)/python -m tests.benchmarks.release
 
 bench-growth: $(READY)  ## Plot time and memory against the size of the problem
 	$(BIN)/python -m tests.benchmarks.growth

@@ -29,9 +29,11 @@ def test_a_format_1_suite_gives_the_same_data_and_scores(cli, tmp_path, no_figur
     assert (done.status, done.out.count("same"), "Note" in done.out) == (0, 8, False)
 
 
-def test_a_format_1_history():
-    runs = history.load(FORMAT_1 / "history")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_history(version):
+    runs = history.load(ROOT / f"tests/fixtures/format-{version}/history")
     assert runs.set_index("benchmark").loc["fit/TRUE/N=4", "iterations"] > 1
+    assert runs.set_index("benchmark").loc["fit/TRUE/N=4", "seconds"] > 0
 
 
 @pytest.mark.parametrize("name", ["maxent", "irl", "mixture"])

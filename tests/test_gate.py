@@ -1,13 +1,14 @@
-"""The gate's rule on synthetic samples, and the history. Nothing here reads a clock."""
+"""The gate's rule on synthetic samples, and its reports. Nothing here depends on a time."""
 
 import json
 
 import numpy as np
 import pytest
 
-from tests.benchmarks import history
+from tests.benchmarks import accuracy, commands, gate
 from tests.benchmarks.decision import Evidence, objections
-from tests.benchmarks.timing import alone
+from tests.benchmarks.timing import alone, time_both
+from tests.benchmarks.trees import Commit, Repository, UsageError, is_installed
 
 NOT_COMPARED = "Not compared, though both sides should have it"
 
@@ -38,13 +39,17 @@ def test_alarms_in_300_noisy_runs(slowdown, least, most):
         (Evidence([1.05, 1.051, 1.049]), "same", None),
         (Evidence([0.8, 2.5, 1.1]), "too noisy to tell", None),
         (Evidence([0.8, 1.25, 1.0]), "too noisy to tell", None),
-        (Evidence([1.0] * 3, peak_bytes={"base": 1e7, "new": 2e7}), "more memory", "Memory regression: case"),
+        (
+            Evidence([1.0] * 3, answers={"base": {"peak_bytes": 1e7}, "new": {"peak_bytes": 2e7}}),
+            "more memory",
+            "Memory regression: case",
+        ),
         (Evidence([1.25, 1.26, 1.24]), "regression", "Speed regression: case"),
         (Evidence([0.5, 0.51, 0.49]), "faster", None),
         (Evidence(in_new=False), "removed", None),
-        (Evidence(in_base=False, errors={"base": "ImportError"}), "new", None),
-        (Evidence(errors={"base": "AssertionError"}), "not compared", f"{NOT_COMPARED}: case"),
-        (Evidence([1.0, 1.0], errors={"new": "AssertionError"}), "failing", "Failing benchmark: case"),
+        (Evidence(in_base=False, failures={"base": "ImportError"}), "new", None),
+        (Evidence(failures={"base": "AssertionError"}), "not compared", f"{NOT_COMPARED}: case"),
+        (Evidence([1.0, 1.0], failures={"new": "AssertionError"}), "failing", "Failing benchmark: case"),
     ],
 )
 def test_verdicts(evidence, verdict, objection):
@@ -60,7 +65,7 @@ def test_times_on_a_shared_core_give_the_times_alone():
 
 
 def test_comparing_nothing_fails():
-    assert objections({"case": Evidence(errors={"base": "ImportError"})}) == [
+    assert objections({"case": Evidence(failures={"base": "ImportError"})}) == [
         f"{NOT_COMPARED}: case",
         "Nothing could be compared",
     ]
@@ -71,51 +76,56 @@ def test_a_clear_verdict_needs_no_more_rounds():
     assert Evidence([1.12, 1.02, 1.07]).wants_another_round()
 
 
+def test_the_gate_runs_a_benchmark_on_both_sides():
+    tree, name = Repository().working_tree(), "fit/maxent-classic/N=100"
+    found = Evidence()
+    time_both(tree, tree, {name: found}, lambda evidence: len(evidence.ratios) < 2)
+    assert (len(found.ratios), found.failures) == (2, {})
+    assert found.by_side("iterations")["new"] == found.by_side("iterations")["base"] > 1
+    assert 0 < found.by_side("error")["new"] < 1.01e-8
+    assert found.by_side("peak_bytes")["new"] > 1000
+
+
+def test_the_verdict_is_written_as_json_and_markdown(tmp_path):
+    evidence = {
+        "slower": Evidence([1.25, 1.26, 1.24], [0.002] * 3),
+        "broken": Evidence(failures={"new": "KeyError: <b>|"}),
+    }
+    versions = {"base": {"numba": "0.61.0", "numpy": "2.0"}, "new": {"numba": "0.62.0", "numpy": "2.0"}}
+    outcomes = {"accuracy/kld": accuracy.Outcome("regression", "")}
+    gate.write(gate.report_of(Commit("a" * 40, "", "", 1), versions, evidence, outcomes), tmp_path)
+    report = json.loads((tmp_path / "gate.json").read_text())
+    assert (report["format"], report["passed"]) == (1, False)
+    assert report["objections"] == [
+        "Accuracy regression: accuracy/kld",
+        "Speed regression: slower",
+        "Failing benchmark: broken",
+    ]
+    assert report["benchmarks"]["slower"]["ratio"] == pytest.approx(1.25, abs=1e-4)
+    text = (tmp_path / "gate.md").read_text()
+    assert text.startswith("# The gate failed")
+    assert "| numba | 0.61.0 | 0.62.0 |" in text
+    assert "numpy" not in text
+    assert r"KeyError: \<b\>\|" in text
+
+
 @pytest.mark.parametrize(
-    ("seconds", "expected"),
-    [
-        ([1, 1.1, 1, 1.5, 1.6, 1.5, 1.5], [3]),
-        ([1, 1, 1, 3, 1, 1], []),
-        ([2, 2, 1, 1, 1, 3, 3], [2, 5]),
-        ([1], []),
-    ],
+    ("factor", "verdict"), [(1.0, "same"), (1.01, "same"), (0.8, "same"), (1.1, "regression")]
 )
-def test_steps(seconds, expected):
-    assert history.steps(seconds) == expected
+def test_gps_errors_are_paired_by_town(factor, verdict):
+    errors = np.geomspace(0.01, 0.3, 12)
+    assert accuracy.paired(errors, factor * errors).verdict == verdict
 
 
-def test_a_new_machine_is_not_a_step(tmp_path):
-    for day, (cpu, seconds, iterations) in enumerate(
-        [("A", 1, 5)] * 2 + [("B", 3, 5)] * 2 + [("A", 2, 9)] * 2, 1
-    ):
-        report = {
-            "machine_info": {"cpu": {"brand_raw": cpu, "count": 2}, "python_version": "3.11"},
-            "commit_info": {"id": str(day) * 40, "dirty": False},
-            "datetime": f"2026-01-0{day}T00:00:00+00:00",
-            "benchmarks": [
-                {
-                    "param": "fit",
-                    "stats": {"min": seconds, "median": seconds, "rounds": 5},
-                    "extra_info": {"iterations": iterations},
-                }
-            ],
-        }
-        (tmp_path / "report").write_text(json.dumps(report))
-        history.record(tmp_path / "report", tmp_path)
-    notes = history.plot(history.load(tmp_path), tmp_path / "history.png")
-    assert notes == ["fit: 2.00 times the time at 5555555", "fit: 5 to 9 iterations at 5555555"]
+def test_only_chooses_by_name(monkeypatch):
+    monkeypatch.setenv("ONLY", "Routes")
+    assert commands.chosen(gate.NAMES) == ["fit/routes", "fit/routes_by_gps", "accuracy/routes_by_gps"]
+    monkeypatch.setenv("ONLY", "rutes")
+    with pytest.raises(UsageError, match="'rutes', which is in none of these names: log_likelihood"):
+        commands.chosen(gate.NAMES)
 
 
-def test_a_processor_with_no_brand(tmp_path):
-    machine, commit = (
-        {"cpu": {"arch": "ARM_8", "count": 2}, "python_version": "3.11"},
-        {"id": "0" * 40, "dirty": False},
-    )
-    (tmp_path / "report").write_text(
-        json.dumps(
-            {"machine_info": machine, "commit_info": commit, "datetime": "2026-01-01", "benchmarks": []}
-        )
-    )
-    assert json.loads(history.record(tmp_path / "report", tmp_path).read_text())["machine"].startswith(
-        "ARM_8 ("
-    )
+def test_a_changed_pin_or_a_missing_library_needs_an_environment_of_its_own():
+    assert is_installed(["NumPy>=2", "lazy_loader"], f"# Pins\nnumpy=={np.__version__}\nabsent-tool==1")
+    assert not is_installed(["numpy>=1"], "numpy==1.0")
+    assert not is_installed(["absent-library"], "")

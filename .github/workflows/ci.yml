@@ -48,3 +48,35 @@ jobs:
           cache-dependency-path: constraints.txt
       # A pull request is checked out as a merge into the base branch as it is now.
       - run: make bench-check BASE=HEAD^1
+      - if: ${{ !cancelled() }}
+        run: cat runs/gate.md >> "$GITHUB_STEP_SUMMARY"
+
+  history:
+    if: github.event_name == 'push'
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    concurrency: history
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          ref: main  # With whatever the last run of this job added.
+          fetch-depth: 0
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - run: make bench-record RANGE="$GITHUB_SHA" bench-history
+      - uses: actions/upload-artifact@v4
+        with:
+          name: history
+          path: runs/history.html
+      # A push with the job's own token starts no workflow.
+      - run: |
+          git config user.name "github-actions[bot]"
+          git config user.email "41898282+github-actions[bot]@users.noreply.github.com"
+          git add results/history
+          git diff --cached --quiet || git commit --message "Record the benchmarks of ${GITHUB_SHA::7}"
+          git pull --rebase
+          git push

@@ -11,15 +11,17 @@ import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import umaxent_bench
 from tests.benchmarks import gate
+from tests.benchmarks.trees import Repository, imported
 
-# A module of solvers/, a public function to slow, and a benchmark that spends all its time in it.
+# A public function to slow, and a benchmark that spends all its time in it.
 TARGETS = [
-    ("irl", "fit_irl", "fit/uMaxCausalEntIRL-MLE/N=2048"),
-    ("maxent", "fit_maxent", "fit/maxent-likelihood/N=100"),
-    ("irl", "log_likelihood", "log_likelihood/N=1024"),
-    ("planning", "soft_policy", "soft_policy/32x32"),
-    ("mixture", "fit_mixture", "fit/mixture"),
+    ("fit_irl", "fit/uMaxCausalEntIRL-MLE/N=2048"),
+    ("fit_maxent", "fit/maxent-likelihood/N=100"),
+    ("log_likelihood", "log_likelihood/N=1024"),
+    ("soft_policy", "soft_policy/32x32"),
+    ("fit_mixture", "fit/mixture"),
 ]
 SLOWED = """
 from time import perf_counter
@@ -37,13 +39,17 @@ def _slowed(function):
 
 
 def run(number, slowed):
-    base, (module, function, target) = gate.check_out("HEAD"), TARGETS[number % len(TARGETS)]
+    repository = Repository()
+    head = repository.commit("HEAD")
+    base = repository.build(head)
+    function, target = TARGETS[number % len(TARGETS)]
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as output:
-        copy, began = shutil.copytree(base, Path(folder) / "copy"), time.perf_counter()
+        copy, began = shutil.copytree(base.folder, Path(folder) / "copy"), time.perf_counter()
         if slowed:
-            with (copy / f"umaxent_bench/solvers/{module}.py").open("a") as source:
+            module = getattr(umaxent_bench, function).__module__.replace(".", "/")
+            with (copy / f"{module}.py").open("a") as source:
                 print(SLOWED, f"{function} = _slowed({function})", sep="\n", file=source)
-        status = gate.main("HEAD", copy)
+        status = gate.check(head, base, imported(copy, base.python, "The copy"), gate.NAMES, Path(folder))
     lines = output.getvalue().splitlines()
     alarms, undecided = (
         lines[len(lines) - lines[::-1].index("") :],

@@ -1,8 +1,9 @@
 """The one definition of every benchmark, for `make bench` and for the gate.
 
 A case sets up its problem, and returns what to time and a check of the answer. The check returns
-the iteration count, if there is one. Cases use the public API alone, so that they outlive a
-refactoring, and import the package themselves, so that the gate can choose which copy they get.
+the answer's error, the most that is allowed, and the iteration count if there is one. Cases use the
+public API alone, so that they outlive a refactoring, and import the package themselves, so that
+the gate can choose which copy they get.
 """
 
 import os
@@ -47,6 +48,12 @@ def package(*needed):
     return ub
 
 
+def within(tolerance, error, iterations=None):
+    error = float(np.abs(error).max())
+    assert error <= tolerance, f"the answer's error is {error:.3g}, and at most {tolerance:g} is allowed"
+    return {"error": error, "tolerance": tolerance, "iterations": iterations}
+
+
 def small_mdp(model):
     return package().MDP(model.transitions, model.start, horizon=model.horizon, discount=model.discount)
 
@@ -56,7 +63,7 @@ def score(n):
 
     def check(value):
         expected = references.smooth(model, TRUTH, references.evidence_of(model.channel, pings))[0]
-        assert_allclose(value, expected, rtol=1e-11)
+        return within(1e-11, value / expected - 1)
 
     return partial(package().log_likelihood, small_mdp(model), TRUTH, pings, model.channel), check
 
@@ -65,7 +72,7 @@ def grid_policy():
     ub, (moves, start, features, _) = package(), problems.large_world(32)
     expected = problems.sparse_passes(moves, start, features.sum(axis=1), 64)[0]
     run = partial(ub.soft_policy, ub.MDP(moves, start, features, horizon=64), np.ones(4))
-    return run, partial(assert_allclose, desired=expected, atol=1e-12)
+    return run, lambda policy: within(1e-12, policy - expected)
 
 
 def baseline(name, n):
@@ -80,8 +87,8 @@ def baseline(name, n):
         run = partial(irl_methods.METHODS[name], contract.IRLProblem(**given, _seed=0))
 
     def check(fit):
-        assert references.baseline_residual(name, model, fit.weights, states, pings) < 1.01e-6
-        return fit.iterations
+        residual = references.baseline_residual(name, model, fit.weights, states, pings)
+        return within(1.01e-6, residual, fit.iterations)
 
     return run, check
 
@@ -89,8 +96,7 @@ def baseline(name, n):
 def stationary(fit, log_likelihood, n):
     """Check a fit by differences of a likelihood that is written apart from the package."""
     gradient = slope(log_likelihood, fit.weights) - fit.weights / PRIOR_STD**2
-    assert np.abs(gradient).max() / n < 1.1e-6
-    return fit.iterations
+    return within(1.1e-6, gradient / n, fit.iterations)
 
 
 def noisy_fit(n, steps=10, horizon=10, with_actions=False):
@@ -114,8 +120,7 @@ def sparse_fit():
 
 def near(fit, truth):
     assert fit.converged
-    assert np.all(np.abs(fit.weights - truth) < 4 * fit.standard_errors())
-    return fit.iterations
+    return within(4, (fit.weights - truth) / fit.standard_errors(), fit.iterations)
 
 
 def large_map():
@@ -166,7 +171,7 @@ def routes(by_gps):
     def check(fit):
         assert fit.converged
         assert fit.weights[0] < 0 < fit.weights[1]
-        return fit.iterations
+        return within(0.5, fit.weights[0] / truth[0] - 1, fit.iterations)
 
     return partial(ub.fit_routes, city, features, trips, gps, prior_std=PRIOR_STD), check
 
@@ -182,8 +187,8 @@ def diagnostics():
     def check(answer):
         expected = partial(references.log_likelihood, model, pings, None)
         information = np.eye(12) / PRIOR_STD**2 - slope(lambda w: slope(expected, w, 1e-3), answer[0], 1e-3)
-        assert_allclose(answer[1], np.sqrt(np.diag(np.linalg.inv(information))), rtol=1e-3)
         assert "cannot determine 1 of the 12" in answer[2]
+        return within(1e-3, answer[1] / np.sqrt(np.diag(np.linalg.inv(information))) - 1)
 
     return run, check
 
@@ -212,7 +217,7 @@ def inference():
 
     def check(answer):
         expected = references.log_likelihood(model, pings[:, :6], None, fit.weights)
-        assert_allclose(answer[0].sum(), expected, rtol=1e-11)
+        return within(1e-11, answer[0].sum() / expected - 1)
 
     return run, check
 
@@ -223,13 +228,12 @@ def mixture():
     pings = np.vstack([model.sample(goal, n, rng)[2] for goal, n in zip(goals, (384, 128), strict=True)])
 
     def check(fit):
-        assert_allclose(fit.shares, [0.75, 0.25], atol=0.06)
         assert fit.weights[0].argmax() == 11
         made = np.array(
             [np.exp(references.log_likelihood(model, pings, None, own, each=True)) for own in fit.weights]
         )
         assert_allclose(np.log(fit.shares @ made).sum(), fit.log_likelihood, rtol=1e-11)
-        return fit.iterations
+        return within(0.06, fit.shares - [0.75, 0.25], fit.iterations)
 
     return partial(
         ub.fit_mixture, small_mdp(model), pings, model.channel, kinds=2, prior_std=PRIOR_STD
@@ -242,8 +246,7 @@ def maxent_fit(estimator, n):
     objective = references.maxent_objective(features, counts, np.eye(20) if exact else channel)
 
     def check(fit):
-        assert np.abs(objective(fit.weights)[1]).max() < 1.01e-8
-        return fit.iterations
+        return within(1.01e-8, objective(fit.weights)[1], fit.iterations)
 
     options = {} if exact else {"channel": channel, "estimator": estimator}
     return partial(package().fit_maxent, features, counts, prior_std=PRIOR_STD, **options), check
@@ -255,8 +258,7 @@ def grid_fit():
     target = problems.sparse_passes(moves, start, features @ truth, 64)[1].sum(axis=0) @ features
 
     def check(fit):
-        assert_allclose(fit.weights, truth, atol=1e-7)
-        return fit.iterations
+        return within(1.1e-7, fit.weights - truth, fit.iterations)
 
     mdp = ub.MDP(moves, start, features, horizon=64)
     return partial(ub.match_features, mdp, target, 1, prior_std=1e4), check
@@ -270,8 +272,8 @@ def small_suite():
     def check(trials):
         medians = trials[trials["n"] == 10**6].groupby("method")["kld"].median()
         assert trials["converged"].all()
-        assert medians["uMaxEnt"] < 1e-3 < medians["ML MaxEnt"]
-        return int(trials["iterations"].sum())
+        assert medians["ML MaxEnt"] > 1e-3
+        return within(1e-3, medians["uMaxEnt"], int(trials["iterations"].sum()))
 
     return run, check
 
@@ -286,6 +288,7 @@ def process(arguments, expected, cold=False):
 
     def check(output):
         assert expected in output
+        return {}
 
     return run, check
 
@@ -322,3 +325,4 @@ CASES = {
     "start-up/first_fits": partial(process, ["-c", FIRST_FITS], "0.7500"),
     COMPILE: partial(process, ["-c", FIRST_FITS], "0.7500", cold=True),
 }
+PROCESSES = {name for name, case in CASES.items() if getattr(case, "func", None) is process}

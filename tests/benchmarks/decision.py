@@ -28,48 +28,62 @@ class Evidence:
 
     ratios: list[float] = field(default_factory=list)
     base_seconds: list[float] = field(default_factory=list)
-    iterations: dict[str, int | None] = field(default_factory=dict)
-    peak_bytes: dict[str, int] = field(default_factory=dict)
+    new_seconds: list[float] = field(default_factory=list)
+    # For each side: its peak_bytes, iterations, error and tolerance, as far as it has them.
+    answers: dict[str, dict] = field(default_factory=dict)
     call_seconds: float = 0.0  # Roughly, on the quicker side.
-    errors: dict[str, str] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
     in_base: bool = True
     in_new: bool = True
 
     def add_round(self, base_seconds, new_seconds):
         self.ratios.append(float(np.exp(np.median(np.log(np.divide(new_seconds, base_seconds))))))
-        self.base_seconds += base_seconds
+        self.base_seconds.append(float(np.median(base_seconds)))
+        self.new_seconds.append(float(np.median(new_seconds)))
+
+    def by_side(self, quantity):
+        return {
+            side: found[quantity] for side, found in self.answers.items() if found.get(quantity) is not None
+        }
 
     def interval(self):
-        """Return the ratio of new time to base time, and its bounds."""
+        """Return the ratio of new time to base time, and its bounds. One round gives no bounds."""
         logs = np.log(self.ratios)
+        if len(logs) == 1:
+            return np.array([self.ratios[0], np.nan, np.nan])
         spread = max(logs.std(ddof=1), LEAST_SPREAD)
         reach = stats.t.ppf((1 + LEVEL) / 2, len(logs) - 1) * spread / np.sqrt(len(logs))
         return np.exp(logs.mean() + np.array([0, -reach, reach]))
 
     @property
     def compared(self):
-        return len(self.ratios) > 1 and not self.errors
+        return len(self.ratios) > 1 and not self.failures
 
     def wants_another_round(self):
-        if self.errors or not (self.in_new and self.in_base) or len(self.ratios) >= MOST_ROUNDS:
+        if self.failures or not (self.in_new and self.in_base) or len(self.ratios) >= MOST_ROUNDS:
             return False
         return not self.compared or self.verdict() == UNDECIDED
 
     def verdict(self):
         if not self.in_new:
             return "removed"
-        if "new" in self.errors:
+        if "new" in self.failures:
             return "failing"
         if not self.compared:
             return "not compared" if self.in_base else "new"
         ratio, low, high = self.interval()
         if ratio > SIZE and low > 1:
             return "regression"
-        if self.peak_bytes.get("new", 0) > MEMORY_SIZE * self.peak_bytes.get("base", np.inf) + MEMORY_SLACK:
+        peaks = self.by_side("peak_bytes")
+        if takes_more_memory(peaks.get("base", np.inf), peaks.get("new", 0)):
             return "more memory"
         if high >= SIZE:
             return UNDECIDED
         return "faster" if ratio < 1 / SIZE and high < 1 else "same"
+
+
+def takes_more_memory(before, after):
+    return after > MEMORY_SIZE * before + MEMORY_SLACK
 
 
 def objections(evidence):

@@ -15,7 +15,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import umaxent_bench as ub
-from tests.benchmarks import cliffs, problems
+from tests.benchmarks import cliffs, commands, problems
 
 OUT = Path(__file__).resolve().parents[2] / "results" / "growth"
 SWEEPS = {
@@ -92,21 +92,26 @@ def plot(table):
     figure.savefig(OUT / "growth.png", dpi=130)
 
 
-if __name__ == "__main__":
+def main():
+    cliff_names = {f"cliffs/{cliff.__name__}": cliff for cliff in cliffs.CLIFFS}
+    names = commands.chosen([*SWEEPS, "large_fit", *cliff_names])
+    tables = {"growth": [], "large_fit": [], "cliffs": []}
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        growth = pd.DataFrame(
-            [
-                pool.submit(measure, sweep, size).result()
-                for sweep, (_, sizes) in SWEEPS.items()
-                for size in sizes
-            ]
-        )
-        large = pd.DataFrame([pool.submit(large_fit).result()])
-        steep = pd.DataFrame(
-            [row for cliff in cliffs.CLIFFS for row in pool.submit(cliffs.rows, cliff).result()]
-        )
-    OUT.mkdir(parents=True, exist_ok=True)
-    for name, frame in (("growth", growth), ("large_fit", large), ("cliffs", steep)):
-        frame.to_csv(OUT / f"{name}.csv", index=False, float_format="%.4g")
-        print(frame.to_string(index=False))
-    plot(growth)
+        for name in names:
+            if name in SWEEPS:
+                tables["growth"] += [pool.submit(measure, name, size).result() for size in SWEEPS[name][1]]
+            elif name in cliff_names:
+                tables["cliffs"] += pool.submit(cliffs.rows, cliff_names[name]).result()
+            else:
+                tables["large_fit"].append(pool.submit(large_fit).result())
+    for rows in filter(None, tables.values()):
+        print(pd.DataFrame(rows).to_string(index=False))
+    if not commands.option("ONLY"):  # A part of a table must not replace the stored whole.
+        OUT.mkdir(parents=True, exist_ok=True)
+        for name, rows in tables.items():
+            pd.DataFrame(rows).to_csv(OUT / f"{name}.csv", index=False, float_format="%.4g")
+        plot(pd.DataFrame(tables["growth"]))
+
+
+if __name__ == "__main__":
+    commands.run(main)

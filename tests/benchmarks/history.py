@@ -1,122 +1,114 @@
-"""Keep each run of `make bench` with its commit and machine, and plot the history."""
+"""The stored history: a file for each commit. docs/benchmarks.md describes its formats."""
 
 import json
-import math
-import sys
-from datetime import datetime
-from itertools import pairwise
-from pathlib import Path
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from umaxent_bench.runner import provenance
+from tests.benchmarks.decision import Evidence
+from tests.benchmarks.trees import ROOT, Commit, UsageError
 
-FORMAT = 1
-HISTORY = Path(__file__).resolve().parents[2] / "results" / "history"
-STEP_SIZE, WINDOW = 1.2, 3
+FORMAT = 2
+HISTORY = ROOT / "results" / "history"
+_ANSWER = ("peak_bytes", "iterations", "error", "tolerance")
+_COLUMNS = [
+    *("benchmark", "commit", "subject", "date", "depth", "machine", "versions", "reference"),
+    *("ratio", "low", "high", "seconds", *_ANSWER, "gap"),
+]
 
 
-def record(report, folder=HISTORY):
-    """Store what lasts of a pytest-benchmark report. Its host name and paths are left out."""
-    raw = json.loads(Path(report).read_text())
-    cpu, python, commit = (
-        raw["machine_info"]["cpu"],
-        raw["machine_info"]["python_version"],
-        raw["commit_info"],
-    )
-    # Virtual machines can give one brand to several generations of processor, and ARM ones have none.
-    generation = provenance.machine()["cpu"]
-    run = {
-        "format": FORMAT,
-        "time": raw["datetime"],
-        "commit": commit["id"],
-        "dirty": commit["dirty"],
-        "machine": f"{cpu.get('brand_raw') or cpu.get('arch', 'Unnamed')} ({generation}), "
-        f"{cpu['count']} cores, Python {python}",
-        "benchmarks": {
-            found["param"]: {key: found["stats"][key] for key in ("min", "median", "rounds")}
-            | found["extra_info"]
-            for found in raw["benchmarks"]
-        },
+class Record:
+    """One commit's file. Every change is written at once, and the file is replaced whole."""
+
+    def __init__(self, folder, commit):
+        self.commit = commit
+        self._path = folder / f"{commit.id[:12]}.json"
+        stored = _read(self._path) if self._path.exists() else {}
+        self.versions = stored.get("versions", {})
+        self.benchmarks = stored.get("benchmarks", {})
+        self.confirmations = stored.get("confirmations", {})
+
+    def save(self):
+        content = {
+            "format": FORMAT,
+            "commit": asdict(self.commit),
+            "versions": self.versions,
+            "benchmarks": self.benchmarks,
+            "confirmations": self.confirmations,
+        }
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._path.with_suffix(".draft")
+        draft.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+        draft.replace(self._path)
+
+
+def entry_of(evidence, machine):
+    """Return what is stored of a comparison, in which this commit is the new side."""
+    answer = evidence.answers.get("new", {})
+    return {
+        "machine": machine,
+        "ratios": [_short(ratio) for ratio in evidence.ratios],
+        "seconds": [_short(seconds) for seconds in evidence.new_seconds],
+        "base_seconds": [_short(seconds) for seconds in evidence.base_seconds],
+        **{key: _short(answer[key]) for key in _ANSWER if answer.get(key) is not None},
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{datetime.fromisoformat(run['time']):%Y%m%d-%H%M%S}-{run['commit'][:8]}.json"
-    path.write_text(json.dumps(run, indent=1) + "\n")
-    return path
+
+
+def evidence_of(entry):
+    if not entry.get("ratios"):
+        return Evidence()
+    return Evidence(
+        ratios=list(entry["ratios"]),
+        base_seconds=list(entry["base_seconds"]),
+        new_seconds=list(entry["seconds"]),
+        answers={"new": {key: entry[key] for key in _ANSWER if key in entry}},
+        call_seconds=min(entry["seconds"] + entry["base_seconds"]),
+    )
+
+
+def records(folder=HISTORY):
+    """Return the records of format 2, oldest commit first."""
+    stored = map(_read, folder.glob("*.json"))
+    commits = [Commit(**found["commit"]) for found in stored if found["format"] == FORMAT]
+    return [Record(folder, commit) for commit in sorted(commits, key=lambda one: (one.depth, one.date))]
 
 
 def load(folder=HISTORY):
-    rows = []
-    for path in sorted(folder.glob("*.json")):
-        run = json.loads(path.read_text())
-        if run.get("format") != FORMAT:
-            raise ValueError(
-                f"{path} has format {run.get('format')!r}, but this release reads format {FORMAT}"
-            )
-        label = run["commit"][:7] + "+" * run["dirty"]
-        about = {"time": run["time"], "commit": label, "machine": run["machine"]}
-        rows += [{**about, "benchmark": name, **found} for name, found in run["benchmarks"].items()]
-    if not rows:
-        raise ValueError(f"{folder} holds no runs; run make bench first")
-    return pd.DataFrame(rows).sort_values("time", kind="stable")
+    """Return a row for each benchmark of each commit, in order. Format 1 has seconds but no ratios."""
+    runs = [found for found in map(_read, sorted(folder.glob("*.json"))) if found["format"] == 1]
+    rows = [row for run in sorted(runs, key=lambda run: run["time"]) for row in _format_1_rows(run)]
+    rows += [row for record in records(folder) for row in _rows(record)]
+    return pd.DataFrame(rows).reindex(columns=list(dict.fromkeys([*_COLUMNS, *(rows[0] if rows else ())])))
 
 
-def steps(seconds):
-    """Return the positions where a lasting change begins. One odd run is not a step."""
-    logs, found = np.log(seconds), []
-    for at in range(2, len(logs) - 1):
-        before, after = logs[max(at - WINDOW, *found[-1:], 0) : at], logs[at : at + WINDOW]
-        if max(after.min() - before.max(), before.min() - after.max()) > np.log(STEP_SIZE):
-            found.append(at)
-    return found
+def _rows(record):
+    about = asdict(record.commit)
+    about["commit"] = about.pop("id")
+    for name, entry in record.benchmarks.items():
+        row = about | entry | {"benchmark": name, "versions": record.versions}
+        if "gap" not in entry:
+            row["ratio"], row["low"], row["high"] = evidence_of(entry).interval()
+            row["seconds"] = np.median(entry["seconds"])
+        yield {column: row.get(column, np.nan) for column in _COLUMNS}
 
 
-def plot(history, path):
-    """Draw a line for each machine, since machines do not compare; return the steps in words."""
-    names, runs = history["benchmark"].unique(), history.drop_duplicates("time")
-    places, rows, notes = (
-        {time: place for place, time in enumerate(runs["time"])},
-        math.ceil(len(names) / 4),
-        [],
-    )
-    colours = {machine: f"C{number}" for number, machine in enumerate(history["machine"].unique())}
-    figure, lines = Figure((14, 1.2 + 1.7 * rows), layout="constrained"), {}
-    for number, name in enumerate(names):
-        axes = figure.add_subplot(rows, 4, number + 1)
-        for machine, series in history[history["benchmark"] == name].groupby("machine"):
-            x, commits = series["time"].map(places).to_numpy(), series["commit"].to_numpy()
-            (lines[machine],) = axes.plot(x, 1000 * series["min"], "o-", color=colours[machine], markersize=3)
-            for at in steps(series["min"].to_numpy()):
-                lines["A lasting step in time"] = axes.axvline(x[at] - 0.5, color="#D55E00")
-                notes.append(
-                    f"{name}: {series['min'].iloc[at] / series['min'].iloc[at - 1]:.2f} times the "
-                    f"time at {commits[at]}"
-                )
-            for at, (before, after) in enumerate(pairwise(series["iterations"].fillna(0)), 1):
-                if before != after:
-                    lines["The iteration count changed"] = axes.axvline(
-                        x[at] - 0.5, color="black", linestyle=":"
-                    )
-                    notes.append(f"{name}: {before:.0f} to {after:.0f} iterations at {commits[at]}")
-        stride = math.ceil(len(runs) / 4)
-        axes.set_xticks(range(len(runs))[::stride], runs["commit"][::stride], size=7)
-        axes.set_title(name, size=9)
-        axes.set(ylim=(0, 1.15 * axes.get_ylim()[1]), xlim=(-0.5, len(runs) - 0.5))
-    figure.supylabel("Fastest call (ms)")
-    figure.legend(lines.values(), lines, loc="outside upper center", ncols=2)
-    figure.savefig(path, dpi=100)
-    return notes
+def _format_1_rows(run):
+    about = {"commit": run["commit"], "dirty": run["dirty"], "date": run["time"], "machine": run["machine"]}
+    for name, found in run["benchmarks"].items():
+        yield about | found | {"benchmark": name, "seconds": found["median"]}
 
 
-if __name__ == "__main__":
+def _read(path):
     try:
-        if sys.argv[1] == "record":
-            print(f"Recorded {record(sys.argv[2])}")
-        else:
-            picture = HISTORY.parent.parent / "runs" / "history.png"
-            picture.parent.mkdir(exist_ok=True)
-            print(*plot(load(), picture) or ["No steps"], f"Plot: {picture}", sep="\n")
-    except ValueError as error:
-        sys.exit(f"Error: {error}")
+        stored = json.loads(path.read_bytes())
+        version = stored["format"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{path} is not a file of the history: {error!r}") from error
+    if version not in (1, FORMAT):
+        raise UsageError(f"{path} has format {version!r}, but this release reads formats 1 to {FORMAT}")
+    return stored
+
+
+def _short(number):
+    return number if isinstance(number, int) else float(f"{number:.5g}")

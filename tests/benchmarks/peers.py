@@ -30,7 +30,7 @@ from numpy.testing import assert_allclose
 from seals.base_envs import TabularModelPOMDP
 
 import umaxent_bench as ub
-from tests.benchmarks import jax_peers, problems, references
+from tests.benchmarks import commands, jax_peers, problems, references
 from tests.benchmarks.references import PRIOR_STD, lbfgs
 from tests.support import parts_of
 from umaxent_bench.inference.expectation import EStep
@@ -59,7 +59,7 @@ def seconds(function):
     return np.median(times[1:])
 
 
-def race(work, peer, target, ours, variants, atol, per=1, rounds=ROUNDS):
+def race(work, peer, ours, variants, atol, per=1, rounds=ROUNDS):
     expected = ours()
     for variant in variants.values():
         assert_allclose(variant(), expected, rtol=0, atol=atol, err_msg=f"{work}: {peer}")
@@ -69,13 +69,13 @@ def race(work, peer, target, ours, variants, atol, per=1, rounds=ROUNDS):
     best = times.drop(columns="ours").median().idxmin()
     ratios = times[best] / times["ours"]
     row = {"work": work, "peer": peer, "its best settings": best, "peer_us": 1e6 * times[best].median() / per}
-    row |= {"ours_us": 1e6 * times["ours"].median() / per, "ratio": ratios.median(), "target": target}
+    row |= {"ours_us": 1e6 * times["ours"].median() / per, "ratio": ratios.median()}
     return row | {"difference": np.abs(variants[best]() - expected).max()}
 
 
 def summary(rows):
     table = pd.DataFrame(rows).groupby(["work", "peer"], sort=False)
-    medians = {column: (column, "median") for column in ("peer_us", "ours_us", "ratio", "target")}
+    medians = {column: (column, "median") for column in ("peer_us", "ours_us", "ratio")}
     ranges = {"least": ("ratio", "min"), "most": ("ratio", "max"), "difference": ("difference", "max")}
     return table.agg(**medians, **ranges, settings=("its best settings", lambda names: names.mode()[0]))
 
@@ -112,7 +112,6 @@ def likelihood_fit(seed):
     yield race(
         "Noisy IRL fit, likelihood",
         "JAX under L-BFGS-B",
-        6,
         partial(fit_noisy, pings, "likelihood"),
         variants,
         2e-3,
@@ -143,7 +142,6 @@ def large_evaluation(seed):
     yield race(
         work,
         "JAX, sparse moves",
-        20,
         lambda: np.hstack(objective.evaluate(weights)),
         variants,
         1e-9,
@@ -165,7 +163,6 @@ def two_cores(seed):
         yield race(
             "That fit, on two cores",
             "Ourselves on one",
-            1.6,
             partial(fit, 2),
             {"": partial(fit, 1)},
             0,
@@ -182,7 +179,6 @@ def em_fit(seed):
     yield race(
         "Noisy IRL fit, EM",
         "Plain EM in batched NumPy",
-        20,
         partial(fit_noisy, pings, "em"),
         variants,
         2e-3,
@@ -215,19 +211,17 @@ def e_step(seed):
         for f in (hmm_smoother, hmm_two_filter_smoother)
     }
     # dynamax drops probabilities below 1e-8. It is spared the transition counts, which ours computes.
-    yield race("E-step, a step", "dynamax", 5, ours, variants, 1e-5, per=pings.size)
+    yield race("E-step, a step", "dynamax", ours, variants, 1e-5, per=pings.size)
 
     endless = ub.MDP(MODEL.transitions, MODEL.start, horizon=None, discount=0.9)  # hmmlearn needs this.
-    for n, steps, target in ((N, 10, 50), (1, 10_000, 3)):
+    for n, steps in ((N, 10), (1, 10_000)):
         pings = ub.simulate(endless, truth, n, MODEL.channel, seed=seed, steps=steps).observations
         ours, plan = our_e_step(endless, truth, pings)
         variants = {
             name: partial(hmm_scores, name, references.chains(MODEL, plan.policy)[0], pings)
             for name in ("scaling", "log")
         }
-        yield race(
-            f"E-step, a step of {n:,} × {steps:,}", "hmmlearn", target, ours, variants, 1e-6, per=pings.size
-        )
+        yield race(f"E-step, a step of {n:,} × {steps:,}", "hmmlearn", ours, variants, 1e-6, per=pings.size)
 
 
 def hmm_scores(implementation, moves, pings):
@@ -265,7 +259,7 @@ def observed_fit(seed):
         return value, visits.sum(axis=0) - target + RIDGE * weights
 
     variants = {f"maxcor={memory}": partial(lbfgs, dual, ZERO, TOL, memory) for memory in (10, 30)}
-    yield race("Fully observed fit", "imitation's functions under L-BFGS-B", 20, ours, variants, 1e-4)
+    yield race("Fully observed fit", "imitation's functions under L-BFGS-B", ours, variants, 1e-4)
 
     def visits(reward):
         return imitation_passes(env, reward)[1].sum(axis=0)
@@ -288,7 +282,6 @@ def observed_fit(seed):
         yield race(
             "Fully observed fit",
             "imitation's MCEIRL",
-            None,
             lambda: (ours(), fitted)[1],
             variants,
             0.1,
@@ -306,11 +299,10 @@ def grid_passes(seed):
         return state_visits(mdp, plan_for_weights(planner, mdp, reward))
 
     work = "Backward and forward pass, 32×32, T = 64"
-    yield race(work, "imitation", 30, ours, {"as shipped": lambda: imitation_passes(env, reward)[1]}, 1e-12)
+    yield race(work, "imitation", ours, {"as shipped": lambda: imitation_passes(env, reward)[1]}, 1e-12)
     yield race(
         work,
         "SciPy sparse",
-        None,
         ours,
         {"CSR": lambda: problems.sparse_passes(moves, start, reward, 64)[1]},
         1e-12,
@@ -327,7 +319,6 @@ def maxent_fit(seed):
     yield race(
         "Uncertain MaxEnt fit",
         "NumPy under L-BFGS-B",
-        10,
         lambda: ub.fit_maxent(*data, prior_std=PRIOR_STD).weights,
         variants,
         1e-4,
@@ -336,9 +327,11 @@ def maxent_fit(seed):
 
 if __name__ == "__main__":
     races = likelihood_fit, large_evaluation, two_cores, em_fit, e_step, observed_fit, grid_passes, maxent_fit
-    races = [rows for rows in races if rows.__name__ in sys.argv[1:]] or races
-    table = summary([row for rows in races for seed in range(PROBLEMS) for row in rows(seed)]).reset_index()
-    table["met"] = np.where(
-        table["target"].isna(), "", np.where(table["ratio"] >= table["target"], "yes", "NO")
-    )
+    names = commands.chosen([rows.__name__ for rows in races], required=False)
+    found = [
+        row for rows in races if rows.__name__ in names for seed in range(PROBLEMS) for row in rows(seed)
+    ]
+    if not found:
+        sys.exit()
+    table = summary(found).reset_index()
     print(table.to_string(index=False, float_format="{:.4g}".format, na_rep=""))

@@ -1,4 +1,4 @@
-"""Time jobs that are too long for the gate, on the working tree and on a git ref. See docs/speed.md."""
+"""`make bench-release`: time jobs that are too long for the gate, on the working tree and on BASE."""
 
 import json
 import os
@@ -11,9 +11,8 @@ import time
 
 import numpy as np
 
-from tests.benchmarks import problems
-from tests.benchmarks.gate import check_out
-from tests.benchmarks.timing import ROOT
+from tests.benchmarks import commands, problems
+from tests.benchmarks.trees import ROOT, Repository
 
 PROBLEMS = 3
 ONE_CORE = dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "1")
@@ -42,7 +41,7 @@ def many_tracks(ub, seed):
 
 def in_a_process(tree, job, seed):
     """Return the seconds, the answer and the peak megabytes."""
-    command = [sys.executable, "-m", "tests.benchmarks.release", str(tree), job.__name__, str(seed)]
+    command = [tree.python, "-m", "tests.benchmarks.release", str(tree.folder), job.__name__, str(seed)]
     if not seed:  # So that the compiler's memory does not count.
         subprocess.check_output(command, cwd=ROOT, env=os.environ | ONE_CORE)
     return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | ONE_CORE))
@@ -51,16 +50,16 @@ def in_a_process(tree, job, seed):
 def first_run(tree, _):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     with tempfile.TemporaryDirectory() as empty:
-        command, cold = [sys.executable, "-c", example], os.environ | {"NUMBA_CACHE_DIR": empty}
-        return seconds(lambda: subprocess.check_output(command, cwd=tree, env=cold))[1], 0, 0
+        command, cold = [tree.python, "-c", example], os.environ | {"NUMBA_CACHE_DIR": empty}
+        return seconds(lambda: subprocess.check_output(command, cwd=tree.folder, env=cold))[1], 0, 0
 
 
 def reproduce(tree, _):
     def run(*options):
         with tempfile.TemporaryDirectory() as folder:
             for suite in ("kld", "ile"):
-                command = [sys.executable, "-m", "umaxent_bench", "run", suite, f"--out={folder}/{suite}"]
-                subprocess.run([*command, *options], cwd=tree, capture_output=True)
+                command = [tree.python, "-m", "umaxent_bench", "run", suite, f"--out={folder}/{suite}"]
+                subprocess.run([*command, *options], cwd=tree.folder, capture_output=True)
 
     run("--trials=2")
     return seconds(run)[1], 0, 0
@@ -74,8 +73,11 @@ JOBS = {
 }
 
 
-def main(ref, names=JOBS):
-    trees = check_out(ref), ROOT
+def main():
+    repository = Repository()
+    names = commands.chosen(JOBS)
+    ref = commands.option("BASE") or "HEAD"
+    trees = repository.build(repository.commit(ref, "BASE")), repository.working_tree()
     for name in names:
         seeds = range(1 if JOBS[name] is reproduce else PROBLEMS)
         base, new = np.array([[JOBS[name](tree, seed) for tree in trees] for seed in seeds]).swapaxes(0, 1)
@@ -89,8 +91,8 @@ def main(ref, names=JOBS):
         )
 
 
-if __name__ == "__main__" and len(sys.argv) == 2:
-    main(sys.argv[1])
+if __name__ == "__main__" and len(sys.argv) == 1:
+    commands.run(main)
 elif __name__ == "__main__":
     sys.path.insert(0, sys.argv[1])
     import umaxent_bench

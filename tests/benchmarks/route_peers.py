@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 import umaxent_bench as ub
+from tests.benchmarks import commands
 from umaxent_bench.datasets import MissingDataError
 from umaxent_bench.datasets.roads import read_borlange, read_sydney
 from umaxent_bench.threads import one_thread
@@ -152,7 +153,8 @@ def sydney(folder):
 
 
 if __name__ == "__main__":
-    for city_race in (borlange, sydney):
+    races = {"routes/borlange": borlange, "routes/sydney": sydney}
+    for city_race in map(races.get, commands.chosen(races, required=False)):
         try:
             city_race(Path(sys.argv[1]))
         except (MissingDataError, FileNotFoundError) as error:

@@ -1,9 +1,10 @@
 import pytest
 
 from tests.benchmarks.cases import CASES, COMPILE
+from tests.benchmarks.commands import chosen
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", chosen(CASES))
 def test(benchmark, name):
     run, check = CASES[name]()
     if name == COMPILE:
@@ -11,4 +12,4 @@ def test(benchmark, name):
     else:
         run()  # Compiles or loads the kernels, untimed.
         answer = benchmark(run)
-    benchmark.extra_info["iterations"] = check(answer)
+    benchmark.extra_info.update(check(answer))

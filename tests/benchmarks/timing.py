@@ -5,13 +5,15 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import numpy as np
 
+from tests.benchmarks.cases import COMPILE
+from tests.benchmarks.decision import Evidence
+from tests.benchmarks.trees import ROOT
 from tests.benchmarks.worker import SLOW_SECONDS
 
-ROOT = Path(__file__).resolve().parents[2]
+DIED = "the process died"
 BURST_SECONDS, ROUND_SECONDS, FEWEST_PAIRS, MOST_PAIRS = 0.004, 0.06, 3, 16
 SHARED_SECONDS = 0.1  # A longer call is too long a turn, so the sides run at once instead.
 CAN_PIN = hasattr(os, "sched_setaffinity")
@@ -19,19 +21,21 @@ CAN_PIN = hasattr(os, "sched_setaffinity")
 
 class Worker:
     def __init__(self, tree, stack):
-        command = [sys.executable, "-m", "tests.benchmarks.worker", tree]
+        command = [tree.python, "-m", "tests.benchmarks.worker", tree.folder]
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        # In a session of its own, so that Ctrl-C does not pass for a benchmark that failed.
         self.process = stack.enter_context(
-            subprocess.Popen(command, cwd=ROOT, env=environment, bufsize=0, **pipes)
+            subprocess.Popen(command, cwd=ROOT, env=environment, bufsize=0, start_new_session=True, **pipes)
         )
+        stack.callback(self.process.kill)
 
     def send(self, name, request):
         with suppress(BrokenPipeError):
             self.process.stdin.write(json.dumps([name, request]).encode() + b"\n")
 
     def receive(self):
-        return json.loads(self.process.stdout.readline() or '{"error": "the process died"}')
+        return json.loads(self.process.stdout.readline() or json.dumps({"failure": DIED}))
 
     def use_cores(self, cores):
         if CAN_PIN:
@@ -54,8 +58,8 @@ def measure(name, evidence, workers):
             workers[side].send(name, request)
         answers = {side: workers[side].receive() for side in sides}
         for side, answer in answers.items():
-            if "error" in answer:
-                evidence.errors[side] = answer["error"]
+            if "failure" in answer:
+                evidence.failures[side] = answer["failure"]
                 evidence.in_base &= not (side == "base" and answer.get("absent"))
         return answers
 
@@ -64,14 +68,15 @@ def measure(name, evidence, workers):
 
     for worker in workers.values():
         worker.use_cores(cores)
-    if evidence.ratios:
+    if name == COMPILE:  # Each call takes most of a minute, so none is spent on anything but timing.
+        evidence.call_seconds = 60.0
+    if evidence.call_seconds:
         ask(workers, "set up" if evidence.call_seconds > SLOW_SECONDS else "warm")
     else:
         found = ask(workers, "examine")
-        evidence.iterations = {side: answer.get("iterations") for side, answer in found.items()}
-        evidence.peak_bytes = {side: one["peak_bytes"] for side, one in found.items() if "peak_bytes" in one}
-        evidence.call_seconds = min(answer.get("seconds", 1.0) for answer in found.values())
-    if evidence.errors:
+        evidence.call_seconds = min(answer.pop("seconds", 1.0) for answer in found.values())
+        evidence.answers = {side: answer for side, answer in found.items() if "failure" not in answer}
+    if evidence.failures:
         return
     for worker in workers.values():
         worker.use_cores({max(cores)})  # One core for both, since cores differ from moment to moment.
@@ -84,16 +89,18 @@ def measure(name, evidence, workers):
             seconds.append(alone(timed([first, second], calls)))
         else:
             seconds.append(timed([first], calls) | timed([second], calls))
-    if not evidence.errors:
+    if not evidence.failures:
         evidence.add_round([one["base"] for one in seconds], [one["new"] for one in seconds])
 
 
-def time_both(trees, evidence):
-    while names := [name for name, found in evidence.items() if found.wants_another_round()]:
-        print(f"Timing {len(names)} benchmarks in a fresh pair of processes", file=sys.stderr)
+def time_both(base, new, evidence, unsettled=Evidence.wants_another_round, measured=lambda name: None):
+    """Add rounds to each benchmark's evidence while it is `unsettled`, calling `measured` after each."""
+    while names := [name for name, found in evidence.items() if not found.failures and unsettled(found)]:
+        print(f"  Timing {len(names)} of the benchmarks in a fresh pair of processes", file=sys.stderr)
         with ExitStack() as stack:
-            workers = {side: Worker(tree, stack) for side, tree in trees.items()}
+            workers = {"base": Worker(base, stack), "new": Worker(new, stack)}
             for name in names:
                 measure(name, evidence[name], workers)
-                if any("died" in error for error in evidence[name].errors.values()):
+                measured(name)
+                if DIED in evidence[name].failures.values():
                     break

@@ -14,9 +14,9 @@ import tracemalloc
 from importlib.util import find_spec
 from pathlib import Path
 
-from tests.benchmarks.cases import CASES, Absent
+from tests.benchmarks.cases import CASES, PROCESSES, Absent
 
-SLOW_SECONDS = 0.5  # Such a case draws figures or starts a process. It gets no warm-up and no tracing.
+SLOW_SECONDS = 0.5  # Such a case draws figures or starts a process. It gets no warm-up.
 
 
 def timed(run, calls):
@@ -31,12 +31,12 @@ def processor_seconds():
     return time.process_time() + sum(os.times()[2:4])
 
 
-def examined(run, check):
-    found = {"iterations": check(run())}
+def examined(name, run, check):
+    found = check(run())
     began = processor_seconds()
     run()
     found["seconds"] = max(processor_seconds() - began, 1e-5)
-    if found["seconds"] <= SLOW_SECONDS:
+    if name not in PROCESSES:
         tracemalloc.start()
         try:
             run()
@@ -57,13 +57,14 @@ def serve(tree, replies):
                 reply = {"seconds": timed(ready[name], request)}
             else:
                 ready[name], check = CASES[name]()
-                reply = examined(ready[name], check) if request == "examine" else {}
+                reply = examined(name, ready[name], check) if request == "examine" else {}
                 if request == "warm":
                     ready[name]()
                 gc.freeze()  # So that no timing pays for a sweep of the imports.
         except Exception as error:
-            text = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-            reply = {"error": text, "absent": isinstance(error, Absent)}
+            text = " ".join(f"{type(error).__name__}: {error}".split())
+            text = text.replace(f"{tree}/", "")[:200]
+            reply = {"failure": text, "absent": isinstance(error, Absent)}
         print(json.dumps(reply), file=replies, flush=True)
 
 
