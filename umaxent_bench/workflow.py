@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 from joblib import cpu_count
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from .models import arrays, limits
 from .reporting.beside import check_fits_beside, joined, same_trials_as, stored_results
 from .reporting.page import REPORT, report_files
+from .reporting.progress import shown_progress
 from .reporting.results import CLAIMS, SUMMARY, TRIALS, Results, read_results, results_of
 from .runner.folder import MANIFEST, Folder, locked_folder
 from .runner.run import Callables, prepare
@@ -142,15 +141,8 @@ def execute(
 
     with locked_folder(out) as folder:
         folder.refuse_to_overwrite([MANIFEST, TRIALS, SUMMARY, CLAIMS, REPORT])
-        console = Console(stderr=True)
-        bar = Progress(
-            *Progress.get_default_columns(), MofNCompleteColumn(), console=console, redirect_stdout=False
-        )
-        with opened_store(folder.private) as store, bar:
-            task = bar.add_task("Fitting", total=None)
-            outcomes = run.rows(
-                store, jobs, scheduler, lambda done, total: bar.update(task, completed=done, total=total)
-            )
+        with opened_store(folder.private) as store, shown_progress(f"Fitting {path.stem}") as progress:
+            outcomes = run.rows(store, jobs, scheduler, progress)
         results = results_of(run, outcomes)
         results = joined(stored, results) if stored else results
         _write(folder, results, results.data_files())

@@ -110,6 +110,49 @@ def compare(
     raise typer.Exit(FAILED if len(comparison.regressions) else 0)
 
 
+@app.command()
+def verify(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...")],
+    stored: Annotated[Path, typer.Option(help="Holds a result folder with each run's name.")] = Path(
+        "results"
+    ),
+) -> None:
+    """Say whether runs agree with the stored results, and fail if they do not."""
+    from ..reporting.agreement import disagreements
+    from ..reporting.results import read_results
+
+    differing = []
+    for folder in folders:
+        name = folder.resolve().name
+        reasons = list(disagreements(read_results(stored / name), read_results(folder)))
+        for reason in reasons:
+            print(f"{name}: {reason}")
+        differing += [name] * bool(reasons)
+    if differing:
+        print(f"This run does not agree with the stored results of {' and '.join(differing)}.")
+        raise typer.Exit(FAILED)
+    print("This run agrees with the stored results: the same verdicts, and the same numbers.")
+
+
+@app.command()
+def robustness(
+    out: Annotated[Path, typer.Option(help="The result folder.")] = Path("runs/robustness"),
+    scenarios: Annotated[int, typer.Option(help="How many to draw for each experiment.")] = 100,
+    trials: Annotated[int | None, typer.Option(help="In each scenario. [default: 200 and 100]")] = None,
+    seed: int = 0,
+    jobs: Annotated[int | None, typer.Option(help="Worker processes. [default: one a core]")] = None,
+) -> None:
+    """Judge the paper's claims on scenarios that vary every reconstructed value."""
+    from ..robustness.study import PICTURE, run_study
+    from ..robustness.summary import in_words
+
+    shares, counts = run_study(out, scenarios, trials, seed, jobs)
+    print(*in_words(shares), sep="\n")
+    print("{fits:,} fits: {unconverged:,} did not converge, {failed:,} failed".format(**counts))
+    print(f"Picture: {out / PICTURE}")
+    raise typer.Exit(FAILED if counts["failed"] else 0)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):  # A console that lacks a letter must not fail the command.
         if isinstance(stream, io.TextIOWrapper):

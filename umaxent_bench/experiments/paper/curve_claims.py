@@ -16,6 +16,7 @@ from ..claims import Finding, TooSmallError
 if TYPE_CHECKING:
     import pandas as pd
 
+Cell = tuple[str, int]  # A method and a size.
 FEWEST_TRIALS = 20
 _RESAMPLES = 2000
 _INFINITE = 1e100
@@ -50,7 +51,8 @@ class Curves:
         )
         self._statistic = statistic
         self._margin = margin
-        self._least_reach = 3 * rare / max(len(self._table), 1)  # The rule of three.
+        self._rare = rare
+        self._failed = trials.loc[trials[metric].isna(), "method"].value_counts()
         self.sizes: list[int] = sorted(trials["n"].unique().tolist())
 
     def size_in(self, least: int, most: int) -> int:
@@ -76,12 +78,12 @@ class Curves:
 
     def stays_above(self, method: str, level: float) -> Finding:
         lowest = min(self.sizes, key=lambda n: self._at(method, n)[0])
-        plain = self._interval(self._at(method, lowest))
-        widened = self._interval(self._at(method, lowest), len(self.sizes))
+        plain = self._interval((method, lowest))
+        widened = self._interval((method, lowest), looks=len(self.sizes))
         return Finding(_answer(plain.low > level, widened.high < level), f"least {plain}, at N = {lowest:,}")
 
     def ends_below(self, method: str, level: float) -> Finding:
-        last = self._interval(self._at(method, self.sizes[-1]))
+        last = self._interval((method, self.sizes[-1]))
         return Finding(_answer(last.high < level, last.low > level), f"{last}{self._failures(method)}")
 
     def level_with(self, method: str, other: str, n: int) -> Finding:
@@ -96,8 +98,8 @@ class Curves:
         margin = self.margin(other, last)
         return Finding(_answer(gap.low > margin, gap.high < margin), self._gap(method, other, last, gap))
 
-    def difference(self, cell: tuple[str, int], minus: tuple[str, int], looks: int = 1) -> Interval:
-        return self._interval(self._at(*cell) - self._at(*minus), looks)
+    def difference(self, cell: Cell, minus: Cell, looks: int = 1) -> Interval:
+        return self._interval(cell, minus, looks)
 
     def margin(self, method: str, n: int) -> float:
         return self._margin(self._at(method, n)[0])
@@ -115,11 +117,13 @@ class Curves:
         met = _answer(max(sign * last.low, sign * last.high) < margin, False)
         return Finding(met, self._change(method, start, later[-1], last))
 
-    def _interval(self, values: Floats, looks: int = 1) -> Interval:
+    def _interval(self, cell: Cell, minus: Cell | None = None, looks: int = 1) -> Interval:
+        values = self._at(*cell) - (self._at(*minus) if minus else 0)
+        least_reach = 3 * self._rare / self._table[cell].count()  # The rule of three.
         tail = 0.025 / looks
         low, high = np.quantile(values[1:], [tail, 1 - tail])
         value = values[0]
-        return Interval(value, min(low, value - self._least_reach), max(high, value + self._least_reach))
+        return Interval(value, min(low, value - least_reach), max(high, value + least_reach))
 
     def _at(self, method: str, n: int) -> Floats:
         """Return the statistic of the trials, and then of each resample."""
@@ -147,7 +151,7 @@ class Curves:
         return f"{values}, gap {gap}{self._failures(method)}{self._failures(other)}"
 
     def _failures(self, method: str) -> str:
-        failed = int(self._table[method].isna().to_numpy().sum())
+        failed = self._failed.get(method, 0)
         return f", without {failed:,} failed fits of {method}" if failed else ""
 
 

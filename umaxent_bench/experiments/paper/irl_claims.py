@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 OURS = "uMaxCausalEntIRL"
+INACCURATE = f"{OURS} is not accurate"
 READINGS = {"named": "", "argmax": ARGMAX}
 _MARGIN, _ACCURATE = 0.1, 0.05  # Shares of U. An error above the margin is high.
 _FEW, _PLATEAU = (4, 8), (64, 256)  # Trajectories.
@@ -116,7 +117,7 @@ def _judge_reading(levels: dict[str, Curves], zero_error: float, reading: str) -
         Part(
             f"{OURS} is accurate",
             "at the largest N it is below 0.05 U at both levels",
-            f"{OURS} is not accurate",
+            INACCURATE,
             partial(accurate, OURS),
         ),
         Part(
