@@ -36,7 +36,10 @@ def maxent(
     """Fit a distribution over elements to counts of noisy observations."""
     import pandas as pd
 
-    from ..files.model_tables import guessed, long_form, read_program
+    from umaxent_bench.files.model_tables import long_form
+    from umaxent_bench.files.program_tables import read_program
+    from umaxent_bench.models.unknown import guessed
+
     from ..fitting.maxent import fit_maxent
     from .presenting import Wanted, as_text, each_iteration, present, progress
 
@@ -123,8 +126,10 @@ def irl(
     """Fit an agent's reward to noisy trajectories. It can learn the transitions, start and channels."""
     import pandas as pd
 
+    from umaxent_bench.files.model_tables import long_form, read_channel_table
+    from umaxent_bench.models.unknown import guessed
+
     from ..files.mdp_tables import Paths, read_mdps
-    from ..files.model_tables import guessed, long_form, read_channel_table
     from ..files.track_tables import read_trajectories
     from ..fitting.irl import fit_irl
     from .presenting import Wanted, each_iteration, present, progress

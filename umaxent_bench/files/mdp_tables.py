@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from umaxent_bench.models.unknown import guessed
+
 from ..kernels.types import Floats, Integers, Mask
 from ..models import limits
 from ..models.mdp import MDP, changed
-from .model_tables import amounts_in, checked_distributions, feature_matrix, guessed
+from .model_tables import amounts_in, checked_distributions, feature_matrix
 from .tables import Names, Table, natural_order, read_table
 
 

@@ -1,6 +1,6 @@
 """Models and data from tables that use people's own names, matched by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ from scipy import sparse
 from ..kernels.types import Floats, Integers
 from ..models import arrays
 from ..models.probabilities import distributions, sums_to_one
-from ..models.unknown import Unknown
 from .tables import Names, Table, natural_order, read_table
 
 
@@ -66,35 +65,6 @@ def feature_matrix(
     named_so = table.cells[keys[0]].astype(object).str.contains(r"\b(?:totals?|sum)\b", case=False)
     table.refuse(named_so & adds_up, keys[0], "which looks like a row of totals; remove it, or rename it")
     return matrix.sort_index()
-
-
-def read_program(
-    features: Path, counts: Path, channel: Path | None
-) -> tuple[pd.DataFrame, Floats, Any, Names, Names]:
-    """Return `fit_maxent`'s features, counts and channel, and the names of the elements and symbols."""
-    table = read_table(features, ["element"])
-    elements = table.names("elements", "element")
-    matrix = feature_matrix(table, ["element"], table.codes("element", elements), len(elements), str)
-    emissions, symbols = (
-        (None, elements) if channel is None else read_channel_table(channel, "element", elements)
-    )
-
-    table = read_table(counts, ["observation"], ["count"])
-    seen = table.codes("observation", symbols)
-    if "count" in table:
-        table.refuse_repeats("observation", seen)
-    elif table.others("observation"):
-        table.fail("header: it needs a count column; or, for one row a sighting, no column but observation")
-    amounts = amounts_in(table, "count") if "count" in table else np.ones(len(seen))
-    if emissions is not None:
-        table.refuse(
-            (emissions.sum(axis=0)[seen] == 0) & (amounts > 0), "observation", "which no element emits"
-        )
-    return matrix, np.bincount(seen, amounts, len(symbols)).astype(float), emissions, elements, symbols
-
-
-def guessed(name: str, table: Any, strengths: Mapping[str, float]) -> Any:
-    return Unknown(table, strength=strengths[name]) if name in strengths else table
 
 
 def long_form(table: Any, **axes: Names) -> pd.DataFrame:

@@ -11,10 +11,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from umaxent_bench.models.record import Record
+
 from ..models import arrays
-from ..models.probabilities import read_channel
-from ..models.record import Distribution, Record
-from . import saved_agents, saved_routes
 from .archives import Archive, labels, unpacked
 from .writing import write_file
 
@@ -26,35 +25,14 @@ _DAMAGE = (
 )
 
 
-class _Codec(NamedTuple):
+class Codec(NamedTuple):
+    """How one subject's model goes into an archive, and comes back."""
+
     write: Callable[[Any, Archive], dict[str, Any]]
     read: Callable[[Header, Archive, Record], Any]
 
 
-def _write_distribution(model: Distribution, archive: Archive) -> dict[str, Any]:
-    return {
-        "log_distribution": archive.put(model.scores),
-        "channel": archive.put_table(model.channel, model.layout),
-    }
-
-
-def _read_distribution(header: Header, archive: Archive, record: Record) -> Distribution:
-    logs = arrays.floats("the distribution", archive[header["log_distribution"]], {1: "(X,)"})
-    if (channel := archive.table(header["channel"])) is None:
-        return Distribution(logs, None, None)
-    elements = channel.index.tolist() if arrays.is_pandas(channel) else range(len(logs))
-    return Distribution(logs, *read_channel("channel", elements, "elements", None, channel))
-
-
-_CODECS = {
-    "MaxEntFit": _Codec(_write_distribution, _read_distribution),
-    "RouteFit": _Codec(saved_routes.write, saved_routes.read),
-    "IRLFit": _Codec(saved_agents.write, saved_agents.read),
-    "MixtureFit": _Codec(saved_agents.write, saved_agents.read),
-}
-
-
-def save(path: str | os.PathLike[str], kind: str, record: Record, model: Any) -> None:
+def save(path: str | os.PathLike[str], kind: str, record: Record, model: Any, codec: Codec) -> None:
     archive = Archive()
     header = {
         "kind": KIND,
@@ -70,10 +48,10 @@ def save(path: str | os.PathLike[str], kind: str, record: Record, model: Any) ->
         "parametric": record.parametric,
         "names": record.labels,
     }
-    write_file(path, archive.packed(header | _CODECS[kind].write(model, archive)))
+    write_file(path, archive.packed(header | codec.write(model, archive)))
 
 
-def load(path: str | os.PathLike[str]) -> tuple[str, Record, Any]:
+def load(path: str | os.PathLike[str], codecs: Mapping[str, Codec]) -> tuple[str, Record, Any]:
     with Path(path).open("rb") as file:
         try:
             header, archive = unpacked(file)
@@ -82,7 +60,7 @@ def load(path: str | os.PathLike[str]) -> tuple[str, Record, Any]:
             if header["format"] in (1, FORMAT):
                 header = _from_format_1(header) if header["format"] == 1 else header
                 record = _record(header, archive)
-                return header["type"], record, _CODECS[header["type"]].read(header, archive, record)
+                return header["type"], record, codecs[header["type"]].read(header, archive, record)
         except _DAMAGE as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"{path} is damaged, or is not a saved fit: {cause}") from None

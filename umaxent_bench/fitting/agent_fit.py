@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..caching import cached
+from ..files import saved_agents
+from ..files.saved_fits import Codec
 from ..inference.beliefs import Inference
 from ..inference.tasks import agents_of
 from ..kernels.types import Floats
@@ -40,6 +42,8 @@ class ByTask(Sequence[Any]):
 @dataclass(frozen=True, eq=False, repr=False)
 class AgentFit(Fit[Population]):
     """A fitted model of agents and their sensors, which can meet any data."""
+
+    _codec = Codec(saved_agents.write, saved_agents.read)
 
     @property
     def mdp(self) -> Any:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from umaxent_bench.models.labels import one_each
+
 from ..caching import cached
 from ..kernels.types import Floats, Mask
 from ..models import arrays, limits
-from ..models.recordings import one_each
 from .sampling import posterior_draws
 from .search import Training
 from .table_blocks import Function, flat_values

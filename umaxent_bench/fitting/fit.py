@@ -3,13 +3,15 @@
 import math
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from ..caching import cached
+from ..files import saved_fits
 from ..kernels.types import Floats
 from ..models import arrays, limits
 from ..models.record import Record
@@ -32,6 +34,7 @@ class Fit(arrays.Portable, Generic[Model]):
     _record: Record
     _model: Model
     _training: Training | None  # A loaded fit has none.
+    _codec: ClassVar[saved_fits.Codec]
 
     @property
     def weights(self) -> Floats:
@@ -151,9 +154,7 @@ class Fit(arrays.Portable, Generic[Model]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, without its training data, to one .npz file that `load` reads."""
-        from ..files import saved_fits  # With every kind of model, which is slow to import.
-
-        saved_fits.save(path, type(self).__name__, self._record, self._model)
+        saved_fits.save(path, type(self).__name__, self._record, self._model, self._codec)
 
     def __repr__(self) -> str:
         record, outcome = self._record, "converged" if self.converged else "did not converge"
@@ -186,6 +187,12 @@ class Fit(arrays.Portable, Generic[Model]):
     @cached
     def _diagnosis(self) -> Diagnosis:
         return Diagnosis(self._trained())
+
+
+def load_one_of(kinds: Sequence[type[Fit[Any]]], path: str | os.PathLike[str]) -> Fit[Any]:
+    by_name = {kind.__name__: kind for kind in kinds}
+    name, record, model = saved_fits.load(path, {name: kind._codec for name, kind in by_name.items()})
+    return by_name[name](record, model, None)
 
 
 def model_of(fit: Fit[Model]) -> Model:

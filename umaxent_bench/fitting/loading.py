@@ -3,16 +3,11 @@
 import os
 from typing import Any
 
-from ..files import saved_fits
-from .fit import Fit
+from .fit import load_one_of
 from .irl import IRLFit
 from .maxent import MaxEntFit
 from .mixture import MixtureFit
 from .routes import RouteFit
-
-_TYPES: dict[str, type[Fit[Any]]] = {
-    kind.__name__: kind for kind in (MaxEntFit, IRLFit, MixtureFit, RouteFit)
-}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -27,5 +22,4 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> ub.load("coin.npz").distribution.round(2)
     array([0.3, 0.7])
     """
-    kind, record, model = saved_fits.load(path)
-    return _TYPES[kind](record, model, None)
+    return load_one_of([MaxEntFit, IRLFit, MixtureFit, RouteFit], path)

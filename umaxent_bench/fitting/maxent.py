@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from umaxent_bench.models.distribution import Distribution
+
 from ..caching import cached
+from ..files import saved_programs
+from ..files.saved_fits import Codec
 from ..kernels.types import Floats
 from ..models import arrays
 from ..models.program import observed_program
-from ..models.record import Distribution
 from .estimation import MAX_ITER, Callback
 from .fit import Fit, starting_point
 from .maxent_estimation import MaxEntEstimation
@@ -35,6 +38,8 @@ class MaxEntFit(Fit[Distribution]):
     >>> fit.distribution.round(2), fit.standard_errors().round(2)
     (array([0.3, 0.7]), array([0.22]))
     """
+
+    _codec = Codec(saved_programs.write, saved_programs.read)
 
     @cached
     def distribution(self) -> Floats:

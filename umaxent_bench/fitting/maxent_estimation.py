@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from umaxent_bench.models.distribution import Distribution
+
 from ..inference.slope import Slope
 from ..kernels import maxent
 from ..kernels.extensions.jit import interpreted
@@ -11,7 +13,6 @@ from ..kernels.optimise import BRIEF_WORK, NEWTON, QUASI_NEWTON, Descent, Object
 from ..kernels.sparse import Rows, multiply, multiply_left, row_of_entry
 from ..kernels.types import NO_VECTOR, Floats, Integers
 from ..models.program import ObservedProgram
-from ..models.record import Distribution
 from ..models.unknown import WEIGHTS, Filling
 from .blocks import Slopes, WeightSlope
 from .estimation import Estimation, Report, Units, checked_settings, null_directions

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from umaxent_bench.models.labels import order_of, read_sample_weight
+
 from ..caching import cached
+from ..files import saved_routes
+from ..files.saved_fits import Codec
 from ..inference.route_beliefs import ExactInference, GPSInference, RouteInference, left_out_frame, route_sums
 from ..kernels.types import Floats, Integers
 from ..models import arrays
-from ..models.features import order_of
 from ..models.network import Network, checked_network
-from ..models.recordings import read_sample_weight
 from ..models.trips import GPS, RouteModel, listed_trips, read_fixes, read_routes, read_turn_features
 from ..planning.route_choice import drawn_routes, link_use
 from ..planning.route_sums import Pairs, RouteSums
@@ -55,6 +57,8 @@ class RouteFit(Fit[RouteModel]):
     >>> fit.on(closed, closed.turns[["minutes"]]).simulate("in", "out", seed=0)
     [['in', 'slow', 'out']]
     """
+
+    _codec = Codec(saved_routes.write, saved_routes.read)
 
     @property
     def network(self) -> Network:

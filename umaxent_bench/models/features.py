@@ -90,16 +90,3 @@ def _ranges(rows: Rows, size: int) -> Floats:
     np.maximum.at(high, rows.columns, rows.values)
     varies = high - low > SAME_VALUE * np.maximum(np.abs(low), np.abs(high))
     return np.where(varies, high - low, np.where(high == 0, 1.0, np.abs(high)))
-
-
-def order_of(own: Sequence[Any], wanted: Sequence[Any], name: str, other: str) -> Integers | None:
-    """Return where each wanted feature is among `own`, or None if they stand in that order already."""
-    if len(own) == len(wanted) and (own == wanted or isinstance(own, range) or isinstance(wanted, range)):
-        return None
-    if len(own) != len(wanted):
-        raise ValueError(f"{name} has {len(own)} features, but {other} has {len(wanted)}")
-    place = {label: k for k, label in enumerate(own)}
-    missing = [label for label in wanted if label not in place]
-    if missing:
-        raise ValueError(f"{name} lacks the feature {missing[0]!r}, which {other} has")
-    return np.array([place[label] for label in wanted])

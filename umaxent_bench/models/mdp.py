@@ -13,9 +13,11 @@ from ..kernels.matching import linear_reward
 from ..kernels.sparse import Rows, row_of_entry, same_pattern
 from ..kernels.types import Floats, Integers, Mask
 from . import arrays, limits
-from .features import Features, order_of, read_features
+from .features import Features, read_features
+from .labels import order_of
+from .moves import read_barrier, read_ends, read_transitions
 from .pattern import Pattern
-from .probabilities import Layout, read_barrier, read_ends, read_start, read_transitions
+from .probabilities import Layout, read_start
 from .toy_text import toy_text_tables
 from .unknown import Filling, Slot, bound
 

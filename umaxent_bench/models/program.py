@@ -1,6 +1,7 @@
 """A MaxEnt program with its data."""
 
 from collections.abc import Sequence
+from dataclasses import is_dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,8 +12,7 @@ from ..kernels.sparse import Rows, identity
 from ..kernels.types import Floats
 from . import arrays, limits
 from .probabilities import Layout, read_channel
-from .sensors import Gaussian
-from .unknown import Slot, bound
+from .unknown import Learned, Slot, bound
 
 
 class ObservedProgram(NamedTuple):
@@ -46,7 +46,7 @@ def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgra
     if not centre(matrix, spread) <= limits.MAGNITUDE:
         arrays.require_finite("features", arrays.floats("features", features, {2: ""}))
 
-    if isinstance(channel, (Gaussian, dict)):
+    if isinstance(channel, dict) or (is_dataclass(channel) and not isinstance(channel, Learned)):
         raise ValueError("channel must be one table here, since counts are of one sensor's symbols")
     if channel is None:
         rows, layout, slot, symbols, of = identity(len(elements)), None, None, elements, "elements"

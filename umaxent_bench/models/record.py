@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..kernels.sparse import Rows
 from ..kernels.types import Floats
 from .probabilities import Layout
@@ -26,18 +24,6 @@ class Record(NamedTuple):
     learned: Mapping[str, Floats]
     parametric: Sequence[str]  # Those of `learned` that are a Parametric's vector.
     labels: Any = None  # What the command line calls the states, actions, symbols and tasks.
-
-
-class Distribution(NamedTuple):
-    """A fitted MaxEnt model."""
-
-    scores: Floats  # (X,) log-probabilities, up to a constant. They stay finite where one underflows.
-    channel: Rows | None
-    layout: Layout | None
-
-    def chances(self) -> Floats:
-        odds = np.exp(self.scores - self.scores.max())
-        return np.asarray(odds / odds.sum())
 
 
 class EntryNames:

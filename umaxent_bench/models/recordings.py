@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.tracks import copy_symbols
-from ..kernels.types import NO_VECTOR, Floats, Integers
+from ..kernels.types import Floats, Integers
 from . import arrays, limits
+from .labels import by_task, in_order_of, one_each, read_sample_weight
 from .population import Task
 from .readings import warn_of_unexplained_readings
 from .sensors import GaussianSensor, Sensor, SymbolSensor
-from .sequences import Steps, container, in_order_of, number_of, read_steps
+from .sequences import Steps, container, number_of, read_steps
 from .tracks import GAP, Part, Sample, Tracks
 
 
@@ -50,7 +51,7 @@ def read_sample(
     taken = None if actions is None else _beside("actions", actions, _name(keys[0]), size, labels)
     recording = _Recording(seen, taken, read_sample_weight(sample_weight, size, labels))
 
-    groups = [(0, None)] if task is None else _by_task(one_each("task", task, size, labels), len(tasks))
+    groups = [(0, None)] if task is None else by_task(one_each("task", task, size, labels), len(tasks))
     parts, is_blank, shows_no_choice = [], not may_be_blank, size > 1 and not may_be_impossible
     for k, numbers in groups:
         parts.append(part := Part(k, _tracks(tasks[k], recording, numbers, may_be_impossible), numbers))
@@ -75,32 +76,6 @@ def read_tracks(task: Task, observations: Any, actions: Any = None, **options: A
     return read_sample([task], observations, actions, **options).parts[0].tracks
 
 
-def one_each(name: str, given: Any, size: int, labels: Any) -> Any:
-    """Return an array with an entry for each trajectory, matched to their `labels` if they have any."""
-    given = in_order_of(name, arrays.admitted(name, given), labels)
-    values = np.asarray(given, object) if isinstance(given, (list, tuple)) else np.asarray(given)
-    if values.shape != (size,):
-        raise ValueError(
-            f"{name} must have shape ({size},), an entry for each trajectory, not {values.shape}"
-        )
-    return values
-
-
-def read_sample_weight(
-    sample_weight: Any, size: int, labels: Any, name: str = "sample_weight", may_be_zero: bool = False
-) -> Floats:
-    if sample_weight is None:
-        return NO_VECTOR
-    given = in_order_of(name, sample_weight, labels)
-    plain = given.to_numpy() if arrays.is_pandas(given) else given
-    weights = arrays.vector(name, plain, range(size), "trajectories")
-    if weights.min() < 0:
-        raise ValueError(f"{name}[{weights.argmin()}] is {weights.min()}, which is negative")
-    if not (weights.any() or may_be_zero):
-        raise ValueError("sample_weight is all zero: there is no data")
-    return weights
-
-
 def _name(key: Any) -> str:
     return "observations" if key is None else f"observations[{key!r}]"
 
@@ -111,19 +86,6 @@ def _beside(name: str, given: Any, leader: str, size: int, labels: Any) -> Any:
     if len(listed) != size:
         raise ValueError(f"{name} has {len(listed)} trajectories, but {leader} has {size}")
     return listed
-
-
-def _by_task(given: Any, n_tasks: int) -> list[tuple[int, Any]]:
-    task = arrays.floats("task", given, {1: "(N,)"})
-    wrong = ~np.isin(task, np.arange(n_tasks))
-    if wrong.any():
-        raise ValueError(
-            f"task[{wrong.argmax()}] is {task[wrong.argmax()]:g}, but the tasks are the whole numbers 0 to "
-            f"{n_tasks - 1}, as mdp lists them"
-        )
-    order = np.argsort(task, kind="stable")
-    used, firsts = np.unique(task[order], return_index=True)
-    return list(zip(used.astype(int).tolist(), np.split(order, firsts[1:]), strict=True))
 
 
 def _tracks(task: Task, recording: _Recording, numbers: Integers | None, may_be_impossible: bool) -> Tracks:

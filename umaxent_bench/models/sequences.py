@@ -35,17 +35,6 @@ def number_of(track: int, numbers: Integers | None) -> int:
     return int(track if numbers is None else numbers[track])
 
 
-def in_order_of(name: str, given: Any, labels: Any) -> Any:
-    """Put what there is one of for each trajectory in the order of their `labels`, a pandas index or None."""
-    if labels is not None:
-        if arrays.is_pandas(given):
-            return arrays.aligned(name, given, labels.tolist(), "trajectories")
-        arrays.refuse_shuffled(name, labels.tolist(), "trajectories")
-    elif arrays.is_pandas(given) and not given.index.is_monotonic_increasing:
-        return arrays.aligned(name, given, range(len(given)), "trajectories")
-    return given
-
-
 def read_steps(name: str, tracks: Any, columns: Sequence[Any] | None, numbers: Integers | None) -> Steps:
     """Read a `container`, or those of its tracks that have these numbers.
 

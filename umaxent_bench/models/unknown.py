@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from umaxent_bench.kernels.types import Floats
+
 from ..kernels.sparse import Rows
-from ..kernels.types import Floats, Mask
 from . import arrays, limits
 from .probabilities import Layout
 
@@ -185,3 +186,7 @@ def bound(name: str, given: Any, read: Reader) -> tuple[Any, Layout, Slot | None
     if isinstance(given, Unknown):
         slot.strengths()
     return values, layout, slot
+
+
+def guessed(name: str, table: Any, strengths: Mapping[str, float]) -> Any:
+    return Unknown(table, strength=strengths[name]) if name in strengths else table

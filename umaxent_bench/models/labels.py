@@ -1,0 +1,73 @@
+"""Inputs that are matched to others by their labels: features, and an entry for each trajectory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers
+
+from . import arrays
+
+
+def in_order_of(name: str, given: Any, labels: Any) -> Any:
+    """Put what there is one of for each trajectory in the order of their `labels`, a pandas index or None."""
+    if labels is not None:
+        if arrays.is_pandas(given):
+            return arrays.aligned(name, given, labels.tolist(), "trajectories")
+        arrays.refuse_shuffled(name, labels.tolist(), "trajectories")
+    elif arrays.is_pandas(given) and not given.index.is_monotonic_increasing:
+        return arrays.aligned(name, given, range(len(given)), "trajectories")
+    return given
+
+
+def order_of(own: Sequence[Any], wanted: Sequence[Any], name: str, other: str) -> Integers | None:
+    """Return where each wanted feature is among `own`, or None if they stand in that order already."""
+    if len(own) == len(wanted) and (own == wanted or isinstance(own, range) or isinstance(wanted, range)):
+        return None
+    if len(own) != len(wanted):
+        raise ValueError(f"{name} has {len(own)} features, but {other} has {len(wanted)}")
+    place = {label: k for k, label in enumerate(own)}
+    missing = [label for label in wanted if label not in place]
+    if missing:
+        raise ValueError(f"{name} lacks the feature {missing[0]!r}, which {other} has")
+    return np.array([place[label] for label in wanted])
+
+
+def one_each(name: str, given: Any, size: int, labels: Any) -> Any:
+    """Return an array with an entry for each trajectory, matched to their `labels` if they have any."""
+    given = in_order_of(name, arrays.admitted(name, given), labels)
+    values = np.asarray(given, object) if isinstance(given, (list, tuple)) else np.asarray(given)
+    if values.shape != (size,):
+        raise ValueError(
+            f"{name} must have shape ({size},), an entry for each trajectory, not {values.shape}"
+        )
+    return values
+
+
+def read_sample_weight(
+    sample_weight: Any, size: int, labels: Any, name: str = "sample_weight", may_be_zero: bool = False
+) -> Floats:
+    if sample_weight is None:
+        return NO_VECTOR
+    given = in_order_of(name, sample_weight, labels)
+    plain = given.to_numpy() if arrays.is_pandas(given) else given
+    weights = arrays.vector(name, plain, range(size), "trajectories")
+    if weights.min() < 0:
+        raise ValueError(f"{name}[{weights.argmin()}] is {weights.min()}, which is negative")
+    if not (weights.any() or may_be_zero):
+        raise ValueError("sample_weight is all zero: there is no data")
+    return weights
+
+
+def by_task(given: Any, n_tasks: int) -> list[tuple[int, Any]]:
+    task = arrays.floats("task", given, {1: "(N,)"})
+    wrong = ~np.isin(task, np.arange(n_tasks))
+    if wrong.any():
+        raise ValueError(
+            f"task[{wrong.argmax()}] is {task[wrong.argmax()]:g}, but the tasks are the whole numbers 0 to "
+            f"{n_tasks - 1}, as mdp lists them"
+        )
+    order = np.argsort(task, kind="stable")
+    used, firsts = np.unique(task[order], return_index=True)
+    return list(zip(used.astype(int).tolist(), np.split(order, firsts[1:]), strict=True))
