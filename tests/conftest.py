@@ -26,7 +26,7 @@ def cli(monkeypatch, capsys):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Skip the drawing, which is most of a tiny run's time."""
-    monkeypatch.setattr("umaxent_bench.workflow.report_files", lambda results: {})
+    monkeypatch.setattr("umaxent_bench.bench.workflow.report_files", lambda results: {})
 
 
 @pytest.fixture(
@@ -42,7 +42,7 @@ def no_figures(monkeypatch):
 )
 def e_step(request, monkeypatch):
     """Run a test once on each E-step kernel, with no falling back from one to another."""
-    from umaxent_bench.inference import beam, scaled, shortlists, smoothing
+    from umaxent_bench.agents.inference import beam, scaled, shortlists, smoothing
     from umaxent_bench.kernels.extensions.lanes import WIDTH
 
     widths = {"bands": 8, "single bands": 1, "wide blocks": WIDTH, "narrow blocks": 8, "single tracks": 1}

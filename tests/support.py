@@ -12,8 +12,8 @@ import pytest
 from scipy import sparse
 
 import umaxent_bench as ub
-from umaxent_bench.models.population import read_tasks
-from umaxent_bench.models.recordings import read_tracks
+from umaxent_bench.agents.model.population import read_tasks
+from umaxent_bench.agents.model.recordings import read_tracks
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "umaxent_bench"]

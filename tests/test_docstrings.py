@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import umaxent_bench as ub
-from umaxent_bench.inference.beliefs import Inference
+from umaxent_bench.agents.inference.beliefs import Inference
 
 PUBLIC = {name: getattr(ub, name) for name in ub.__all__} | {"Inference": Inference}
 

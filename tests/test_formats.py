@@ -10,7 +10,7 @@ import pytest
 import umaxent_bench as ub
 from tests.benchmarks import history
 from tests.support import ROOT
-from umaxent_bench.reporting.results import read_results
+from umaxent_bench.bench.reporting.results import read_results
 
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
 

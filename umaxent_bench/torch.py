@@ -11,8 +11,8 @@ except ImportError as error:
         "umaxent_bench.torch needs PyTorch: install the torch extra, as in pip install '.[torch]'"
     ) from error
 
-from .inference.gradients import gradients
-from .models.mdp import MDP, checked_mdp, read_reward
+from .agents.inference.gradients import gradients
+from .agents.model.mdp import MDP, checked_mdp, read_reward
 
 __all__ = ["log_likelihood"]
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.benchmarks.trees import ROOT
-from umaxent_bench.experiments.intervals import mean_interval
+from umaxent_bench.bench.experiments.intervals import mean_interval
 
 TOLERANCE, LEVEL = 0.02, 0.99  # As in `umaxent-bench compare`.
-# Drawing would be half of such a short run. Where this name is no longer in use, setting it does no harm.
+# Drawing would be half of such a short run. Up to ed6b03e, the workflow was at the top of the package.
 _COMMAND = """
-import runpy, umaxent_bench.workflow
-umaxent_bench.workflow.report_files = lambda results: {}
+import importlib, os, runpy
+inside = "bench." if os.path.exists("umaxent_bench/bench/workflow.py") else ""
+importlib.import_module(f"umaxent_bench.{inside}workflow").report_files = lambda results: {}
 runpy.run_module("umaxent_bench", run_name="__main__")
 """
 _PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

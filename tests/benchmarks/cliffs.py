@@ -15,10 +15,10 @@ from scipy import sparse
 import umaxent_bench as ub
 from tests.benchmarks import problems
 from tests.support import parts_of
-from umaxent_bench.inference.expectation import EStep
-from umaxent_bench.inference.smoothing import Agent
-from umaxent_bench.planning.behaviour import planned
-from umaxent_bench.threads import one_thread
+from umaxent_bench.agents.inference.expectation import EStep
+from umaxent_bench.agents.inference.smoothing import Agent
+from umaxent_bench.agents.planning.behaviour import planned
+from umaxent_bench.core.threads import one_thread
 
 TRUTH = np.array([0.1, -0.05, 0.02, 0.08])
 

@@ -13,7 +13,7 @@ from tests.benchmarks.cases import CASES, COMPILE
 from tests.benchmarks.decision import Evidence, objections
 from tests.benchmarks.timing import time_both
 from tests.benchmarks.trees import ROOT, Repository, UsageError
-from umaxent_bench.reporting.exports import to_markdown
+from umaxent_bench.bench.reporting.exports import to_markdown
 
 FORMAT = 1
 NAMES = [*(name for name in CASES if name != COMPILE), *accuracy.CHECKS]

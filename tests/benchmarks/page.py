@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from tests.benchmarks import commands, history, steps
 from tests.benchmarks.trees import ROOT, UsageError
-from umaxent_bench.reporting.styles import BLUE, GREEN, ORANGE, PURPLE, RC, VERMILION
+from umaxent_bench.bench.reporting.styles import BLUE, GREEN, ORANGE, PURPLE, RC, VERMILION
 
 PAGE = ROOT / "runs" / "history.html"
 MARKERS = list(zip("osD^vP*X", [BLUE, ORANGE, PURPLE, "#555555"] * 2, strict=True))

@@ -33,11 +33,11 @@ import umaxent_bench as ub
 from tests.benchmarks import commands, jax_peers, problems, references
 from tests.benchmarks.references import PRIOR_STD, lbfgs
 from tests.support import parts_of
-from umaxent_bench.inference.expectation import EStep
-from umaxent_bench.inference.smoothing import Agent
-from umaxent_bench.planning.behaviour import planned
-from umaxent_bench.planning.catalogue import plan_for_weights
-from umaxent_bench.planning.policies import state_visits
+from umaxent_bench.agents.inference.expectation import EStep
+from umaxent_bench.agents.inference.smoothing import Agent
+from umaxent_bench.agents.planning.behaviour import planned
+from umaxent_bench.agents.planning.catalogue import plan_for_weights
+from umaxent_bench.agents.planning.policies import state_visits
 
 torch.set_default_dtype(torch.float64)
 

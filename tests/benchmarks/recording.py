@@ -9,7 +9,7 @@ from tests.benchmarks import commands, history, steps
 from tests.benchmarks.cases import CASES, COMPILE
 from tests.benchmarks.timing import DIED, time_both
 from tests.benchmarks.trees import BuildError, Repository, UsageError
-from umaxent_bench.runner import provenance
+from umaxent_bench.bench.runner import provenance
 
 RELEASES = ("047ab5f", "f42727c", "ed6b03e")  # Oldest first.
 FEWEST_ROUNDS, MOST_ROUNDS, REACH = 3, 8, 1.07

@@ -16,10 +16,10 @@ from scipy.sparse.linalg import splu
 
 import umaxent_bench as ub
 from tests.benchmarks import commands
-from umaxent_bench.datasets import MissingDataError
-from umaxent_bench.datasets.roads import read_borlange, read_sydney
-from umaxent_bench.threads import one_thread
-from umaxent_bench.worlds.driving import drive
+from umaxent_bench.bench.datasets import MissingDataError
+from umaxent_bench.bench.datasets.roads import read_borlange, read_sydney
+from umaxent_bench.bench.worlds.driving import drive
+from umaxent_bench.core.threads import one_thread
 
 SYDNEY_WEIGHTS = np.array([-2.0, -4.0, -1.0, -0.8])
 BLOCKS = (8, 16, 64)  # Destinations that SciPy solves for at a time. Its fastest counts.

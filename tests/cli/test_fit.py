@@ -238,5 +238,5 @@ def test_an_unconverged_fit_says_so(fit):
 
 def test_a_file_read_in_many_chunks_gives_the_same_answer(fit, monkeypatch):
     clean = fit("office")
-    monkeypatch.setattr("umaxent_bench.files.tables._CHUNK_ROWS", 97)
+    monkeypatch.setattr("umaxent_bench.core.tables._CHUNK_ROWS", 97)
     assert fit("office").out == clean.out

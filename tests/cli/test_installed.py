@@ -34,9 +34,10 @@ def shell(tmp_path_factory):
     ]
     subprocess.run([*install, *home.glob("*.whl")], check=True, capture_output=True)
     shutil.copytree(ROOT / "examples", home / "examples")
-    for compiled in (ROOT / "umaxent_bench/kernels").glob("__pycache__/*.kernel"):  # Only to save time.
-        (cache := home / "site-packages/umaxent_bench/kernels/__pycache__").mkdir(exist_ok=True)
-        shutil.copy(compiled, cache)
+    for compiled in ROOT.glob("umaxent_bench/**/*.kernel"):  # Only to save time.
+        copy = home / "site-packages" / compiled.relative_to(ROOT)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(compiled, copy)
     commands = [str(home / "site-packages/bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
     environment = os.environ | {"PYTHONPATH": str(home / "site-packages"), "PATH": os.pathsep.join(commands)}
 

@@ -8,10 +8,10 @@ from tests.support import ROOT
 def test_kernels_stay_in_bounds_when_numpy_checks_every_index():
     """With compiling off, the kernels run as Python, where a bad index raises."""
     tests = [
-        "tests/core/test_e_step.py",
-        "tests/core/test_derivatives.py",
-        "tests/core/test_gradients.py::test_a_grid_wider_than_a_register_whose_tracks_need_rescaling",
-        "tests/models/test_any_input.py",
+        "tests/agents/test_e_step.py",
+        "tests/agents/test_derivatives.py",
+        "tests/agents/test_gradients.py::test_a_grid_wider_than_a_register_whose_tracks_need_rescaling",
+        "tests/core/test_any_input.py",
     ]
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-W", "ignore::RuntimeWarning", *tests]
     command += ["-k", "not (test_counts_and_likelihood and (-1] or -2] or -3]))"]  # One seed will do.

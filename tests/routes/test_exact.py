@@ -11,10 +11,10 @@ import umaxent_bench as ub
 from tests.oracles import slope
 from tests.route_oracles import Dense, town, town_features
 from tests.support import real_data
-from umaxent_bench import threads
-from umaxent_bench.datasets.roads import read_borlange
-from umaxent_bench.fitting.barriers import LoopBarrier
-from umaxent_bench.fitting.route_estimation import RouteEstimation
+from umaxent_bench.bench.datasets.roads import read_borlange
+from umaxent_bench.core import threads
+from umaxent_bench.routes.fitting.barriers import LoopBarrier
+from umaxent_bench.routes.fitting.likelihood import RouteEstimation
 
 TRUTH = np.array([-0.6, 0.2, -1.0])
 
@@ -202,7 +202,7 @@ def test_closing_a_street_and_saving(tmp_path):
 
 def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
     city, features, routes = drawn(8, 300)
-    monkeypatch.setattr("umaxent_bench.planning.route_sums.shares_of_work", lambda *_: 4)
+    monkeypatch.setattr("umaxent_bench.routes.sums.shares_of_work", lambda *_: 4)
     found = []
     for count in (1, 3):
         monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
@@ -256,14 +256,14 @@ def test_borlange_gives_the_published_estimates():
 def test_a_search_behind_the_barrier_ends_at_a_solution_that_lies_inside(monkeypatch):
     city, features, routes = drawn(5, 300)
     plain = ub.fit_routes(city, features, routes, prior_std=2, tol=1e-9)
-    monkeypatch.setattr("umaxent_bench.fitting.route_estimation._FIRST_BURST", 2)
-    monkeypatch.setattr("umaxent_bench.fitting.route_estimation._MOST_BUMPS", -1)
+    monkeypatch.setattr("umaxent_bench.routes.fitting.likelihood._FIRST_BURST", 2)
+    monkeypatch.setattr("umaxent_bench.routes.fitting.likelihood._MOST_BUMPS", -1)
     solve, barriers = RouteEstimation.solve, []
 
     def watched(self, *given):
         barriers.append(self.barrier)
         if len(barriers) > 1:
-            monkeypatch.setattr("umaxent_bench.fitting.route_estimation._FIRST_BURST", 99)
+            monkeypatch.setattr("umaxent_bench.routes.fitting.likelihood._FIRST_BURST", 99)
         return solve(self, *given)
 
     monkeypatch.setattr(RouteEstimation, "solve", watched)

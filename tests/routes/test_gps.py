@@ -9,9 +9,9 @@ import umaxent_bench as ub
 from tests.oracles import slope
 from tests.route_oracles import Dense, town, town_features
 from tests.routes.test_exact import TRUTH, drawn, model
-from umaxent_bench import threads
-from umaxent_bench.methods.map_matching import route_errors, tuned_matches
-from umaxent_bench.worlds.driving import drive
+from umaxent_bench.bench.methods.map_matching import route_errors, tuned_matches
+from umaxent_bench.bench.worlds.driving import drive
+from umaxent_bench.core import threads
 
 
 def lines_of(links, nodes):
@@ -162,7 +162,7 @@ def test_a_route_far_from_its_fixes_is_found():
 
 def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
     city, features, _, trips = seen_by_gps(5, 30)
-    monkeypatch.setattr("umaxent_bench.inference.gps_trips.shares_of_work", lambda *_: 4)
+    monkeypatch.setattr("umaxent_bench.routes.gps.trips.shares_of_work", lambda *_: 4)
     found = []
     for count in (1, 3):
         monkeypatch.setattr(threads, "thread_count", lambda count=count: count)

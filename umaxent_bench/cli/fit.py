@@ -36,11 +36,11 @@ def maxent(
     """Fit a distribution over elements to counts of noisy observations."""
     import pandas as pd
 
-    from umaxent_bench.files.model_tables import long_form
-    from umaxent_bench.files.program_tables import read_program
-    from umaxent_bench.models.unknown import guessed
+    from umaxent_bench.core.model_tables import long_form
+    from umaxent_bench.estimation.unknown import guessed
+    from umaxent_bench.maxent.fit import fit_maxent
+    from umaxent_bench.maxent.tables import read_program
 
-    from ..fitting.maxent import fit_maxent
     from .presenting import Wanted, as_text, each_iteration, present, progress
 
     strengths = options.strengths_of(learn, ["channel"] if channel else [], tables_out)
@@ -126,12 +126,12 @@ def irl(
     """Fit an agent's reward to noisy trajectories. It can learn the transitions, start and channels."""
     import pandas as pd
 
-    from umaxent_bench.files.model_tables import long_form, read_channel_table
-    from umaxent_bench.models.unknown import guessed
+    from umaxent_bench.agents.files.mdp_tables import Paths, read_mdps
+    from umaxent_bench.agents.files.track_tables import read_trajectories
+    from umaxent_bench.agents.fitting.irl import fit_irl
+    from umaxent_bench.core.model_tables import long_form, read_channel_table
+    from umaxent_bench.estimation.unknown import guessed
 
-    from ..files.mdp_tables import Paths, read_mdps
-    from ..files.track_tables import read_trajectories
-    from ..fitting.irl import fit_irl
     from .presenting import Wanted, each_iteration, present, progress
 
     files = options.sensor_files(channel or [])
@@ -216,8 +216,8 @@ def irl(
 def _choices_alone(fit: Any, data: Any) -> str:
     import numpy as np
 
-    from ..fitting.irl import plan_of
-    from ..models.tracks import GAP
+    from umaxent_bench.agents.fitting.irl import plan_of
+    from umaxent_bench.agents.model.tracks import GAP
 
     seen, taken = np.concatenate(data.readings), np.concatenate(data.actions)
     steps = np.concatenate([np.arange(len(track)) for track in data.readings]) * (fit.mdp.horizon is not None)

@@ -18,13 +18,14 @@ def infer(
     import numpy as np
     import pandas as pd
 
-    from ..files.tables import Names
-    from ..files.track_tables import read_trajectories
-    from ..files.writing import write_file
-    from ..fitting.agent_fit import AgentFit
-    from ..fitting.fit import labels_of, model_of
-    from ..fitting.loading import load
-    from ..reporting.exports import to_csv
+    from umaxent_bench.agents.files.track_tables import read_trajectories
+    from umaxent_bench.agents.fitting.agent_fit import AgentFit
+    from umaxent_bench.bench.reporting.exports import to_csv
+    from umaxent_bench.core.tables import Names
+    from umaxent_bench.core.writing import write_file
+    from umaxent_bench.estimation.fit import labels_of, model_of
+    from umaxent_bench.loading import load
+
     from .presenting import progress
 
     options.check_outputs([fit, trajectories], [out])
@@ -89,8 +90,8 @@ def infer(
 
 def _reading(key: Any, sensor: Any, symbols: list[str] | None, states: list[str]) -> Any:
     """A fit from Python has numbers for names. A Gaussian's columns are its means', or <sensor>_0..."""
-    from ..files.tables import Names
-    from ..models.sensors import Gaussian
+    from umaxent_bench.agents.model.sensors import Gaussian
+    from umaxent_bench.core.tables import Names
 
     if not isinstance(sensor, Gaussian):
         return Names(

@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
+from umaxent_bench.bench.datasets import MissingDataError
+from umaxent_bench.bench.runner.catalogue import built_in_suites, suites_folder
+
 from .. import __version__
-from ..datasets import MissingDataError
-from ..runner.catalogue import built_in_suites, suites_folder
 from . import fit, infer, routes
 from .options import FAILED
 
@@ -62,9 +63,9 @@ def run(
     ] = None,
 ) -> None:
     """Run a suite, or carry on with one, and write its tables, figures and report."""
-    from ..reporting import tables
-    from ..reporting.page import REPORT
-    from ..workflow import execute
+    from umaxent_bench.bench.reporting import tables
+    from umaxent_bench.bench.reporting.page import REPORT
+    from umaxent_bench.bench.workflow import execute
 
     results, folder, computed = execute(suite, out, trials, seed, jobs, scheduler, data, time_limit, beside)
     print(*filter(None, [results.experiment.remark(), tables.headline(results)]), sep="\n", end="\n\n")
@@ -83,8 +84,8 @@ def run(
 @app.command()
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Rebuild a run's figures, tables and report, without solving again."""
-    from ..reporting.page import REPORT
-    from ..workflow import rebuild_report
+    from umaxent_bench.bench.reporting.page import REPORT
+    from umaxent_bench.bench.workflow import rebuild_report
 
     rebuild_report(folder)
     print(f"Report: {folder / REPORT}")
@@ -97,9 +98,9 @@ def compare(
     tolerance: Annotated[float, typer.Option(help="The relative loss of accuracy to ignore.")] = 0.02,
 ) -> None:
     """Pair the trials of two runs, and fail if the new one is less accurate."""
-    from ..reporting import compare as comparing
-    from ..reporting.exports import number
-    from ..reporting.results import read_results
+    from umaxent_bench.bench.reporting import compare as comparing
+    from umaxent_bench.bench.reporting.exports import number
+    from umaxent_bench.bench.reporting.results import read_results
 
     comparison = comparing.compare(read_results(base), read_results(new), tolerance)
     print(comparison.table.to_string(index=False, float_format=number, na_rep=""))
@@ -118,8 +119,8 @@ def verify(
     ),
 ) -> None:
     """Say whether runs agree with the stored results, and fail if they do not."""
-    from ..reporting.agreement import disagreements
-    from ..reporting.results import read_results
+    from umaxent_bench.bench.reporting.agreement import disagreements
+    from umaxent_bench.bench.reporting.results import read_results
 
     differing = []
     for folder in folders:
@@ -143,8 +144,8 @@ def robustness(
     jobs: Annotated[int | None, typer.Option(help="Worker processes. [default: one a core]")] = None,
 ) -> None:
     """Judge the paper's claims on scenarios that vary every reconstructed value."""
-    from ..robustness.study import PICTURE, run_study
-    from ..robustness.summary import in_words
+    from umaxent_bench.bench.robustness.study import PICTURE, run_study
+    from umaxent_bench.bench.robustness.summary import in_words
 
     shares, counts = run_study(out, scenarios, trials, seed, jobs)
     print(*in_words(shares), sep="\n")

@@ -68,7 +68,7 @@ def prior_std_of(text: str) -> Any:
 
 
 def held_weights(fixed: Sequence[str] | None, features: Sequence[str]) -> dict[str, float]:
-    from ..files.tables import Names
+    from umaxent_bench.core.tables import Names
 
     names, held = Names("features", features), {}
     for text in fixed or ():

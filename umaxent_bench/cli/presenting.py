@@ -12,10 +12,11 @@ import pandas as pd
 import typer
 from rich.console import Console
 
-from ..files.writing import write_file
-from ..fitting.fit import Fit, with_labels
-from ..models import limits
-from ..reporting.exports import to_csv
+from umaxent_bench.bench.reporting.exports import to_csv
+from umaxent_bench.core import limits
+from umaxent_bench.core.writing import write_file
+from umaxent_bench.estimation.fit import Fit, with_labels
+
 from .options import FAILED
 
 _PRINTED_ROWS = 100
@@ -77,7 +78,7 @@ def present(
     if wanted.out is not None:
         write_file(wanted.out, to_csv(table.reset_index()))
     if wanted.plot is not None:
-        from ..reporting.weights import plot_weights
+        from umaxent_bench.bench.reporting.weights import plot_weights
 
         plot_weights(table, wanted.plot)
     outcome = "Converged" if fit.converged else "Did not converge"

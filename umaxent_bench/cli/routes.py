@@ -56,10 +56,11 @@ def routes(
     """Fit drivers' preferences to exact routes, or to raw GPS."""
     import numpy as np
 
-    from ..files.route_tables import read_streets, read_trips
-    from ..fitting.routes import fit_routes
-    from ..models.trips import GPS
-    from ..models.unknown import Parametric
+    from umaxent_bench.estimation.unknown import Parametric
+    from umaxent_bench.routes.files.tables import read_streets, read_trips
+    from umaxent_bench.routes.fitting.fit import fit_routes
+    from umaxent_bench.routes.trips import GPS
+
     from .presenting import Wanted, each_iteration, present, progress
 
     if (trips is None) == (fixes is None):
@@ -99,7 +100,7 @@ def routes(
                 if path
             }
             if map_out:
-                from ..reporting.weights import plot_flows
+                from umaxent_bench.bench.reporting.weights import plot_flows
 
                 plot_flows(fit.network, flows, map_out)
     wanted = Wanted(errors, True, restarts, seed, out, plot, save, prior == "auto")
@@ -120,7 +121,7 @@ def _matched_and_flows(fit: Any, data: Any, report: Any) -> tuple[Any, Any]:
 
 
 def _about_the_fixes(fit: Any, data: Any) -> str:
-    from ..files.tables import Names
+    from umaxent_bench.core.tables import Names
 
     if fit.gps is None:
         return ""

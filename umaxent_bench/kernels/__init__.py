@@ -1,1 +1,1 @@
-"""Compiled arithmetic: arrays in, arrays out. Callers validate; nothing here checks a bound."""
+"""What the subjects' compiled code shares: the decorators, SIMD, sparse algebra and the optimiser."""

@@ -9,6 +9,7 @@ import pickle
 import sys
 import uuid
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +18,27 @@ from numba.core import caching, serialize
 from numba.core.runtime import rtsys
 
 _DIGEST_BYTES = 32
-# Numba looks for edits in a function's own file only, which would leave a callee's caller stale.
-_SOURCES = sorted(Path(__file__).parent.parent.rglob("*.py"))
-_FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
+_SHARED = Path(__file__).parents[1]
+
+
+@cache
+def _fingerprint(folder: Path) -> str:
+    """Hash all that a kernel in this folder can call. Numba looks for edits in its own file only.
+
+    A subject's kernels call their own and the shared ones. A shared one may be handed any subject's methods.
+    """
+    subjects = sorted(_SHARED.parent.glob("*/kernels")) if folder.is_relative_to(_SHARED) else [folder]
+    sources = [path for one in (_SHARED, *subjects) for path in sorted(one.rglob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 class _Entries:
     def __init__(self, folder: str, function: Any) -> None:
         self._folder, self._name = Path(folder), f"{function.__module__}.{function.__qualname__}"
+        self._sources = _fingerprint(Path(function.__code__.co_filename).parent)
 
     def _path(self, key: Any) -> Path:
-        text = repr((self._name, key, _FINGERPRINT, numba.__version__, sys.version))
+        text = repr((self._name, key, self._sources, numba.__version__, sys.version))
         return self._folder / f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.kernel"
 
     def load(self, key: Any) -> Any:
@@ -69,6 +80,7 @@ class Cache(caching.NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Any) -> None:
         self._function = function
+        _fingerprint(Path(function.__code__.co_filename).parent)  # Now, while the files are those imported.
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(Exception):

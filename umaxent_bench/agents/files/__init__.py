@@ -1,0 +1,1 @@
+"""MDPs and tracks in CSV files and in saved fits."""

@@ -1,0 +1,125 @@
+"""The MDPs and sensors of a saved fit."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from umaxent_bench.core.archives import Archive, labels
+from umaxent_bench.core.probabilities import distributions
+from umaxent_bench.estimation.record import Record
+
+from ..model import sensors
+from ..model.mdp import MDP, changed
+from ..model.population import Population, Task, shares_of
+
+Entry = Mapping[str, Any]
+
+
+def write(model: Population, archive: Archive) -> dict[str, Any]:
+    distinct = {id(task.sensors): task.sensors for task in model.tasks}
+    numbers = {key: number for number, key in enumerate(distinct)}
+    return {
+        "has_tasks": model.has_tasks,
+        "own_weights": model.own_weights,
+        "causal": model.causal,
+        "shares": archive.put(model.shares.values),
+        "tasks": [
+            {
+                "mdps": [_write_mdp(mdp, archive) for mdp in task.mdps[: 1 if model.own_weights else None]],
+                "sensors": numbers[id(task.sensors)],
+            }
+            for task in model.tasks
+        ],
+        "sensors": [
+            [[key, _write_sensor(one, archive)] for key, one in some.items()] for some in distinct.values()
+        ],
+    }
+
+
+def read(header: Entry, archive: Archive, record: Record) -> Population:
+    shares = distributions(shares_of(archive[header["shares"]]), lambda _: "shares")
+    kinds, own = len(shares.values), bool(header["own_weights"])
+    tasks, seen_by = [], dict[Any, sensors.Sensors]()
+    for entry in header["tasks"]:
+        mdps = [_read_mdp(mdp, archive) for mdp in entry["mdps"]] * (kinds if own else 1)
+        shapes = {(mdp.n_states, mdp.n_actions, mdp.horizon, mdp.n_features) for mdp in mdps}
+        if (
+            len(mdps) != kinds
+            or len(shapes) != 1
+            or record.weights.size != mdps[0].n_features * (kinds if own else 1)
+        ):
+            raise ValueError("its weights, shares and MDPs do not fit one another")
+        key = entry["sensors"], mdps[0].n_states, mdps[0].n_actions
+        if key not in seen_by:
+            given = {labels([name])[0]: _read_sensor(one, archive) for name, one in header["sensors"][key[0]]}
+            seen_by[key] = sensors.read_sensors(given.get(None, given), mdps[0])
+        tasks.append(Task(mdps, seen_by[key]))
+    _check_labels(record.labels or {}, tasks)
+    causal = bool(header["causal"]) or not all(task.mdps[0].horizon for task in tasks)
+    return Population(tasks, bool(header["has_tasks"]), own, causal, shares, None, record.weights.flatten())
+
+
+def _check_labels(names: Entry, tasks: list[Task]) -> None:
+    mdp, seen_by = tasks[0].mdps[0], tasks[0].sensors
+    sizes = [
+        (names.get("states"), mdp.n_states),
+        (names.get("actions"), mdp.n_actions),
+        (names.get("tasks"), len(tasks)),
+    ]
+    sizes += [(symbols, getattr(seen_by[key], "n_symbols", 0)) for key, symbols in names.get("symbols", ())]
+    for listed, size in sizes:
+        if listed is not None and (len(listed) != size or not all(isinstance(name, str) for name in listed)):
+            raise ValueError("its states, actions or symbols and their names do not fit one another")
+
+
+def _write_mdp(mdp: MDP, archive: Archive) -> dict[str, Any]:
+    features = mdp.feature_table
+    return {
+        "transitions": archive.put_table(mdp.transition_rows, mdp.transition_layout._replace(sparse=True)),
+        "sparse": mdp.transition_layout.sparse,
+        "start": archive.put(mdp.start_vector),
+        "features": archive.put_table(features.rows, features.layout),
+        "feature_names": None if isinstance(features.names, range) else features.names,
+        "available": archive.put(mdp.available),
+        "terminal": mdp.terminal.tolist(),
+        "horizon": mdp.horizon,
+        "discount": mdp.discount,
+    }
+
+
+def _read_mdp(entry: Entry, archive: Archive) -> MDP:
+    mdp = MDP(
+        archive.table(entry["transitions"]),
+        archive[entry["start"]],
+        archive.table(entry["features"]),
+        horizon=entry["horizon"],
+        discount=entry["discount"],
+        available=archive[entry["available"]],
+        terminal=entry["terminal"] or None,
+    )
+    features, names = mdp.feature_table, entry["feature_names"]
+    if names is not None and len(names) != mdp.n_features:
+        raise ValueError("its features and their names do not fit one another")
+    return changed(
+        mdp,
+        feature_table=features if names is None else replace(features, names=labels(names)),
+        transition_layout=mdp.transition_layout._replace(sparse=bool(entry["sparse"])),
+    )
+
+
+def _write_sensor(sensor: sensors.Sensor, archive: Archive) -> dict[str, Any]:
+    if isinstance(sensor, sensors.SymbolSensor):
+        return {"channel": archive.put_table(sensor.rows, sensor.layout)}
+    axes, given = sensor.layouts[0].labels, sensor.public()
+    return {"means": archive.put(given.means), "std": archive.put(given.std), "columns": axes and axes[1]}
+
+
+def _read_sensor(entry: Entry, archive: Archive) -> Any:
+    if "channel" in entry:
+        return archive.table(entry["channel"])
+    means = archive[entry["means"]]
+    if entry["columns"]:
+        import pandas as pd
+
+        means = pd.DataFrame(means, columns=labels(entry["columns"]))
+    return sensors.Gaussian(means, archive[entry["std"]])

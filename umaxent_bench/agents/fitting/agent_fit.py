@@ -1,0 +1,159 @@
+"""What the fits of agents in MDPs share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from umaxent_bench.core import arrays
+from umaxent_bench.core.caching import cached
+from umaxent_bench.estimation.fit import Fit
+from umaxent_bench.estimation.saving import Codec
+from umaxent_bench.kernels.types import Floats
+
+from ..files import saving as saved_agents
+from ..inference.beliefs import Inference
+from ..inference.tasks import agents_of
+from ..model import sensors
+from ..model.mdp import reward_from, with_features_as
+from ..model.population import Population, Task, is_list_of_mdps, read_kinds, read_tasks
+from ..model.recordings import read_sample
+from ..planning.behaviour import shown_policy
+from .track_estimation import TrackEstimation
+
+
+class ByTask(Sequence[Any]):
+    """One value for each task, worked out when it is indexed, so that memory need not hold them all."""
+
+    def __init__(self, size: int, value_of: Callable[[int], Any]) -> None:
+        self._tasks, self._value_of = range(size), value_of
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self._value_of(task) for task in self._tasks[index]]
+        return self._value_of(self._tasks[index])
+
+    def __repr__(self) -> str:
+        return f"<one for each of {len(self):,} tasks>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AgentFit(Fit[Population]):
+    """A fitted model of agents and their sensors, which can meet any data."""
+
+    _codec = Codec(saved_agents.write, saved_agents.read)
+
+    @property
+    def mdp(self) -> Any:
+        """The MDP in plain tables, learned where they were unknown."""
+        return self._for_each_task(self._mdp_of)
+
+    @cached
+    def reward(self) -> Any:
+        """The (S, A) fitted reward; in a mixture, (kinds, S, A)."""
+        return self._for_each_task(self._reward_of)
+
+    @cached
+    def policy(self) -> Any:
+        """The fitted soft policy: (T, S, A), or (S, A) with no horizon; in a mixture, for each kind."""
+        return self._for_each_task(self._policy_of)
+
+    @property
+    def channel(self) -> Any:
+        """The sensor in plain tables, learned where it was unknown; a sequence, if the tasks' differ."""
+        tasks = self._model.tasks
+        if all(task.sensors is tasks[0].sensors for task in tasks) or all(map(_is_exact, tasks)):
+            return sensors.public(tasks[0].sensors)
+        return ByTask(len(tasks), lambda task: sensors.public(tasks[task].sensors))
+
+    def infer(self, observations: Any, *, actions: Any = None, task: Any = None) -> Inference:
+        """Apply the fit to any tracks, given as to `fit_irl`: score, locate, decode and forecast them."""
+        model = self._model
+        check_task(model.has_tasks, len(model.tasks), task)
+        sample = read_sample(
+            model.tasks, observations, actions, task=task, may_be_blank=True, may_be_impossible=True
+        )
+        return Inference(model, sample)
+
+    def posterior(self, trajectory: int) -> Floats:
+        """Return the (steps, S) chance of each state along a training trajectory, given all its steps."""
+        estimation, _, tables = self._trained()
+        if not isinstance(estimation, TrackEstimation):
+            raise ValueError("a posterior needs trajectories, and match_features has none")
+        return Inference(estimation.model(tables), estimation.sample).smoothed(trajectory)
+
+    def on(self, mdp: Any, channel: Any = None) -> Self:
+        """Return the same weights in another MDP, or list of tasks, with the same features.
+
+        With no `channel`, the fit keeps its own. Its log-likelihood and errors stay those of its training.
+        """
+        model = self._model
+        try:
+            sensor = self.channel if channel is None else channel
+            of_kinds = self._lists_kinds()
+            tasks = [self._kinds_on(mdp, sensor)] if of_kinds else read_tasks(mdp, sensor, model.n_kinds)
+        except ValueError as error:
+            kept = channel is None and any(word in str(error) for word in ("channel", "means"))
+            raise ValueError(
+                f"{error}. The fit's own sensor does not suit this MDP; pass a channel" if kept else error
+            ) from None
+        names = model.feature_names
+        tasks = [
+            task._replace(mdps=[with_features_as(one, names, "mdp", "the fit") for one in task.mdps])
+            for task in tasks
+        ]
+        moved = model._replace(tasks=tasks, has_tasks=is_list_of_mdps(mdp) and not of_kinds)
+        if slots := moved.slots():
+            raise ValueError(
+                f"on takes plain tables, but {slots[0].name} is to be learned. The learned ones are in "
+                "fit.mdp and fit.channel"
+            )
+        if not model.causal and any(one.horizon is None or one.ends is not None for one in moved.mdps):
+            raise ValueError(
+                "this fit is of the non-causal model, whose mdp needs a horizon and no terminal state"
+            )
+        return type(self)(self._record._replace(labels=None), moved, self._training)
+
+    def _lists_kinds(self) -> bool:
+        return False
+
+    def _kinds_on(self, mdp: Any, channel: Any) -> Task:
+        if not is_list_of_mdps(mdp) or len(mdp) != self._model.n_kinds:
+            raise ValueError(
+                f"mdp must be a list of {self._model.n_kinds} MDPs, one for each kind of this mixture"
+            )
+        return read_kinds(mdp, channel)
+
+    def _for_each_task(self, value_of: Callable[[int], Any]) -> Any:
+        return ByTask(len(self._model.tasks), value_of) if self._model.has_tasks else value_of(0)
+
+    def _mdp_of(self, task: int) -> Any:
+        mdps = self._model.tasks[task].mdps
+        return list(mdps) if self._lists_kinds() else mdps[0]
+
+    def _reward_of(self, task: int) -> Floats:
+        mdps = self._model.tasks[task].mdps
+        return self._stacked(
+            [reward_from(mdp, self._model.weights_of(kind)) for kind, mdp in enumerate(mdps)]
+        )
+
+    def _policy_of(self, task: int) -> Floats:
+        return self._stacked([shown_policy(agent.mdp, agent.plan) for agent in agents_of(self._model, task)])
+
+    def _stacked(self, of_each_kind: list[Floats]) -> Floats:
+        return np.asarray(arrays.read_only(of_each_kind[0]))
+
+
+def _is_exact(task: Task) -> bool:
+    return all(isinstance(one, sensors.SymbolSensor) and one.layout is None for one in task.sensors.values())
+
+
+def check_task(has_tasks: bool, n_tasks: int, task: Any) -> None:
+    if task is None and n_tasks > 1:
+        raise ValueError(f"task is needed: for each trajectory, which of the {n_tasks} MDPs it is in")
+    if task is not None and not has_tasks:
+        raise ValueError("task needs a list of MDPs, one for each task, but there is a single MDP")

@@ -1,0 +1,47 @@
+"""The convex dual of feature matching, which is also the M-step of the paper's EM."""
+
+import numpy as np
+
+from umaxent_bench.kernels.optimise import NEWTON, QUASI_NEWTON, Descent, descend
+from umaxent_bench.kernels.types import Floats
+
+from ..kernels.matching import Matching
+from ..model.mdp import MDP
+from ..planning.contract import empty_plan
+from .track_estimation import rounding_over
+from .track_likelihood import affords_hessian
+
+_NEWTON_WORK = 5e7  # A dearer Hessian is worth building only now and then.
+
+
+def require_plain_horizon(mdp: MDP, what: str, remedy: str) -> None:
+    if mdp.horizon is None:
+        raise ValueError(f"{what} needs an MDP with a horizon; {remedy}")
+    if mdp.ends is not None:
+        raise ValueError(f"{what} does not take an MDP with terminal states; {remedy}")
+
+
+def dual_of(
+    mdp: MDP, target: Floats, ridge: Floats, causal: bool = True, start: Floats | None = None
+) -> Matching:
+    plan = empty_plan(mdp, tilted=not causal)
+    return Matching(
+        mdp.transition_rows,
+        mdp.feature_table.rows,
+        mdp.barrier,
+        mdp.start_vector.copy() if start is None else start,
+        target,
+        mdp.discount,
+        ridge,
+        causal,
+        affords_hessian(mdp),
+        plan,
+        np.empty(plan.policy.shape[:2]),
+        np.empty(plan.policy.shape[1:]),
+    )
+
+
+def solve_dual(dual: Matching, weights: Floats, spread: Floats, tol: float, max_iter: int) -> Descent:
+    newton = dual.full_hessian and dual.plan.policy.size * len(weights) ** 2 <= _NEWTON_WORK
+    memory = NEWTON if newton else QUASI_NEWTON
+    return descend(dual, weights, spread, rounding_over(len(dual.visits)), memory, tol, max_iter)

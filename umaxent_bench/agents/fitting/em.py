@@ -1,0 +1,99 @@
+"""The paper's EM, which matches the features that the current model expects, given the readings."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from umaxent_bench.estimation.blocks import Weights
+from umaxent_bench.estimation.estimation import Report
+from umaxent_bench.kernels.extensions.jit import interpreted
+from umaxent_bench.kernels.optimise import Descent, m_step_stop, squarem
+from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.vectors import residual
+
+from ..inference.expectation import EStep
+from ..inference.smoothing import Agent, Counts
+from ..kernels.matching import excess, linear_reward
+from ..kernels.planning import Plan, back_up, visit
+from ..model.mdp import MDP, changed, reward_from
+from ..model.population import Population
+from ..model.tracks import Sample
+from .duals import dual_of, require_plain_horizon, solve_dual
+from .track_estimation import TrackEstimation, rounding_over
+
+# From a plan to the mean log-likelihood, and the mean counts up to the horizon.
+Expect = Callable[[Plan], tuple[float, Counts]]
+_REMEDY = "use estimator='likelihood'"
+
+
+class EMEstimation(TrackEstimation):
+    maximises_likelihood = False
+    own_starts = False  # Whether matching starts from the posterior's first states instead of the MDP's.
+
+    def __init__(
+        self,
+        population: Population,
+        sample: Sample,
+        prior_std: Any,
+        fixed: Any,
+        estimator: str,
+        tol: float,
+        max_iter: int,
+    ) -> None:
+        if len(population.tasks) > 1:
+            raise ValueError(f"estimator='em' does not take several tasks; {_REMEDY}")
+        if isinstance(prior_std, str) and prior_std == "auto":
+            raise ValueError(f"estimator='em' does not take prior_std='auto'; {_REMEDY}")
+        super().__init__(population, sample, prior_std, fixed, estimator, tol, max_iter)
+        self.mdp = population.tasks[0].mdps[0]
+        require_plain_horizon(self.mdp, "estimator='em'", _REMEDY)
+        self.dimensions = 0 if population.causal else None
+
+    def e_step(self) -> Expect:
+        mdp, sensors = self.mdp, self.population.tasks[0].sensors
+        step = EStep(self.parts[0].tracks, shortest=mdp.horizon or 0)
+
+        def expect(plan: Plan) -> tuple[float, Counts]:
+            value, (counts,), _ = step.expect([Agent(mdp, plan)], sensors)
+            return value, counts
+
+        return expect
+
+    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
+        weights = self.parameters.weights
+        steps = _Steps(self.mdp, weights, self.e_step(), self.population.causal, self.own_starts)
+        x, left, iterations, trail, _ = interpreted(squarem)(
+            self.watched(steps, report), start, weights.spread, tol, max_iter
+        )
+        return x, left, iterations, trail, weights.penalty(x) - steps.log_likelihood
+
+
+class _Steps:
+    def __init__(self, mdp: MDP, weights: Weights, expect: Expect, causal: bool, own_starts: bool) -> None:
+        if weights.held is not None:  # What the held weights give is a fixed part of the reward.
+            assert weights.loose is not None
+            base = mdp.barrier + reward_from(mdp, np.nan_to_num(weights.held))
+            mdp = changed(mdp, barrier=base, feature_table=mdp.feature_table.picked(weights.loose))
+        self._mdp, self._expect, self._own_starts, self._spread = mdp, expect, own_starts, weights.spread
+        self._dual = dual_of(mdp, np.empty(weights.size), weights.ridge, causal)
+        self._rounding = rounding_over(mdp.horizon or 0)
+        self.log_likelihood = -math.inf  # The mean, before the latest step.
+
+    def em_step(self, weights: Floats) -> tuple[Floats, float]:
+        mdp, dual, features = self._mdp, self._dual, self._mdp.feature_table
+        reward = linear_reward(features.rows, weights, mdp.barrier)
+        back_up(mdp.transition_rows, reward, mdp.discount, dual.causal, dual.plan)
+        self.log_likelihood, counts = self._expect(dual.plan)
+        if not self.log_likelihood > -math.inf:
+            return weights, math.inf
+        if self._own_starts:
+            dual.start[:] = counts.first
+        mass = mdp.discounts @ counts.taken.reshape(len(counts.taken), -1)
+        dual.target[:] = features.totals(mass.reshape(dual.totals.shape))
+        totals = visit(mdp.transition_rows, dual.start, dual.plan, mdp.discount, dual.visits)
+        left = residual(
+            excess(features.rows, totals, dual.target, dual.ridge, weights), self._spread, self._rounding
+        )
+        return solve_dual(dual, weights, self._spread, *m_step_stop(left, self._rounding))[0], left

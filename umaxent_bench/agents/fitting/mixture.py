@@ -1,0 +1,123 @@
+"""Tracks from several hidden kinds of agent."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.probabilities import read_start
+from umaxent_bench.estimation.estimation import MAX_ITER, Callback
+from umaxent_bench.estimation.fit import starting_point
+from umaxent_bench.estimation.search import search
+from umaxent_bench.estimation.unknown import Unknown, bound
+from umaxent_bench.kernels.types import Floats
+
+from ..model.population import Population, is_list_of_mdps, read_kinds, read_tasks
+from ..model.recordings import read_sample
+from .agent_fit import AgentFit, check_task
+from .mixture_estimation import MixtureEstimation
+from .track_estimation import TrackEstimation
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MixtureFit(AgentFit):
+    """Several fitted kinds of agent. It is frozen, and has all that an `IRLFit` has.
+
+    Attributes
+    ----------
+    shares
+        (kinds,), the share of the trajectories that each kind makes.
+    weights
+        (kinds, K), or (K,) where the kinds share them.
+    reward, policy
+        As for an `IRLFit`, with a first axis of kinds.
+
+    Examples
+    --------
+    >>> mdp = ub.grid("A . . . B").mdp({"a": "A", "b": "B"}, horizon=8)
+    >>> tracks = [*ub.simulate(mdp, [2, 0], 140, seed=0).states, *ub.simulate(mdp, [0, 2], 60, seed=1).states]
+    >>> fit = ub.fit_mixture(mdp, tracks, kinds=2, prior_std=2)
+    >>> fit.shares.round(1), fit.weights.argmax(axis=1), fit.policy.shape
+    (array([0.7, 0.3]), array([0, 1]), (2, 8, 5, 4))
+    """
+
+    @property
+    def shares(self) -> Floats:
+        """(kinds,) share of the trajectories that each kind makes."""
+        return self._model.shares.values.copy()
+
+    def _lists_kinds(self) -> bool:
+        return not self._model.own_weights
+
+    def _stacked(self, of_each_kind: list[Floats]) -> Floats:
+        return np.asarray(arrays.read_only(np.array(of_each_kind)))
+
+
+def fit_mixture(
+    mdp: Any,
+    observations: Any,
+    channel: Any = None,
+    *,
+    kinds: int | None = None,
+    actions: Any = None,
+    prior_std: Any,
+    task: Any = None,
+    fixed: Any = None,
+    tol: float = 1e-6,
+    max_iter: int = MAX_ITER,
+    callback: Callback | None = None,
+    sample_weight: Any = None,
+    init: Any = None,
+    restarts: int = 0,
+    seed: int = 0,
+) -> MixtureFit:
+    """Fit tracks that each come from one hidden kind of agent, seen through one sensor.
+
+    Maximises  sum_i log sum_k share_k Pr(track i | kind k),  plus the log priors. The arguments that
+    are not listed are those of `fit_irl`.
+
+    Parameters
+    ----------
+    mdp
+        One MDP, on which each of `kinds` kinds has its own weights; they are returned in order of
+        share. With `task`, a list of MDPs is the tasks, likewise. Without, such a list is the kinds, such
+        as one for each destination, which share their weights and keep their order.
+    fixed
+        A weight that is held has that value for every kind.
+    seed
+        Also sets the different weights from which the kinds start.
+
+    Examples
+    --------
+    Nobody recorded which end each walker was heading for:
+
+    >>> line = ub.grid("A . . . B")
+    >>> mdps = [line.mdp({"goal": goal}, horizon=8) for goal in "AB"]
+    >>> tracks = [*ub.simulate(mdps[0], [2], 30, seed=0).states]
+    >>> tracks += [*ub.simulate(mdps[1], [2], 70, seed=1).states]
+    >>> ub.fit_mixture(mdps, tracks, prior_std=2, init=[1]).shares.round(1)
+    array([0.3, 0.7])
+    """
+    listed = is_list_of_mdps(mdp)
+    if own_weights := not listed or task is not None:
+        limits.check("kinds", count := arrays.whole_number("kinds", kinds), limits.KINDS)
+        tasks = read_tasks(mdp, channel, count)
+        check_task(listed, len(tasks), task)
+    else:
+        tasks, count = [read_kinds(mdp, channel)], len(mdp)
+        if kinds not in (None, count):
+            raise ValueError(f"kinds is {kinds}, but mdp lists {count}, one for each kind")
+    shares, _, slot = bound(
+        "shares", Unknown(np.full(count, 1 / count), strength=0), partial(read_start, count)
+    )
+    population = Population(tasks, listed and own_weights, own_weights, shares=shares, shares_slot=slot)
+    sample = read_sample(tasks, observations, actions, sample_weight, task)
+    kind = MixtureEstimation if own_weights else TrackEstimation
+    estimation = kind(population, sample, prior_std, fixed, "likelihood", tol, max_iter)
+    start = starting_point(init, estimation.parameters, count if own_weights else 1)
+    record, model, training = search(estimation, start, restarts, seed, callback)
+    if own_weights:
+        record = record._replace(weights=record.weights.reshape(count, -1))
+    return MixtureFit(record, model, training)

@@ -1,0 +1,106 @@
+"""Pictures on a map. Each draws on `ax`, or on a new pyplot figure, and returns the axes."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from umaxent_bench.core import arrays
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_WALL, _LINE = "0.35", "#D55E00"
+_MOST_MARKS, _MOST_ARROWS_ACROSS = 100, 40
+
+
+class GridPlots:
+    def plot_reward(self: Any, reward: Any, *, ax: "Axes | None" = None) -> "Axes":
+        """Colour each cell by an (S,) reward, or by an (S, A) one's mean."""
+        table = _by_state(self, "reward", reward, {1: "(S,)", 2: "(S, A)"}, axis=0)
+        values = table.reshape(self.n_states, -1).mean(axis=1)
+        reach = np.abs(values).max() or 1.0
+        return _paint(self, values, ax, "Reward", cmap="RdBu", vmin=-reach, vmax=reach)
+
+    def plot_visits(self: Any, visits: Any, *, ax: "Axes | None" = None) -> "Axes":
+        """Colour each cell by its visits: (S,), or what `occupancy` returns."""
+        axis = int(np.ndim(visits) == 3)
+        table = np.moveaxis(
+            _by_state(self, "visits", visits, {1: "(S,)", 2: "(S, A)", 3: "(T, S, A)"}, axis), axis, 0
+        )
+        return _paint(self, table.reshape(self.n_states, -1).sum(axis=1), ax, "Visits", cmap="Blues", vmin=0)
+
+    def plot_policy(self: Any, policy: Any, *, step: int = 0, ax: "Axes | None" = None) -> "Axes":
+        """Draw each cell's mean move, under an (S, A) policy or one `step` of a (T, S, A) one."""
+        table = _by_state(self, "policy", policy, {2: "(S, A)", 3: "(T, S, A)"}, axis=-2)
+        if table.shape[-1] != self.n_actions or (table.ndim == 3 and not -len(table) <= step < len(table)):
+            raise ValueError(
+                f"policy has shape {table.shape}, which lacks step {step} or the map's {self.n_actions} moves"
+            )
+        arrows, stride = (
+            (table[step] if table.ndim == 3 else table) @ self.moves,
+            -(-max(self.open.shape) // _MOST_ARROWS_ACROSS),
+        )
+        shown, ax = (
+            ~(self.cells % stride).any(axis=1),
+            _paint(self, np.zeros(self.n_states), ax, None, cmap="Greys", vmin=0, vmax=1),
+        )
+        ax.quiver(
+            *self.places[shown].T,
+            *arrows[shown].T,
+            angles="xy",
+            scale_units="xy",
+            scale=1.1 / stride,
+            pivot="middle",
+            color="#0072B2",
+        )
+        return ax
+
+    def plot_belief(self: Any, belief: Any, *, path: Any = None, ax: "Axes | None" = None) -> "Axes":
+        """Colour cells by an (S,) belief, or their highest chance over (steps, S). `path` lists states."""
+        table = _by_state(self, "belief", belief, {1: "(S,)", 2: "(steps, S)"}, axis=-1)
+        ax = _paint(self, np.atleast_2d(table).max(axis=0), ax, "Chance", cmap="Blues", vmin=0)
+        if path is not None:
+            states = np.asarray(path)
+            if states.ndim != 1 or states.dtype.kind not in "iu" or np.any(states >= self.n_states):
+                raise ValueError(f"path must be a sequence of states, from 0 to {self.n_states - 1}")
+            ax.plot(*self.places[states[states >= 0]].T, "o-", color=_LINE, markersize=3)
+        return ax
+
+
+def _by_state(grid: Any, name: str, values: Any, shapes: dict[int, str], axis: int) -> Any:
+    table = arrays.floats(name, values, shapes)
+    if table.shape[axis] != grid.n_states:
+        raise ValueError(f"{name} has shape {table.shape}, but the map has {grid.n_states} states")
+    return table
+
+
+def _paint(
+    grid: Any, values: Any, ax: "Axes | None", label: str | None, cmap: str, **limits: float
+) -> "Axes":
+    from matplotlib import colormaps
+
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    picture, (x, y), (height, width) = np.full(grid.open.shape, np.nan), grid.origin, grid.open.shape
+    picture[grid.open] = values
+    options: dict[str, Any] = {
+        "extent": (x, x + width * grid.cell, y, y + height * grid.cell),
+        "interpolation": "nearest",
+        **limits,
+    }
+    image = ax.imshow(picture, colormaps[cmap].with_extremes(bad=_WALL), origin="upper", **options)
+    if label:
+        ax.figure.colorbar(image, ax=ax, label=label, shrink=0.8)
+    marked = np.flatnonzero(~np.isin(grid.marks[grid.open], [".", " "]))
+    for state in marked if len(marked) <= _MOST_MARKS else ():
+        look: dict[str, Any] = {
+            "ha": "center",
+            "va": "center",
+            "size": 8,
+            "bbox": {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.7},
+        }
+        x, y = grid.places[state]
+        ax.text(x, y, grid.marks[tuple(grid.cells[state])], parse_math=False, **look)
+    return ax

@@ -1,0 +1,103 @@
+"""Runs the E-step that follows the belief, and widens the beam of each track that needs it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from umaxent_bench.core import limits
+from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
+
+from ..kernels.beam_smoothing import Pruning, Readings, Totals, room_needed, smooth_beams
+from ..kernels.planning import Plan
+from ..model.mdp import MDP
+from ..model.tracks import NO_ACTIONS, Tracks
+from .evidence import Evidence
+from .sensor_gradients import Slopes, added
+
+NOTHING = Totals(
+    np.empty((0, 0, 0)), NO_VECTOR, NO_VECTOR, NO_VECTOR, NO_MATRIX, NO_VECTOR, NO_VECTOR, NO_MATRIX
+)
+_DEPTH, _WIDENING, _DEEPEST = 28.0, 3.0, 1e4  # In nats. Past the deepest, nothing is left out.
+_TOLERANCE = 1e-9
+_FEW_STATES = 100  # So few that pruning would save nothing.
+_WIDENED_CELLS = 10**7  # Of the tracks that are done again at once, were every state listed.
+
+
+def first_depth(n_states: int, longest: int) -> float:
+    """Each step adds to the doubt, so longer tracks begin with a wider beam."""
+    return math.inf if n_states <= _FEW_STATES else _DEPTH + math.log(max(longest, 1))
+
+
+class BeamPass(NamedTuple):
+    """Its methods add to `totals`, and return the weighted log-likelihood and the slopes of `learned`."""
+
+    mdp: MDP
+    plan: Plan
+    shortest: int = 0
+    unit: float = 1.0
+    learned: Sequence[Any] = ()
+
+    def run(
+        self, tracks: Tracks, weights: Floats, evidence: Evidence, totals: Totals, depth: float | None = None
+    ) -> tuple[float, Slopes]:
+        mdp, rows, doubtful = self.mdp, evidence.log_rows, np.zeros(len(tracks), bool)
+        depth = depth or first_depth(mdp.n_states, tracks.longest)
+        room = room_needed(rows, tracks.offsets, evidence.symbols, self.shortest, mdp.n_states)
+        limits.check("the longest trajectory's steps * possible states", room, limits.CELLS)
+        actions = NO_ACTIONS if tracks.actions is None else tracks.actions
+        readings = Readings(
+            rows, evidence.rest, evidence.by_action, tracks.offsets, evidence.symbols, actions
+        )
+        if self.learned:
+            totals = totals._replace(
+                emitted=np.zeros(len(rows.values)), acted=np.zeros(evidence.by_action.shape)
+            )
+        model, pruning = (mdp.transition_rows, mdp.start_vector, self.plan), Pruning(depth, _TOLERANCE)
+        value = smooth_beams(
+            *model, readings, weights, self.unit, self.shortest, pruning, room, totals, doubtful
+        )
+        slopes = evidence.slopes(totals.emitted, totals.acted, self.learned) if self.learned else {}
+        if not doubtful.any():
+            return value, slopes
+        if depth == math.inf:  # Only a model that holds a NaN is still in doubt.
+            return -math.inf, slopes
+        wider = _WIDENING * depth if _WIDENING * depth < _DEEPEST else math.inf
+        more, more_slopes = self.run_some(np.flatnonzero(doubtful), tracks, weights, evidence, totals, wider)
+        return value + more, added(slopes, more_slopes)
+
+    def run_some(
+        self,
+        numbers: Integers,
+        tracks: Tracks,
+        weights: Floats,
+        evidence: Evidence,
+        totals: Totals,
+        depth: float | None = None,
+    ) -> tuple[float, Slopes]:
+        """Do only the tracks with these numbers, and overwrite their own rows of `totals`."""
+        n_states, value, slopes = self.mdp.n_states, 0.0, Slopes()
+        depth = depth or first_depth(n_states, tracks.longest)
+        at_once = max(_WIDENED_CELLS // (n_states * max(tracks.longest, 1)), 1)
+        for first in range(0, len(numbers), at_once):
+            chosen = numbers[first : first + at_once]
+            some, steps = tracks.chosen(chosen, weights)
+            own = totals._replace(
+                track_logs=np.full(len(chosen) if len(totals.track_logs) else 0, -np.inf),
+                step_logs=np.zeros(len(steps) if len(totals.step_logs) else 0),
+                beliefs=np.full(
+                    (len(steps) if len(totals.beliefs) else 0, n_states),
+                    0.0 if len(totals.counts) else -np.inf,
+                ),
+            )
+            more, more_slopes = self.run(some, some.weights, evidence.of(some, depth), own, depth)
+            value, slopes = value + more, added(slopes, more_slopes)
+            for whole, rows, part in (
+                (totals.track_logs, chosen, own.track_logs),
+                (totals.step_logs, steps, own.step_logs),
+                (totals.beliefs, steps, own.beliefs),
+            ):
+                if len(whole):
+                    whole[rows] = part
+        return value, slopes

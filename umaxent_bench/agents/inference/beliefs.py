@@ -1,0 +1,173 @@
+"""A fitted model meets some tracks: how likely each is, where it was, and where it will go."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.caching import cached
+from umaxent_bench.kernels.sparse import multiply_left
+from umaxent_bench.kernels.types import Floats, Integers
+
+from ..kernels.planning import visit
+from ..kernels.tracks import best_path
+from ..model.population import Population
+from ..model.sensors import Sensors
+from ..model.tracks import NO_ACTIONS, ImpossibleTrackError, Sample, Tracks
+from .evidence import Evidence, evidence_of
+from .expectation import Scores, mixed
+from .shortlists import quickest_evidence
+from .smoothing import Agent, Smoother
+from .tasks import agents_of, scores
+
+
+class _Case(NamedTuple):
+    """One trajectory, ready to be decoded."""
+
+    track: Tracks
+    evidence: Evidence
+    agents: list[Agent]
+    shares: Floats  # (kinds, 1 + steps), before the first step and after each
+
+
+class Inference:
+    """What a fit says of some tracks, which are numbered from 0 in the order given.
+
+    Beliefs are worked out for one trajectory at a time, when asked for. An impossible one has none.
+
+    Examples
+    --------
+    >>> line = ub.grid("A . . B")
+    >>> mdp, sensor = line.mdp({"b": "B"}, horizon=6, start="A"), line.blur(0.5)
+    >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [2.0], 100, sensor, seed=0).observations, sensor, prior_std=2)
+    >>> seen = fit.infer([[0, -1, 2, 3]])
+    >>> seen.path(0), seen.smoothed(0).shape, seen.forecast(0, 2).shape
+    (array([0, 1, 2, 3]), (4, 4), (2, 4))
+    """
+
+    def __init__(self, model: Population, sample: Sample) -> None:
+        self._model, self._sample = model, sample
+        self._latest: tuple[int, list[Agent]] = -1, []  # The last task that was planned, and its plans.
+
+    def __len__(self) -> int:
+        return self._sample.size
+
+    def __repr__(self) -> str:
+        return f"Inference({len(self):,} trajectories)"
+
+    @property
+    def log_likelihood(self) -> Floats:
+        """(N,) log-probability of each trajectory; -inf for an impossible one."""
+        return self._scores.log_likelihood
+
+    @property
+    def membership(self) -> Floats:
+        """(N, kinds) chance that each trajectory is of each kind; NaN for an impossible one."""
+        return np.where(self.log_likelihood > -np.inf, self._scores.membership, np.nan).T
+
+    def smoothed(self, trajectory: int) -> Floats:
+        """Return the (steps, S) chance of each state at each step, given the whole trajectory."""
+        track, evidence, agents, shares = self._case(trajectory)
+        if track.longest == 0:
+            return np.empty((0, evidence.n_states))
+        beliefs = None
+        for agent, share in zip(agents, shares[:, -1], strict=True):
+            if share > 0:
+                own = Smoother(track).smoothed(agent, evidence)
+                own *= share
+                beliefs = own if beliefs is None else beliefs + own
+        assert beliefs is not None
+        return beliefs
+
+    def filtered(self, trajectory: int) -> Floats:
+        """Return the (steps, S) chance of each state at each step, given that step and those before."""
+        case = track, evidence, agents, shares = self._case(trajectory)
+        beliefs = np.zeros((track.longest, evidence.n_states))
+        for agent, share in zip(agents, shares, strict=True):
+            logs = Smoother(track).filtered_logs(agent, evidence)
+            own = np.exp(logs)
+            if track.actions is not None or len(evidence.by_action):
+                for t in np.flatnonzero(share[1:]):
+                    own[t] = _with_action(logs[t], agent, case, int(t)).sum(axis=1)
+            beliefs += own * share[1:, None]
+        return beliefs
+
+    def path(self, trajectory: int) -> Integers:
+        """Return the (steps,) most probable sequence of states; in a mixture, jointly with its kind."""
+        track, agents, sensors = self._find(trajectory)
+        limits.check("a path's steps * states", track.longest * agents[0].mdp.n_states, limits.CELLS)
+        evidence = evidence_of(agents[0].mdp, sensors, track)
+        actions = NO_ACTIONS if track.actions is None else track.actions
+        data = evidence.log_rows, evidence.by_action, evidence.symbols, actions
+        paths, logs = [], []
+        for mdp, plan, log_share in agents:
+            path, log_chance = best_path(
+                mdp.transition_rows, plan.outcomes, mdp.start_vector, plan.log_policy, *data
+            )
+            paths.append(path)
+            logs.append(log_share + log_chance)
+        if max(logs) == -np.inf:
+            self._case(trajectory)  # It names the first impossible step.
+        return paths[logs.index(max(logs))]
+
+    def forecast(self, trajectory: int, steps: int) -> Floats:
+        """Return the (steps, S) chance of each state at the steps after the trajectory's last."""
+        steps, case = arrays.whole_number("steps", steps, least=0), self._case(trajectory)
+        length, horizon = case.track.longest, case.agents[0].mdp.horizon
+        if horizon is not None and length + steps > horizon:
+            raise ValueError(
+                f"steps is {steps}, but trajectory {trajectory} has {length} steps and the horizon is "
+                f"{horizon}, so at most {horizon - length} are left"
+            )
+        limits.check("a forecast's steps * states", steps * case.evidence.n_states, limits.CELLS)
+        forecast, visits = np.zeros((2, steps, case.evidence.n_states))
+        for agent, share in zip(case.agents, case.shares[:, -1], strict=True):
+            if share == 0 or steps == 0:
+                continue
+            mdp, plan, first = agent.mdp, agent.plan, agent.mdp.start_vector
+            if length:
+                last = Smoother(case.track).filtered_logs(agent, case.evidence)[-1]
+                leaving = _with_action(last, agent, case, length - 1).ravel()
+                moves = mdp.transition_rows._replace(values=_from(plan.outcomes, length - 1)[0])
+                first = multiply_left(leaving, moves, mdp.n_states)
+            rest = plan._replace(policy=_from(plan.policy, length), outcomes=_from(plan.outcomes, length))
+            visit(mdp.transition_rows, first, rest, 1.0, visits)
+            forecast += share * visits
+        return np.asarray(forecast)
+
+    @cached
+    def _scores(self) -> Scores:
+        found = scores(self._model, self._sample)
+        arrays.read_only(found.log_likelihood)
+        return found
+
+    def _find(self, trajectory: int) -> tuple[Tracks, list[Agent], Sensors]:
+        part, place = self._sample.locate(trajectory)
+        task, agents = self._latest
+        if task != part.task:
+            self._latest = _, agents = part.task, agents_of(self._model, part.task)
+        return part.tracks.between(place, place + 1), agents, self._model.tasks[part.task].sensors
+
+    def _case(self, trajectory: int) -> _Case:
+        track, agents, sensors = self._find(trajectory)
+        evidence = quickest_evidence(agents[0].mdp, sensors, track)[0](track)
+        logs = [[agent.log_share, *Smoother(track).step_logs(agent, evidence)] for agent in agents]
+        so_far, shares = mixed(np.cumsum(logs, axis=1))
+        if so_far[-1] == -np.inf:
+            raise ImpossibleTrackError([(int(trajectory), int(np.argmax(so_far == -np.inf)) - 1)])
+        return _Case(track, evidence, agents, shares)
+
+
+def _from(by_step: Floats, t: int) -> Floats:
+    return by_step[min(t, len(by_step) - 1) :]
+
+
+def _with_action(log_belief: Floats, agent: Agent, case: _Case, t: int) -> Floats:
+    """Return the (S, A) belief at step `t`, heeding whatever was recorded of its action."""
+    logs, actions = log_belief[:, None] + _from(agent.plan.log_policy, t)[0], case.track.actions
+    if len(case.evidence.by_action):
+        logs += case.evidence.by_action[t].reshape(logs.shape)
+    if actions is not None and actions[t] >= 0:
+        logs[:, np.arange(logs.shape[1]) != actions[t]] = -np.inf
+    odds = np.exp(logs - logs.max())
+    return np.asarray(odds / odds.sum())

@@ -1,0 +1,127 @@
+"""The log-likelihood of any reward table, with its gradients, for models that are fitted elsewhere."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from umaxent_bench.core.caching import cached
+from umaxent_bench.core.probabilities import Layout
+from umaxent_bench.kernels.sparse import Rows
+from umaxent_bench.kernels.types import Floats
+
+from ..model.mdp import MDP, checked_mdp, read_reward
+from ..model.population import Task, read_tasks
+from ..model.recordings import read_tracks
+from ..model.sensors import GaussianSensor
+from ..model.tracks import Tracks
+from ..planning.catalogue import planner_for
+from ..planning.contract import Planner
+from .evidence import StepEvidence
+from .expectation import EStep, Expectations, table_gradients
+from .smoothing import Agent, Smoother
+from .tasks import refuse_impossible
+
+
+class Gradients:
+    """The log-likelihood of each track, and the gradients of their weighted sum.
+
+    Each is worked out when first read, from buffers of its own. Those of probabilities are with respect
+    to their logarithms, with the rows left free to stop summing to 1.
+    """
+
+    def __init__(self, planner: Planner, task: Task, tracks: Tracks) -> None:
+        self._planner, self._sensors, self._tracks = planner, task.sensors, tracks
+        self._agent = Agent(planner.mdp, planner.latest)
+        self.sample_weight = tracks.weights.copy() if len(tracks.weights) else None
+
+    @cached
+    def log_likelihood(self) -> Floats:
+        """(N,), for each trajectory, without its sample weight; -inf for an impossible one."""
+        return EStep(self._tracks).scores([self._agent], self._sensors).log_likelihood
+
+    @cached
+    def reward(self) -> Floats:
+        """(S, A)."""
+        return table_gradients(self._planner, self._expect().counts[0])[0]
+
+    @cached
+    def start(self) -> Floats:
+        """(S,): the expected number of trajectories that began in each state."""
+        return self._expect().counts[0].first
+
+    @cached
+    def transitions(self) -> Any:
+        """In the form that the MDP was given them: dense (S, A, S), or sparse (S * A, S)."""
+        mdp, (_, slope) = self._agent.mdp, table_gradients(self._planner, self._expect(moves=True).counts[0])
+        assert slope is not None
+        return _table(mdp.transition_layout, mdp.transition_rows, slope.gradient)
+
+    @cached
+    def channel(self) -> Any:
+        """In the channel's own form. For a `Gaussian`, a dict of those in `means` and in log `std`."""
+        learned = [key for key, one in self._sensors.items() if isinstance(one, GaussianSensor) or one.layout]
+        slopes = self._expect(learned=learned).sensor_slopes
+        found: dict[Any, Any] = dict.fromkeys(self._sensors)
+        for key in learned:
+            sensor = self._sensors[key]
+            if isinstance(sensor, GaussianSensor):
+                found[key] = {
+                    "means": sensor.shaped(slopes[key, "means"].gradient),
+                    "std": sensor.shaped(slopes[key, "std"].gradient * sensor.std),
+                }
+            else:
+                assert sensor.layout is not None
+                found[key] = _table(sensor.layout, sensor.rows, slopes[key, "rows"].gradient)
+        return found.get(None, found)
+
+    @cached
+    def evidence(self) -> list[Floats]:
+        """For each trajectory, (steps, S): the posterior of each state, times the sample weight."""
+        tracks = self._tracks
+        evidence = StepEvidence(self._agent.mdp, self._sensors, tracks)
+        log_likelihood, posterior = Smoother(tracks).posteriors(self._agent, evidence)
+        self._require_possible(log_likelihood)
+        return np.split(posterior, tracks.offsets[1:-1])
+
+    def _expect(self, moves: bool = False, learned: Sequence[Any] = ()) -> Expectations:
+        found = EStep(self._tracks, unit=1.0, beam_only=moves).expect(
+            [self._agent], self._sensors, moves, learned
+        )
+        self._require_possible(found.log_likelihood)
+        return found
+
+    def _require_possible(self, log_likelihood: float) -> None:
+        if log_likelihood == -np.inf:
+            refuse_impossible(EStep(self._tracks).impossible_steps([self._agent], self._sensors))
+
+
+def _table(layout: Layout, rows: Rows, values: Floats) -> Any:
+    return layout.present(rows._replace(values=values))
+
+
+def gradients(
+    mdp: MDP,
+    reward: Any,
+    observations: Any,
+    channel: Any = None,
+    *,
+    actions: Any = None,
+    sample_weight: Any = None,
+) -> Gradients:
+    """Return the log-likelihood of tracks under an (S, A) or (S,) reward, which need not be linear.
+
+    The result has `log_likelihood` (N,), and the gradients of its weighted sum: `reward`, `channel`,
+    `transitions`, `start` and `evidence`. The other arguments are those of `fit_irl`; an unknown
+    table is taken at its guess.
+
+    Examples
+    --------
+    >>> mdp = ub.grid("A . B").mdp(horizon=3, start="A")
+    >>> ub.gradients(mdp, [0, 0, 0], [[0, 1, 2]]).reward.sum(axis=1).round(2)
+    array([-1.38,  0.44,  0.94])
+    """
+    (task,), planner = read_tasks(checked_mdp(mdp), channel), planner_for(mdp)
+    tracks = read_tracks(task, observations, actions, sample_weight=sample_weight)
+    planner.plan(mdp, read_reward(mdp, reward) + mdp.barrier)
+    return Gradients(planner, task, tracks)

@@ -1,0 +1,239 @@
+"""Runs the fast E-step, in scaled arithmetic. It shapes the blocks of tracks, and shares them out."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from umaxent_bench.core.threads import in_parallel
+from umaxent_bench.kernels.extensions import lanes
+from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers
+
+from ..kernels.band_smoothing import BandScratch, smooth_bands
+from ..kernels.block_smoothing import Scratch, chain_moves, flow_counts, smooth_blocks
+from ..kernels.planning import Plan
+from ..model.mdp import MDP
+from ..model.tracks import Tracks
+from .evidence import TabledEvidence
+
+# For each width, rough nanoseconds that one step of a block spends on a state and on an edge.
+_COSTS = {lanes.WIDTH: (38.0, 12.0), 8: (16.0, 6.0), 1: (6.0, 3.0)}
+# The same, where each band counts as an edge from every state.
+_BANDED_COSTS = {8: (7.0, 2.5), 1: (3.0, 0.8)}
+_MOST_CELLS, _SAMPLED = 10**8, 4096
+_TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
+_MOST_PARTS, _LEAST_PART_NANOSECONDS = 16, 2e6
+_LEAST_SPAN_ENTRIES, _MOST_TRIES = 250_000, 3
+_Found = tuple[float, int]
+
+
+class Shape(NamedTuple):
+    width: int
+    nanoseconds: float  # Of one E-step, roughly.
+    banded: bool = False
+
+
+def best_shape(mdp: MDP, tracks: Tracks, shortest: int) -> Shape:
+    n_tracks, n_states, n_edges = len(tracks), mdp.n_states, len(mdp.pattern.edges.targets)
+    layers, steps = 1 if tracks.actions is None else mdp.n_actions + 1, max(tracks.longest, shortest) + 1
+    times, bands = mdp.horizon or 1, mdp.pattern.bands[0]
+    padded, n_bands = bands.stride - bands.margin, len(bands.shifts)
+
+    def step(width: int) -> float:
+        return n_states * _COSTS[width][0] + min(layers, width, n_tracks) * n_edges * _COSTS[width][1]
+
+    def banded_step(width: int) -> float:
+        a_state, an_edge = _BANDED_COSTS[width]
+        return padded * (a_state + n_bands * an_edge) if layers == 1 else math.inf
+
+    if layers * n_edges * (steps * max(n_tracks, 32) + times) < _TINY and layers < 8:
+        width = 8 if n_tracks <= 8 else lanes.WIDTH
+        banded = banded_step(8) / 8 < step(width) / width
+        return Shape(8 if banded else width, 0.0, banded)
+    lengths = np.maximum(tracks.lengths[:_SAMPLED], shortest) + 1
+
+    def shape(width: int, a_step: float, cells: int, moves: int, banded: bool = False) -> Shape:
+        if times * moves > _MOST_CELLS or width * steps * cells > _MOST_CELLS * (2 if width == 1 else 0.25):
+            return Shape(width, math.inf)
+        block_steps = np.maximum.reduceat(lengths, np.arange(0, len(lengths), width)).sum()
+        return Shape(width, float(block_steps * n_tracks / len(lengths) * a_step + 4 * times * moves), banded)
+
+    shapes = [shape(width, step(width), 2 * n_states, layers * n_edges) for width in _COSTS]
+    shapes += [
+        shape(width, banded_step(width), bands.stride, n_bands * bands.stride, banded=True)
+        for width in _BANDED_COSTS
+    ]
+    return min(shapes, key=lambda shape: shape.nanoseconds)
+
+
+class ScaledPass:
+    def __init__(self, mdp: MDP, tracks: Tracks, shape: Shape, shortest: int) -> None:
+        self.pattern, self._tracks, self._shortest = mdp.pattern, tracks, shortest
+        self._width, self._n_states = shape.width, mdp.n_states
+        self._steps = max(tracks.longest, shortest) + 1
+        self._edge_of_entry, chain = self._lay_out_chain(mdp)
+        # Aligning a buffer takes longer than it saves a few short tracks.
+        self._buffer: Callable[..., Floats] = (
+            np.empty if shape.nanoseconds == 0 and len(tracks) <= 8 else _aligned
+        )
+        self._moves = self._buffer(chain)
+        # Each part has sums of its own to clear and add, which must stay a small share of its work.
+        worth = shape.nanoseconds / max(_LEAST_PART_NANOSECONDS, 30 * self._moves.size)
+        self._most_parts = 1
+        if worth >= 2:
+            self._most_parts = 2 ** int(math.log2(max(min(worth, len(tracks) / shape.width, _MOST_PARTS), 1)))
+        # Stretches of time whose chains are worth a thread each.
+        size = max(_LEAST_SPAN_ENTRIES // len(mdp.transition_rows.values), 1)
+        self._spans = [slice(t, t + size) for t in range(0, chain[0], size)] if chain[0] >= 2 * size else []
+        self._idle, self._set_aside = [tuple(self._scratch())], np.zeros(len(tracks), bool)
+        self._sums = [
+            (self._buffer(chain), np.empty((chain[0], self._n_states))) for _ in range(self._most_parts)
+        ]
+
+    def run(
+        self,
+        mdp: MDP,
+        plan: Plan,
+        evidence: TabledEvidence,
+        weights: Floats,
+        unit: float,
+        counts: Floats | None = None,
+        began: Floats | None = None,
+        moved: Floats = NO_VECTOR,
+        emitted: Floats = NO_VECTOR,
+        track_logs: Floats = NO_VECTOR,
+        step_chances: Floats = NO_VECTOR,
+    ) -> tuple[float, Integers | None]:
+        """As `smooth_blocks`, and with `counts` (T, S, A), as `flow_counts` after it.
+
+        Also return the numbers of any tracks that were set aside, which the beam must do.
+        """
+        tracks, (starts, _, _) = self._tracks, mdp.transition_rows
+        chain = starts, self._edge_of_entry, plan.policy, plan.outcomes
+        if self._spans:
+            in_parallel(lambda span: chain_moves(*_during(chain, span), self._moves[span]), self._spans)
+        else:
+            chain_moves(*chain, self._moves)
+        smooth, model = self._kernel(mdp.start_vector, evidence)
+        shared = *model, unit, self._shortest, counts is None, step_chances
+        sums = *self._sums[0], np.empty(self._n_states) if began is None else began, emitted
+        value, aside, tries = math.nan, self._set_aside, 0
+        while value != value:
+            if (tries := tries + 1) > _MOST_TRIES:  # The model itself holds a NaN.
+                return -math.inf, np.empty(0, int)
+            if self._most_parts == 1:
+                value, n_aside = smooth(
+                    *shared, tracks.offsets, weights, track_logs, aside, self._idle[0], *sums
+                )
+            else:
+                value, n_aside = self._run_in_parts(partial(smooth, *shared), weights, track_logs, sums)
+        if counts is not None and self._spans and not len(moved):
+            flows, loose = sums[:2]
+            in_parallel(
+                lambda span: flow_counts(
+                    *_during(chain, span), flows[span], loose[span], counts[span], moved
+                ),
+                self._spans,
+            )
+        elif counts is not None:
+            flow_counts(*chain, sums[0], sums[1], counts, moved)
+        if not n_aside:
+            return value, None
+        numbers = np.flatnonzero(aside)
+        # A few have bad readings, and will again. Many speak of wild weights, which the search will leave.
+        if n_aside > 1 + len(tracks) // 16:
+            aside.fill(False)
+        return value, numbers
+
+    def _run_in_parts(
+        self, smooth: Callable[..., _Found], weights: Floats, track_logs: Floats, sums: tuple[Floats, ...]
+    ) -> _Found:
+        """The parts, and the order in which they are added, do not depend on the number of threads."""
+        offsets, width, parts = self._tracks.offsets, self._width, self._most_parts
+        while parts > 1 and parts * len(sums[-1]) > _MOST_CELLS / 10:
+            parts //= 2
+        size = -(-len(self._tracks) // (parts * width)) * width
+
+        def part(first: int) -> tuple[_Found, tuple[Floats, ...]]:
+            own = (*self._sums[first // size], *map(np.empty_like, sums[2:])) if first else sums
+            try:
+                scratch = self._idle.pop()
+            except IndexError:
+                scratch = tuple(self._scratch())
+            chosen = slice(first, first + size)
+            of_each = weights[chosen], track_logs[chosen], self._set_aside[chosen]
+            found = smooth(offsets[first : first + size + 1], *of_each, scratch, *own)
+            self._idle.append(scratch)
+            return found, own
+
+        found = in_parallel(part, range(0, len(self._tracks), size))
+
+        def add_up(place: tuple[int, slice]) -> None:
+            number, span = place
+            for _, own in found[1:]:
+                sums[number][span] += own[number][span]
+
+        in_parallel(add_up, [(0, span) for span in self._spans])
+        for number in range(bool(self._spans), len(sums)):
+            add_up((number, slice(None)))
+        return sum(value for (value, _), _ in found), sum(count for (_, count), _ in found)
+
+    def beliefs(self) -> Floats:
+        """Return the (steps, S) alphas or posterior that a run of one trajectory, at width 1, left."""
+        alpha, *_ = self._idle[-1]
+        return np.asarray(alpha, float)[: self._tracks.longest * self._n_states].reshape(-1, self._n_states)
+
+    def _lay_out_chain(self, mdp: MDP) -> tuple[Integers, tuple[int, ...]]:
+        """Return the edge of each entry of the transitions, and the shape of an array over edges."""
+        layers = 1 if self._tracks.actions is None else mdp.n_actions + 1
+        return self.pattern.edges.of_entry, (mdp.horizon or 1, layers, len(self.pattern.edges.targets))
+
+    def _kernel(
+        self, start: Floats, evidence: TabledEvidence
+    ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
+        """Return the kernel, and its first arguments. Numba takes a plain tuple sooner than a named one."""
+        chain = (1.0,) * self._width, tuple(self.pattern.edges), start, self._moves
+        return smooth_blocks, (*chain, evidence.table, evidence.symbols, self._tracks.actions)
+
+    def _scratch(self) -> Scratch | BandScratch:
+        width, steps = self._width, self._steps
+        room = 0 if self._tracks.actions is None else min(width, self._moves.shape[1])
+        cells, ends = steps * self._n_states + lanes.COLUMNS, 2 * self._n_states + 2
+        rows = lanes.buffer(2 * cells + ends + steps * room, width)
+        alpha, evidence, rest = rows[:cells], rows[cells : 2 * cells], rows[2 * cells :]
+        places, layers = np.empty((steps, width), np.int32), np.empty((steps, 1 + room), np.int32)
+        return Scratch(alpha, evidence, rest[2:ends], rest[:2], places, layers, rest[ends:])
+
+
+class BandedPass(ScaledPass):
+    def _lay_out_chain(self, mdp: MDP) -> tuple[Integers, tuple[int, ...]]:
+        self._bands, edge_of_entry = mdp.pattern.bands
+        shifts, margin, stride = self._bands
+        return edge_of_entry, (mdp.horizon or 1, 1, len(shifts) * stride + margin)
+
+    def _kernel(
+        self, start: Floats, evidence: TabledEvidence
+    ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
+        chain = (1.0,) * self._width, tuple(self._bands), start, self._moves
+        return smooth_bands, (*chain, evidence.table, evidence.symbols)
+
+    def _scratch(self) -> BandScratch:
+        (_, margin, stride), steps, rows = self._bands, self._steps, self._width
+        betas, ends = steps * rows * stride, (steps + 2) * rows * stride
+        last = ends + (2 + len(self._moves)) * stride + margin
+        flat = self._buffer((last + (steps + 2) * rows,))
+        flat.fill(0.0)
+        scales = flat[last:].reshape(-1, rows)
+        vectors = flat[: betas + margin], flat[betas : ends + margin], flat[ends:last]
+        return BandScratch(*vectors, scales[2:], scales[:2], np.empty((steps, rows), np.int32))
+
+
+def _during(chain: tuple[Any, ...], span: slice) -> tuple[Integers, Integers, Floats, Floats]:
+    starts, edge_of_entry, policy, outcomes = chain
+    return starts, edge_of_entry, policy[span], outcomes[span] if len(outcomes) > 1 else outcomes
+
+
+def _aligned(shape: tuple[int, ...]) -> Floats:
+    return lanes.buffer(math.prod(shape), 1).reshape(shape)

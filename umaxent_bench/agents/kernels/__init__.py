@@ -1,0 +1,1 @@
+"""Compiled planning and smoothing. Callers validate; nothing here checks a bound."""

@@ -1,0 +1,93 @@
+"""The E-step of the hidden-data baselines: states are seen exactly or not at all, and any move may jump."""
+
+import math
+
+import numpy as np
+
+from umaxent_bench.kernels.extensions.jit import kernel
+from umaxent_bench.kernels.sparse import Rows
+from umaxent_bench.kernels.types import Floats, Integers
+
+
+@kernel
+def find_stretches(offsets: Integers, states: Integers, horizon: int, n_states: int) -> Integers:
+    """Return each stretch's (time, state + 1, end time, end state + 1), as the digits of one number."""
+    codes, found, base = np.empty(len(states) + len(offsets) - 1, np.int64), 0, (horizon + 1) * (n_states + 1)
+    for track in range(len(offsets) - 1):
+        beginning = 0
+        for t in range(offsets[track + 1] - offsets[track]):
+            if states[offsets[track] + t] >= 0:
+                end = t * (n_states + 1) + states[offsets[track] + t] + 1
+                codes[found], found, beginning = beginning * base + end, found + 1, end
+        codes[found], found = beginning * base + horizon * (n_states + 1), found + 1
+    return codes[:found]
+
+
+@kernel
+def fill_stretches(
+    transitions: Rows,
+    start: Floats,
+    policy: Floats,
+    outcomes: Floats,
+    jump: float,
+    stretches: Integers,
+    shares: Floats,
+    counts: Floats,
+    began: Floats,
+) -> float:
+    """Fill `counts` (T, S, A) and `began` (S,) with the posterior, and return the mean log-likelihood.
+
+    A stretch runs from one seen state to the next. Its row is (time, state, end time, end state), and
+    the rows are sorted, so that those with one beginning share a pass. A state of -1 is the start's
+    distribution, or any state at the horizon. `shares` says how often each occurs in a trajectory.
+    With chance `jump`, a move leads to a random state.
+    """
+    starts, successors, _ = transitions
+    horizon, n_states, n_actions = policy.shape
+    alpha, beta = np.empty((horizon + 1, n_states)), np.empty((horizon + 1, n_states))
+    counts.fill(0.0)
+    began.fill(0.0)
+    log_likelihood, first = 0.0, 0
+    while first < len(stretches):
+        time, state, last = stretches[first, 0], stretches[first, 1], first
+        while last < len(stretches) and stretches[last, 0] == time and stretches[last, 1] == state:
+            last += 1
+        end = stretches[last - 1, 2]
+        for s in range(n_states):
+            alpha[time, s], beta[time, s] = start[s] if state < 0 else s == state, 0.0
+        for t in range(time, end):
+            when = min(t, len(outcomes) - 1)
+            for s in range(n_states):
+                alpha[t + 1, s], beta[t + 1, s] = jump / n_states, 0.0
+            for s in range(n_states):
+                if alpha[t, s] > 0:
+                    for a in range(n_actions):
+                        leaving = (1 - jump) * alpha[t, s] * policy[t, s, a]
+                        for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                            alpha[t + 1, successors[j]] += leaving * outcomes[when, j]
+        for row in range(first, last):
+            t, seen = stretches[row, 2], stretches[row, 3]
+            if seen < 0:
+                for s in range(n_states):
+                    beta[t, s] += shares[row]
+            else:
+                log_likelihood += shares[row] * math.log(alpha[t, seen])
+                beta[t, seen] += shares[row] / alpha[t, seen]
+        for t in range(end - 1, time - 1, -1):
+            when, jumped = min(t, len(outcomes) - 1), 0.0
+            for s in range(n_states):
+                jumped += jump / n_states * beta[t + 1, s]
+            for s in range(n_states):
+                if alpha[t, s] > 0:
+                    for a in range(n_actions):
+                        ahead = 0.0
+                        for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                            ahead += outcomes[when, j] * beta[t + 1, successors[j]]
+                        ahead = policy[t, s, a] * ((1 - jump) * ahead + jumped)
+                        counts[t, s, a] += alpha[t, s] * ahead
+                        beta[t, s] += ahead
+        if state < 0:
+            for s in range(n_states):
+                began[s] += alpha[0, s] * beta[0, s]
+        first = last
+    return log_likelihood

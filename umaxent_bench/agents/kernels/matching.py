@@ -1,0 +1,207 @@
+"""Feature matching: the convex dual of maximum causal entropy IRL, and its Hessian."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from umaxent_bench.kernels.extensions.jit import kernel
+from umaxent_bench.kernels.extensions.lanes import lanes_of, load, splat, store
+from umaxent_bench.kernels.sparse import Rows
+from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.vectors import Curvature, dot
+
+from .planning import Plan, back_up, visit
+
+WIDTH = 16  # Weights at a time, in the Hessian.
+_ONES = (1.0,) * WIDTH
+
+
+class Matching(NamedTuple):
+    """Minimises  start . V_0 - weights . target + ridge . weights^2 / 2."""
+
+    transitions: Rows
+    features: Rows  # A row for each state, or for each state and action.
+    barrier: Floats  # (S, A): -inf for an unavailable action, or else 0
+    start: Floats
+    target: Floats
+    discount: float
+    ridge: Floats
+    causal: bool
+    full_hessian: bool
+    plan: Plan  # This and the next two are outputs, from where it was last evaluated.
+    visits: Floats  # (T, S)
+    totals: Floats  # (S, A)
+
+    def evaluate(self, weights: Floats) -> tuple[float, Floats]:
+        return _evaluate(self, weights)
+
+    def curvature(self) -> Curvature:
+        if not self.full_hessian:
+            return np.empty((0, 0)), feature_variances(self.features, self.totals, self.ridge)
+        discount = self.discount
+        block = hessian(
+            self.transitions, self.features, self.plan, self.visits, discount, discount, self.ridge
+        )
+        return block, np.empty(0)
+
+    def work(self) -> float:
+        size = len(self.ridge) if self.full_hessian else 0
+        return len(self.visits) * (5.0 * len(self.transitions.values) + self.totals.size * size * size / 8)
+
+
+@kernel
+def _evaluate(dual: Matching, weights: Floats) -> tuple[float, Floats]:
+    n_states, n_actions = dual.totals.shape
+    reward = linear_reward(dual.features, weights, dual.barrier)
+    back_up(dual.transitions, reward, dual.discount, dual.causal, dual.plan)
+    totals = visit(dual.transitions, dual.start, dual.plan, dual.discount, dual.visits)
+    for s in range(n_states):
+        for a in range(n_actions):
+            dual.totals[s, a] = totals[s, a]
+    value = dot(dual.start, dual.plan.values[0])
+    for k in range(len(weights)):
+        value += (dual.ridge[k] * weights[k] / 2 - dual.target[k]) * weights[k]
+    return value, excess(dual.features, totals, dual.target, dual.ridge, weights)
+
+
+@kernel
+def excess(features: Rows, mass: Floats, target: Floats, ridge: Floats, weights: Floats) -> Floats:
+    """Return the dual's gradient, given the (S, A) totals of its plan."""
+    gradient = feature_totals(features, mass, len(weights))
+    for k in range(len(weights)):
+        gradient[k] += ridge[k] * weights[k] - target[k]
+    return gradient
+
+
+@kernel
+def linear_reward(features: Rows, weights: Floats, base: Floats) -> Floats:
+    """Return the (S, A) `base` plus  features @ weights."""
+    starts, columns, values = features
+    n_states, n_actions = base.shape
+    per_state = len(starts) == n_states + 1
+    reward, linear = np.empty((n_states, n_actions)), 0.0
+    for s in range(n_states):
+        for a in range(n_actions):
+            row = s if per_state else s * n_actions + a
+            if a == 0 or not per_state:
+                linear = 0.0
+                for j in range(starts[row], starts[row + 1]):
+                    linear += values[j] * weights[columns[j]]
+            reward[s, a] = base[s, a] + linear
+    return reward
+
+
+@kernel
+def feature_totals(features: Rows, mass: Floats, size: int) -> Floats:
+    """Return the sum over states and actions of `mass` times the feature vector."""
+    starts, columns, values = features
+    n_states, n_actions = mass.shape
+    per_state = len(starts) == n_states + 1
+    totals = np.zeros(size)
+    for s in range(n_states):
+        for a in range(n_actions):
+            row = s if per_state else s * n_actions + a
+            for j in range(starts[row], starts[row + 1]):
+                totals[columns[j]] += mass[s, a] * values[j]
+    return totals
+
+
+@kernel
+def feature_variances(features: Rows, mass: Floats, ridge: Floats) -> Floats:
+    """Return a diagonal stand-in for the Hessian that ignores the correlation between steps."""
+    starts, columns, values = features
+    squares, whole, size = np.empty(len(values)), 1e-300, len(ridge)
+    for j in range(len(values)):
+        squares[j] = values[j] * values[j]
+    for s in range(mass.shape[0]):
+        for a in range(mass.shape[1]):
+            whole += mass[s, a]
+    first = feature_totals(features, mass, size)
+    second = feature_totals(Rows(starts, columns, squares), mass, size)
+    variances = np.empty(size)
+    for k in range(size):
+        variances[k] = second[k] - first[k] * first[k] / whole + ridge[k]
+    return variances
+
+
+@kernel
+def hessian(
+    transitions: Rows,
+    features: Rows,
+    plan: Plan,
+    visits: Floats,
+    discount: float,
+    decay: float,
+    ridge: Floats,
+) -> Floats:
+    """Return  sum_t decay^t sum_s visits Cov_a(grad Q) + diag(ridge),  as a (K, K) array.
+
+    `decay` is the discount for the dual's Hessian, and 1 for the Fisher information. Tilted
+    outcomes respond to the weights too, and add their own covariance.
+    """
+    starts, successors, _ = transitions
+    policy, outcomes = plan.policy, plan.outcomes
+    horizon, n_states, n_actions = policy.shape
+    size, like = len(ridge), lanes_of(_ONES)
+    n_pairs, tilted = n_states * n_actions, len(outcomes) > 1
+    n_terms = n_pairs + (len(successors) if tilted else 0)
+    # A K-vector is cut into chunks of WIDTH, and an array holds all its first chunks first.
+    chunks = (size + WIDTH - 1) // WIDTH
+    dense = np.zeros((chunks * n_pairs, WIDTH))
+    for pair in range(n_pairs):
+        row = pair if len(features.starts) == n_pairs + 1 else pair // n_actions
+        for j in range(features.starts[row], features.starts[row + 1]):
+            k = features.columns[j]
+            dense[k // WIDTH * n_pairs + pair, k % WIDTH] = features.values[j]
+    later, now = np.zeros((chunks * n_states, WIDTH)), np.zeros((chunks * n_states, WIDTH))
+    # One step's covariance is the sum over terms of mass * outer(offset, offset).
+    offsets, masses = np.empty((chunks * n_terms, WIDTH)), np.empty(n_terms)
+    sums = np.zeros((chunks * WIDTH * chunks, WIDTH))
+    for t in range(horizon - 1, -1, -1):
+        when, weight = min(t, len(outcomes) - 1), decay**t
+        for chunk in range(chunks):
+            ahead, terms = chunk * n_states, chunk * n_terms
+            for s in range(n_states):
+                value = splat(0.0, like)
+                for a in range(n_actions):
+                    pair, future = s * n_actions + a, splat(0.0, like)
+                    masses[pair] = weight * visits[t, s] * policy[t, s, a]
+                    for j in range(starts[pair], starts[pair + 1]):
+                        future = future + outcomes[when, j] * load(later, ahead + successors[j], like)
+                    for j in range(starts[pair], starts[pair + 1 if tilted else pair]):
+                        masses[n_pairs + np.int64(j)] = masses[pair] * outcomes[when, j]
+                        store(
+                            offsets,
+                            terms + n_pairs + np.int64(j),
+                            load(later, ahead + successors[j], like) - future,
+                        )
+                    q = load(dense, chunk * n_pairs + pair, like) + discount * future
+                    store(offsets, terms + pair, q)
+                    value = value + policy[t, s, a] * q
+                store(now, ahead + s, value)
+                for pair in range(s * n_actions, (s + 1) * n_actions):
+                    store(offsets, terms + pair, load(offsets, terms + pair, like) - value)
+        # At the last step, features of the state alone are the same for every action.
+        varied = size if t < horizon - 1 or len(features.starts) == n_pairs + 1 else 0
+        for k in range(0, varied, 4):  # Four rows at a time, so that their sums overlap.
+            own, lane = np.uint64(k // WIDTH * n_terms), np.uint64(k % WIDTH)
+            for chunk in range(k // WIDTH + 1):
+                first = second = third = fourth = splat(0.0, like)
+                for term in range(np.uint64(n_terms)):
+                    other = masses[term] * load(offsets, chunk * n_terms + np.int64(term), like)
+                    first = first + offsets[own + term, lane] * other
+                    second = second + offsets[own + term, lane + np.uint64(1)] * other
+                    third = third + offsets[own + term, lane + np.uint64(2)] * other
+                    fourth = fourth + offsets[own + term, lane + np.uint64(3)] * other
+                row = k * chunks + chunk
+                store(sums, row, load(sums, row, like) + first)
+                store(sums, row + chunks, load(sums, row + chunks, like) + second)
+                store(sums, row + 2 * chunks, load(sums, row + 2 * chunks, like) + third)
+                store(sums, row + 3 * chunks, load(sums, row + 3 * chunks, like) + fourth)
+        later, now = now, later
+    result = np.empty((size, size))
+    for k in range(size):
+        for j in range(k + 1):
+            result[k, j] = result[j, k] = sums[k * chunks + j // WIDTH, j % WIDTH]
+        result[k, k] += ridge[k]
+    return result

@@ -1,0 +1,149 @@
+"""For each step, the few states of a large map that explain its readings, found without the others."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from umaxent_bench.kernels.extensions.jit import kernel
+from umaxent_bench.kernels.sparse import Rows
+from umaxent_bench.kernels.types import Floats, Integers
+
+_FAN = 8  # Node n of the tree has the children from _FAN * n + 1.
+_SHORT_ROW = 200  # A symbol with no more emitters than this is a better index than the tree.
+_LOW, _HIGH, _SHARPNESS, _LOG_STD = range(4)
+
+
+class Atlas(NamedTuple):
+    """Any sensors at once: a tree of boxes around the Gaussians' means, and the channels by symbol."""
+
+    boxes: Floats  # (nodes, D, 4): the least and greatest mean, the least 1 / std, and the least log std
+    order: Integers  # The state of each leaf. The leaves are the last nodes.
+    leaves: Integers  # The node of each state.
+    channels: Rows  # The logs of each channel's symbols, one channel after another.
+
+
+@kernel
+def boxes_around(means: Floats, std: Floats, order: Integers) -> Floats:
+    """`means` and `std` are (D, S). Neighbours in `order` should have like means."""
+    dimensions, n_states = means.shape
+    inner, width = 0, 1
+    while width < n_states:
+        inner, width = inner + width, width * _FAN
+    boxes = np.empty((inner + n_states, dimensions, 4))
+    for d in range(dimensions):
+        for leaf in range(n_states):
+            s, node = order[leaf], inner + leaf
+            boxes[node, d, _LOW] = boxes[node, d, _HIGH] = means[d, s]
+            boxes[node, d, _SHARPNESS], boxes[node, d, _LOG_STD] = 1 / std[d, s], math.log(std[d, s])
+        for node in range(inner - 1, -1, -1):
+            low, high, sharpness, log_std = math.inf, -math.inf, math.inf, math.inf
+            for child in range(_FAN * node + 1, min(_FAN * node + _FAN + 1, len(boxes))):
+                low, high = min(low, boxes[child, d, _LOW]), max(high, boxes[child, d, _HIGH])
+                sharpness = min(sharpness, boxes[child, d, _SHARPNESS])
+                log_std = min(log_std, boxes[child, d, _LOG_STD])
+            boxes[node, d, _LOW], boxes[node, d, _HIGH] = low, high
+            boxes[node, d, _SHARPNESS], boxes[node, d, _LOG_STD] = sharpness, log_std
+    return boxes
+
+
+@kernel
+def shortlists(
+    atlas: Atlas, readings: Floats, symbols: Integers, depths: Floats, peaks: Floats, rests: Floats
+) -> tuple[Integers, Integers, Floats]:
+    """Return the fields of `Rows`: for each step, the states within its depth of the best, and their logs.
+
+    `readings` is (steps, D), and `symbols` (steps, channels) holds rows of the channels, or -1. Each
+    step's best log goes to `peaks`, and is taken from the others. `rests` bounds those left out.
+    """
+    boxes, order, leaves, (row_starts, emitters, symbol_logs) = atlas
+    (steps, dimensions), inner = readings.shape, len(boxes) - len(order)
+    starts, columns, values = np.zeros(steps + 1, np.uint64), np.empty(1024, np.uint32), np.empty(1024)
+    found, costs = np.empty(len(order), np.uint32), np.empty(len(order))
+    stack, stacked_costs = np.empty(30 * _FAN, np.int64), np.empty(30 * _FAN)
+    floors, size = np.empty(dimensions), 0
+
+    def gaussian_cost(t: int, node: int) -> float:
+        """At most minus the log-density of any state in the box, less the floors."""
+        cost = 0.0
+        for d in range(dimensions):
+            reading = readings[t, d]
+            if reading == reading:
+                miss = max(boxes[node, d, _LOW] - reading, reading - boxes[node, d, _HIGH], 0.0)
+                z = miss * boxes[node, d, _SHARPNESS]
+                cost += z * z / 2 + boxes[node, d, _LOG_STD] - floors[d]
+        return cost
+
+    def symbol_cost(t: int, s: int) -> float:
+        cost = 0.0
+        for k in range(symbols.shape[1]):
+            if symbols[t, k] >= 0:
+                first, end = np.int64(row_starts[symbols[t, k]]), np.int64(row_starts[symbols[t, k] + 1])
+                last = end
+                while first < last:
+                    middle = (first + last) // 2
+                    first, last = (middle + 1, last) if emitters[middle] < s else (first, middle)
+                cost -= symbol_logs[first] if first < end and emitters[first] == s else -math.inf
+        return cost
+
+    for t in range(steps):
+        # Each reading's least cost is taken out by itself, so that a wild one cannot round away the others.
+        peaks[t], has_reading = 0.0, False
+        for d in range(dimensions):
+            if not math.isnan(readings[t, d]):
+                miss = max(boxes[0, d, _LOW] - readings[t, d], readings[t, d] - boxes[0, d, _HIGH], 0.0)
+                z = miss * boxes[0, d, _SHARPNESS]
+                floors[d], has_reading = z * z / 2 + boxes[0, d, _LOG_STD], True
+                peaks[t] -= floors[d] + math.log(2 * math.pi) / 2
+        first, end = 0, len(order) + 1  # The entries of the symbol that has fewest.
+        for k in range(symbols.shape[1]):
+            row = symbols[t, k]
+            if row >= 0 and np.int64(row_starts[row + 1] - row_starts[row]) < end - first:
+                first, end = int(np.int64(row_starts[row])), int(np.int64(row_starts[row + 1]))
+
+        count, best, depth = 0, math.inf, math.inf
+        if end - first <= (min(_SHORT_ROW, len(order)) if has_reading else len(order)):
+            for j in range(first, end):
+                s = emitters[j]
+                found[count], costs[count] = s, gaussian_cost(t, leaves[s]) + symbol_cost(t, s)
+                best, count = costs[count] if costs[count] < best else best, count + 1
+        elif has_reading:
+            stack[0], stacked_costs[0], height, depth = 0, 0.0, 1, depths[t]
+            while height:
+                height -= 1
+                node, bottom = stack[height], height
+                if not stacked_costs[height] <= best + depth:
+                    continue
+                for child in range(_FAN * node + 1, min(_FAN * node + _FAN + 1, len(boxes))):
+                    cost = gaussian_cost(t, child)
+                    if not (cost <= best + depth and cost < math.inf):
+                        continue
+                    if child >= inner:
+                        s = order[child - inner]
+                        found[count], costs[count] = s, cost + symbol_cost(t, s)
+                        best, count = min(best, costs[count]), count + 1
+                        continue
+                    place = height  # The cheapest box goes on top, so that `best` falls early.
+                    while place > bottom and stacked_costs[place - 1] < cost:
+                        stack[place], stacked_costs[place] = stack[place - 1], stacked_costs[place - 1]
+                        place -= 1
+                    stack[place], stacked_costs[place], height = child, cost, height + 1
+
+        if size + count > len(columns):
+            capacity = max(size + count, min(4 * size, (size + count) * steps // (t + 1) * 9 // 8))
+            columns, values = _enlarged(columns, values, size, max(capacity, size + size // 8))
+        for i in range(count):
+            if costs[i] <= best + depth and costs[i] < math.inf:
+                columns[size], values[size] = found[i], best - costs[i]
+                size += 1
+        starts[t + 1], rests[t] = size, -depth if best < math.inf else -math.inf
+        peaks[t] = peaks[t] - best if best < math.inf else 0.0
+    return starts, columns[:size], values[:size]
+
+
+@kernel
+def _enlarged(columns: Integers, values: Floats, size: int, capacity: int) -> tuple[Any, Any]:
+    more_columns, more_values = np.empty(capacity, np.uint32), np.empty(capacity)
+    for j in range(size):
+        more_columns[j], more_values[j] = columns[j], values[j]
+    return more_columns, more_values

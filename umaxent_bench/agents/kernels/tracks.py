@@ -1,0 +1,216 @@
+"""Work on whole trajectories: drawing them, decoding them, and finding repeats."""
+
+import math
+
+import numpy as np
+
+from umaxent_bench.kernels.extensions.jit import in_place, inlined, kernel
+from umaxent_bench.kernels.sparse import Rows
+from umaxent_bench.kernels.types import Floats, Integers
+
+
+@inlined
+def _pick(chances: Floats, first: np.int64, last: np.int64, draw: float) -> np.int64:
+    """Return the entry at which the running sum passes `draw`, and never one of chance 0."""
+    picked = first
+    for j in range(first, last):
+        if chances[j] > 0:
+            picked, draw = np.int64(j), draw - chances[j]
+            if draw < 0:
+                break
+    return picked
+
+
+@kernel
+def draw_columns(table: Rows, rows: Integers, draws: Floats) -> Integers:
+    """Draw a column from each of the given rows, by uniform `draws`."""
+    out = np.empty(len(rows), np.int64)
+    for i in range(len(rows)):
+        first, last = np.int64(table.starts[rows[i]]), np.int64(table.starts[rows[i] + 1])
+        out[i] = table.columns[_pick(table.values, first, last, draws[i])]
+    return out
+
+
+@kernel
+def draw_paths(
+    transitions: Rows, policy: Floats, firsts: Integers, draws: Floats
+) -> tuple[Integers, Integers]:
+    """Return (N, T) states and actions. `draws[i, t]` picks the move into step t, and the action before."""
+    n_tracks, steps, _ = draws.shape
+    n_actions, starts = policy.shape[2], transitions.starts
+    states, actions = np.empty((n_tracks, steps), np.int64), np.empty((n_tracks, steps), np.int64)
+    for i in range(n_tracks):
+        s = firsts[i]
+        for t in range(steps):
+            after = (t + 1) % steps
+            a = _pick(
+                policy[min(t, len(policy) - 1), s], np.int64(0), np.int64(n_actions), draws[i, after, 1]
+            )
+            states[i, t], actions[i, t] = s, a
+            first, last = np.int64(starts[s * n_actions + a]), np.int64(starts[s * n_actions + a + 1])
+            s = np.int64(transitions.columns[_pick(transitions.values, first, last, draws[i, after, 0])])
+    return states, actions
+
+
+@kernel
+def best_path(
+    transitions: Rows,
+    outcomes: Floats,
+    start: Floats,
+    log_policy: Floats,
+    evidence: Rows,
+    action_evidence: Floats,
+    symbols: Integers,
+    actions: Integers,
+) -> tuple[Integers, float]:
+    """Return one trajectory's likeliest states, with actions summed out, and their log-probability.
+
+    This is Viterbi's algorithm. The data are as in the beam's `Readings`.
+    """
+    starts, successors, _ = transitions
+    _, n_states, n_actions = log_policy.shape
+    steps, path = len(symbols), np.empty(len(symbols), np.int64)
+    came_from = np.empty((steps, n_states), np.uint32)
+    arriving, scores, acts = np.empty(n_states), np.empty(n_states), np.empty(n_actions)
+    # For each target, `reach` is relative to `top`, the likeliest action that leads there.
+    best, reach, top = -math.inf, np.empty(n_states), np.empty(n_states)
+    for s in range(n_states):
+        arriving[s], reach[s], top[s] = math.log(start[s]) if start[s] else -math.inf, 0.0, -math.inf
+    for t in range(steps):
+        path[t] = 0
+        action, when = actions[t] if len(actions) else -1, min(t, len(outcomes) - 1)
+        for s in range(n_states):
+            scores[s] = arriving[s] if symbols[t] < 0 else -math.inf
+        for j in range(evidence.starts[max(symbols[t], 0)], evidence.starts[symbols[t] + 1]):
+            scores[evidence.columns[j]] = arriving[evidence.columns[j]] + evidence.values[j]
+        arriving.fill(-math.inf)
+        for s in range(n_states):
+            peak, staying = -math.inf, 0.0
+            for a in range(n_actions):
+                acts[a] = (
+                    log_policy[min(t, len(log_policy) - 1), s, a] if action < 0 or action == a else -math.inf
+                )
+                if len(action_evidence):
+                    acts[a] += action_evidence[t, s * n_actions + a]
+                peak = max(peak, acts[a])
+            if not scores[s] + peak > -math.inf:
+                continue
+            for a in range(n_actions):
+                for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                    if outcomes[when, j] > 0:
+                        top[successors[j]] = max(top[successors[j]], acts[a])
+            for a in range(n_actions):
+                chance = math.exp(acts[a] - peak)
+                staying += chance
+                for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                    target = successors[j]
+                    if top[target] == peak:
+                        reach[target] += chance * outcomes[when, j]
+                    elif acts[a] > -math.inf and outcomes[when, j] > 0:
+                        reach[target] += math.exp(acts[a] - top[target]) * outcomes[when, j]
+            for j in range(starts[s * n_actions], starts[(s + 1) * n_actions]):
+                target = successors[j]
+                if reach[target] > 0:
+                    score = scores[s] + top[target] + math.log(reach[target])
+                    reach[target], top[target] = 0.0, -math.inf
+                    if score > arriving[target]:
+                        arriving[target], came_from[t, target] = score, s
+            if t == steps - 1 and scores[s] + peak + math.log(staying) > best:
+                best, path[t] = scores[s] + peak + math.log(staying), s
+    for t in range(steps - 2 if best > -math.inf else -1, -1, -1):
+        path[t] = came_from[t, path[t + 1]]
+    return path, best if steps else 0.0
+
+
+@kernel
+def first_copies(offsets: Integers, symbols: Integers, actions: Integers) -> Integers:
+    """Return, for each trajectory, the number of the first that equals it. `actions` may be empty.
+
+    If the early ones hardly ever repeat, each later one is taken as its own.
+    """
+    n_tracks, size = len(offsets) - 1, 4
+    while size < 2 * n_tracks:
+        size *= 2
+    slots, firsts, copies = np.empty(size, np.int64), np.empty(n_tracks, np.int64), 0
+    for slot in range(size):
+        slots[slot] = 0
+    for track in range(n_tracks):
+        firsts[track] = track
+    for track in range(n_tracks):
+        if track == max(n_tracks // 8, 256) and copies < track // 100:  # Too few to be worth the search.
+            break
+        begin, length, code = offsets[track], offsets[track + 1] - offsets[track], 0
+        for t in range(begin, begin + length):
+            code = (
+                code * 48271 + int(symbols[t]) + 2 + (7919 * int(actions[t]) if len(actions) else 0)
+            ) & 0xFFFFFFFFFF
+        slot = (code ^ (code >> 20)) * 40503 >> 12 & (size - 1)
+        while slots[slot]:
+            other = offsets[slots[slot] - 1]
+            same = offsets[slots[slot]] - other == length
+            for t in range(length if same else 0):
+                if symbols[begin + t] != symbols[other + t] or (
+                    len(actions) and actions[begin + t] != actions[other + t]
+                ):
+                    same = False
+                    break
+            if same:
+                break
+            slot = (slot + 1) & (size - 1)
+        if slots[slot] == 0:
+            slots[slot] = track + 1
+        firsts[track] = slots[slot] - 1
+        copies += firsts[track] != track
+    return firsts
+
+
+@kernel
+def state_totals(states: Integers, discounts: Floats, n_states: int, n_actions: int) -> tuple[Floats, float]:
+    """Return the (S, A) discounted visits of (N, T) states with gaps, all put under the first action.
+
+    Also return what scales them to one whole trajectory, or 0 if there are none.
+    """
+    totals, seen, whole = np.zeros((n_states + 1, n_actions)), 0.0, 0.0
+    for track in range(len(states)):
+        for t in range(states.shape[1]):
+            totals[np.uint64(states[track, t] + 1), 0] += discounts[t]
+    for s in range(n_states):
+        seen += totals[s + 1, 0]
+    for discount in discounts:
+        whole += discount
+    return totals[1:], whole / seen if seen else 0.0
+
+
+@in_place
+def copy_symbols(given: Floats, count: int, symbols: Integers) -> int:
+    """Copy whole numbers below `count`, with -1 for NaN. Return the place of any other, or else -1."""
+    for i in range(len(given)):
+        if given[i] != given[i]:
+            symbols[i] = -1
+        elif -1 <= given[i] < count and given[i] == int(given[i]):
+            symbols[i] = given[i]
+        else:
+            return i
+    return -1
+
+
+@in_place
+def longest_of(offsets: Integers) -> int:
+    longest = 0
+    for track in range(len(offsets) - 1):
+        longest = max(longest, offsets[track + 1] - offsets[track])
+    return longest
+
+
+@in_place
+def running_shares(logs: Floats, log_shares: Floats, offsets: Integers, joint: Floats) -> None:
+    """Fill `joint` (kinds, steps) with each kind's log-chance given the earlier steps, plus its `logs`."""
+    kinds = len(log_shares)
+    for track in range(len(offsets) - 1):
+        for step in range(offsets[track], offsets[track + 1]):
+            total = -math.inf
+            for kind in range(kinds if step > offsets[track] else 0):
+                total = np.logaddexp(total, joint[kind, step - 1])
+            for kind in range(kinds):
+                before = log_shares[kind] if total == -math.inf else joint[kind, step - 1] - total
+                joint[kind, step] = before + logs[kind, step]

@@ -1,0 +1,1 @@
+"""Validated, frozen data: MDPs, sensors and tracks."""

@@ -1,0 +1,71 @@
+"""Which moves an MDP allows, whatever their chances, in the forms that the kernels need."""
+
+import numpy as np
+
+from umaxent_bench.core.caching import cached
+from umaxent_bench.kernels.elimination import Elimination, plan_elimination
+from umaxent_bench.kernels.sparse import Rows, row_of_entry
+from umaxent_bench.kernels.types import Integers, Mask
+
+from ..kernels.band_smoothing import Bands, find_bands
+from ..kernels.block_smoothing import Edges
+
+
+class Pattern:
+    """Learned transitions keep their pattern from one evaluation to the next, and so all of this."""
+
+    def __init__(self, transitions: Rows, n_states: int) -> None:
+        self._transitions, self._n_states = transitions, n_states
+
+    @property
+    def sources(self) -> Integers:
+        """The state that each entry of the transitions leaves."""
+        n_actions = (len(self._transitions.starts) - 1) // self._n_states
+        return row_of_entry(self._transitions) // n_actions
+
+    @cached
+    def edges(self) -> Edges:
+        size = self._n_states
+        pairs, of_entry = np.unique(self.sources * size + self._transitions.columns, return_inverse=True)
+        sources, targets = np.divmod(pairs, size)
+        order, states = np.argsort(targets, kind="stable"), np.arange(size + 1)
+        return Edges(
+            np.searchsorted(sources, states).astype(np.uint64),
+            targets.astype(np.uint32),
+            np.searchsorted(targets[order], states).astype(np.uint64),
+            order.astype(np.uint32),
+            sources[order].astype(np.uint32),
+            of_entry.astype(np.uint32),
+        )
+
+    @cached
+    def bands(self) -> tuple[Bands, Integers]:
+        """The moves by their shift, and where among the bands each entry of the transitions lies."""
+        shifts, margin, stride, places = find_bands(self._transitions, self._n_states)
+        return Bands(shifts, margin, stride), places
+
+    @cached
+    def elimination(self) -> Elimination:
+        return plan_elimination(self.sources, self._transitions.columns, self._n_states)
+
+    @cached
+    def is_tangled(self) -> bool:
+        """Whether no order of the states keeps moves short. Factors then fill in, but mixing is fast."""
+        from scipy import sparse
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+        size, edges = self._n_states, self.edges
+        parts = np.ones(len(edges.targets)), edges.targets.astype(np.int32), edges.out_starts.astype(np.int32)
+        graph = sparse.csr_array(parts, shape=(size, size))
+        place, entries = np.argsort(reverse_cuthill_mckee(graph)), graph.tocoo()
+        return bool(np.abs(place[entries.row] - place[entries.col]).mean() ** 2 > 9 * size)
+
+    def moves_needed(self, usable: Mask, states: Mask, backwards: bool) -> np.ndarray:
+        """Return the fewest moves from `states` to each state, or back, along the `usable` entries."""
+        from scipy import sparse
+        from scipy.sparse.csgraph import dijkstra
+
+        ends = self.sources[usable].astype(np.int32), self._transitions.columns[usable].astype(np.int32)
+        places = ends[::-1] if backwards else ends
+        graph = sparse.csr_array((np.ones(len(ends[0])), places), shape=(self._n_states,) * 2)
+        return np.asarray(dijkstra(graph, indices=np.flatnonzero(states), unweighted=True, min_only=True))

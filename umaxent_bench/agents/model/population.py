@@ -1,0 +1,143 @@
+"""A model of who made some tracks and how they were seen: one kind of agent or several, in some tasks."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from umaxent_bench.core import limits
+from umaxent_bench.estimation.unknown import WEIGHTS, Filling, Slot
+from umaxent_bench.kernels.sparse import Rows, compress
+from umaxent_bench.kernels.types import NO_VECTOR, Floats
+
+from . import sensors
+from .mdp import MDP, checked_mdp, filled, with_features_as
+from .sensors import Sensors, read_sensors
+
+EVERYONE = Rows(np.array([0, 1], np.uint64), np.zeros(1, np.uint32), np.ones(1))
+
+
+class Task(NamedTuple):
+    mdps: Sequence[MDP]  # One for each kind of agent.
+    sensors: Sensors
+
+
+class Population(NamedTuple):
+    """With stand-ins it is what a fit learns; once `filled`, what it has learned."""
+
+    tasks: Sequence[Task]
+    has_tasks: bool = False  # Whether the caller listed tasks, even if only one.
+    own_weights: bool = False  # Whether each kind has weights of its own.
+    causal: bool = True  # False for Ziebart's 2008 model, which some baselines fit.
+    shares: Rows = EVERYONE  # Of the kinds.
+    shares_slot: Slot | None = None
+    weights: Floats = NO_VECTOR  # End to end, if they are the kinds' own.
+
+    @property
+    def n_kinds(self) -> int:
+        return len(self.shares.values)
+
+    @property
+    def mdps(self) -> list[MDP]:
+        """Each distinct one."""
+        return list(dict.fromkeys(mdp for task in self.tasks for mdp in task.mdps))
+
+    @property
+    def feature_names(self) -> Sequence[Any]:
+        return _feature_names(self.mdps)
+
+    def slots(self) -> list[Slot]:
+        found = [slot for task in self.tasks for slot in _slots_of(task)]
+        return list(dict.fromkeys([*found, self.shares_slot] if self.shares_slot else found))
+
+    def filled(self, tables: Filling) -> "Population":
+        tasks, shares = self.tasks, tables[self.shares_slot] if self.shares_slot else self.shares
+        if len(tables) > 1:
+            mdps = {mdp: filled(mdp, tables) for mdp in self.mdps}
+            distinct = {id(task.sensors): task.sensors for task in tasks}
+            seen_by = {key: sensors.filled(shared, tables) for key, shared in distinct.items()}
+            tasks = [Task([mdps[mdp] for mdp in task.mdps], seen_by[id(task.sensors)]) for task in tasks]
+        return Population(tasks, self.has_tasks, self.own_weights, self.causal, shares, None, tables[WEIGHTS])
+
+    def weights_of(self, kind: int) -> Floats:
+        return self.weights.reshape(self.n_kinds, -1)[kind] if self.own_weights else self.weights
+
+
+def _slots_of(task: Task) -> Iterator[Slot]:
+    for part in (*task.sensors.values(), *task.mdps):
+        yield from part.slots.values()
+
+
+def _feature_names(mdps: Sequence[MDP]) -> Sequence[Any]:
+    every = [mdp.feature_table.names for mdp in mdps]
+    return next((names for names in every if not isinstance(names, range)), every[0])
+
+
+def shares_of(values: Floats) -> Rows:
+    return compress(np.array(values, float)[None], absent=-1.0)
+
+
+def is_list_of_mdps(mdp: Any) -> bool:
+    return not isinstance(mdp, (MDP, str)) and isinstance(mdp, Sequence)
+
+
+def read_mdps(listed: Sequence[Any], what: str, most: int) -> list[MDP]:
+    """Check MDPs that share one set of weights, and put their features in one order."""
+    if not listed:
+        raise ValueError("mdp is an empty list")
+    limits.check(f"the number of {what} that mdp lists", len(listed), most)
+    mdps = [checked_mdp(mdp, f"mdp[{number}]") for number, mdp in enumerate(listed)]
+    names = _feature_names(mdps)
+    leader = next(number for number, mdp in enumerate(mdps) if mdp.feature_table.names is names)
+    return [
+        with_features_as(mdp, names, f"mdp[{number}]", f"mdp[{leader}]") for number, mdp in enumerate(mdps)
+    ]
+
+
+def read_kinds(listed: Sequence[Any], channel: Any) -> Task:
+    """Read a list of MDPs, any of which may have made a track."""
+    mdps = read_mdps(listed, "kinds", limits.KINDS)
+    traits = {"n_states": "number of states", "n_actions": "number of actions", "horizon": "horizon"}
+    for number, mdp in enumerate(mdps):
+        for field, trait in traits.items():
+            if getattr(mdp, field) != getattr(mdps[0], field):
+                raise ValueError(
+                    f"mdp[{number}] and mdp[0] differ in their {trait}, which all the kinds must share"
+                )
+    return Task(mdps, read_sensors(channel, mdps[0]))
+
+
+def read_tasks(mdp: Any, channel: Any, kinds: int = 1) -> list[Task]:
+    """Read one MDP, or a list of them with one channel for all or a list of those too."""
+    if not is_list_of_mdps(mdp):
+        return [Task([checked_mdp(mdp)] * kinds, read_sensors(channel, mdp))]
+    mdps = read_mdps(mdp, "tasks", limits.TASKS)
+    channels = channel if _lists_channels(channel, mdps) else [channel] * len(mdps)
+    if len(channels) != len(mdps):
+        raise ValueError(f"channel lists {len(channels)} sensors, but mdp lists {len(mdps)} tasks")
+    tasks, read = list[Task](), dict[Any, Sensors]()  # Tasks of one size share a sensor's tables.
+    for number, (own, given) in enumerate(zip(mdps, channels, strict=True)):
+        key = id(given), own.n_states, own.n_actions
+        if key not in read:
+            try:
+                read[key] = read_sensors(given, own)
+            except ValueError as error:
+                raise ValueError(f"for mdp[{number}], {error}") from None
+        if tasks and set(read[key]) != set(tasks[0].sensors):
+            raise ValueError(f"channel[{number}] and channel[0] must name the same sensors")
+        tasks.append(Task([own] * kinds, read[key]))
+    return tasks
+
+
+def _lists_channels(channel: Any, mdps: Sequence[MDP]) -> bool:
+    """A list is one table if its items are rows: vectors, or an (A, Ω) matrix for each state."""
+    if not isinstance(channel, Sequence) or isinstance(channel, str):
+        return False
+    if not all(isinstance(item, (list, tuple, np.ndarray)) for item in channel):
+        return True
+    shapes = {np.asarray(item, object).shape for item in channel}
+    if all(len(shape) < 2 for shape in shapes):
+        return False
+    first = mdps[0]
+    by_action = len(channel) == first.n_states and {shape[:-1] for shape in shapes} == {(first.n_actions,)}
+    return len(channel) == len(mdps) or not by_action

@@ -1,0 +1,137 @@
+"""Recorded trajectories, end to end in flat arrays."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from umaxent_bench.core import arrays
+from umaxent_bench.core.caching import cached
+from umaxent_bench.kernels.types import Floats, Integers
+
+from ..kernels.tracks import first_copies, longest_of
+
+GAP = -1
+NO_ACTIONS: Integers = np.empty(0, np.int32)
+_LISTED = 5
+
+
+class ImpossibleTrackError(ValueError):
+    def __init__(self, places: list[tuple[int, int]]) -> None:
+        super().__init__(places)
+        self.places = places  # Each such trajectory, and its first impossible step.
+
+    @property
+    def remedies(self) -> str:
+        return (
+            "Remove such trajectories, mark the readings at fault as gaps, or give what they show a small "
+            "chance in the channel, the transitions or the start"
+        )
+
+    def __str__(self) -> str:
+        (track, step), others = self.places[0], self.places[1:_LISTED]
+        listed = "".join(f", trajectory {track} at step {step}" for track, step in others)
+        more = ", and more" if len(self.places) > _LISTED else ""
+        count = f"{len(self.places):,} trajectories are impossible: " if others else ""
+        return (
+            f"observations: {count}trajectory {track} has probability zero at step {step}{listed}{more}, "
+            f"under the start distribution, the transitions and the channel. {self.remedies}"
+        )
+
+
+class Tracks:
+    """Trajectories end to end: number `i` has the steps from `offsets[i]` to `offsets[i + 1]`."""
+
+    def __init__(
+        self, offsets: Integers, readings: Mapping[Any, Any], actions: Integers | None, weights: Floats
+    ) -> None:
+        self.offsets = offsets  # int64
+        self.readings = readings  # For each sensor: int32 symbols, or a row of floats for each step.
+        self.actions = actions  # int32
+        self.weights = weights  # Empty where every trajectory counts once.
+        self.longest = longest_of(offsets)
+        self.total_weight = float(weights.sum()) if len(weights) else len(offsets) - 1.0
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached
+    def lengths(self) -> Integers:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def between(self, first: int, last: int) -> "Tracks":
+        if last - first == len(self):
+            return self
+        steps = slice(self.offsets[first], self.offsets[last])
+        return self._picked(
+            self.offsets[first : last + 1] - self.offsets[first], steps, self.weights[first:last]
+        )
+
+    def batches(self, most_steps: float) -> Iterator["Tracks"]:
+        """Split between trajectories, about every `most_steps` steps."""
+        if self.offsets[-1] <= most_steps:
+            yield self
+            return
+        cuts = np.searchsorted(self.offsets, np.arange(0, self.offsets[-1], max(int(most_steps), 1)))
+        yield from (self.between(*bounds) for bounds in pairwise(np.unique([*cuts, len(self)]).tolist()))
+
+    def compacted(self) -> "Tracks":
+        """Return data with the same likelihood: repeats weighted, and lengths in order to fill blocks."""
+        weights, (symbols, *others) = self.weights, self.readings.values()
+        if len(self) <= 8 and not len(weights):
+            return self
+        if not others and symbols.ndim == 1 and len(self) > 64:
+            firsts = first_copies(self.offsets, symbols, NO_ACTIONS if self.actions is None else self.actions)
+            merged = np.bincount(firsts, weights if len(weights) else None, len(self))
+            if np.count_nonzero(merged) < 0.8 * len(self):
+                weights = merged.astype(float)
+        ragged = self.longest * len(self) > 1.2 * self.offsets[-1]
+        if not ragged and weights.all():
+            return Tracks(self.offsets, self.readings, self.actions, weights) if len(weights) else self
+        kept = np.flatnonzero(weights) if len(weights) else np.arange(len(self))
+        kept = kept[np.argsort(-self.lengths[kept], kind="stable")]
+        return self.chosen(kept, weights)[0]
+
+    def chosen(self, numbers: Integers, weights: Floats) -> tuple["Tracks", Integers]:
+        """Return some of the tracks with their share of `weights`, and where their steps are among all."""
+        offsets = np.concatenate([[0], self.lengths[numbers].cumsum()])
+        steps = np.arange(offsets[-1]) + (self.offsets[numbers] - offsets[:-1]).repeat(self.lengths[numbers])
+        return self._picked(offsets, steps, weights[numbers] if len(weights) else weights), steps
+
+    def _picked(self, offsets: Integers, steps: Any, weights: Floats) -> "Tracks":
+        readings = {key: values[steps] for key, values in self.readings.items()}
+        return Tracks(offsets, readings, None if self.actions is None else self.actions[steps], weights)
+
+
+class Part(NamedTuple):
+    """The tracks of one task."""
+
+    task: int
+    tracks: Tracks
+    numbers: Integers | None  # Theirs among all the tracks, unless they are all.
+
+
+class Sample(NamedTuple):
+    """All the tracks of one call."""
+
+    parts: Sequence[Part]  # A task with no track has none.
+    size: int
+    total_weight: float
+    labels: Any = None  # A pandas index, if the tracks came with one.
+
+    @classmethod
+    def of(cls, tracks: Tracks) -> "Sample":
+        return cls([Part(0, tracks, None)], len(tracks), tracks.total_weight)
+
+    def locate(self, trajectory: int) -> tuple[Part, int]:
+        """Return the part that holds a trajectory, and its place there."""
+        if arrays.whole_number("trajectory", trajectory, least=0) >= self.size:
+            raise ValueError(f"trajectory is {trajectory}, but they are numbered 0 to {self.size - 1}")
+        for part in self.parts:
+            if part.numbers is None:
+                return part, int(trajectory)
+            place = int(np.searchsorted(part.numbers, trajectory))
+            if place < len(part.numbers) and part.numbers[place] == trajectory:
+                return part, place
+        raise AssertionError("every trajectory is in some part")

@@ -1,0 +1,1 @@
+"""From a reward to behaviour: with a horizon, discounted, or until arrival."""

@@ -1,0 +1,26 @@
+"""The one place that chooses a planner."""
+
+from umaxent_bench.kernels.types import Floats
+
+from ..kernels.matching import linear_reward
+from ..kernels.planning import Plan
+from ..model.mdp import MDP
+from .arrival import ArrivalPlanner
+from .contract import Planner
+from .discounted import DiscountedPlanner
+from .horizon import HorizonPlanner
+
+
+def planner_for(mdp: MDP, causal: bool = True) -> Planner:
+    if mdp.horizon is not None:
+        return HorizonPlanner(causal)
+    return DiscountedPlanner() if mdp.ends is None else ArrivalPlanner()
+
+
+def plan_for_weights(planner: Planner, mdp: MDP, weights: Floats) -> Plan:
+    return planner.plan(mdp, linear_reward(mdp.feature_table.rows, weights, mdp.barrier))
+
+
+def soft_plan(mdp: MDP, reward: Floats, causal: bool = True) -> Plan:
+    """Plan once, for a finite (S, A) reward."""
+    return planner_for(mdp, causal).plan(mdp, reward + mdp.barrier)

@@ -1,0 +1,45 @@
+"""Planning with a deadline: one backward pass."""
+
+import numpy as np
+
+from umaxent_bench.kernels.types import Floats
+
+from ..kernels.matching import hessian
+from ..kernels.planning import Plan, back_up, reward_gradient, visit
+from .contract import Planner, empty_plan
+
+
+class HorizonPlanner(Planner):
+    """Unless `causal`, the agent plans as if it could choose its luck: Ziebart's 2008 model."""
+
+    def __init__(self, causal: bool = True) -> None:
+        self._causal = causal
+
+    def occupancy(self) -> Floats:
+        visits = np.empty(self.latest.policy.shape[:2])
+        visit(self._onward, self.mdp.start_vector, self._until_the_end(), 1.0, visits)
+        return visits[..., None] * self.latest.policy
+
+    def _solve(self, reward: Floats) -> Plan:
+        mdp = self.mdp
+        plan = self.latest if hasattr(self, "latest") else empty_plan(mdp, tilted=not self._causal)
+        if self._causal and plan.outcomes.base is not mdp.transition_rows.values:
+            plan = plan._replace(outcomes=mdp.transition_rows.values[None])
+        back_up(self._onward, reward, mdp.discount, self._causal, plan)
+        return plan
+
+    def _pull_back(self, taken: Floats, in_moves: Floats) -> Floats:
+        (policy, _, values, _), gradient = self.latest, np.zeros(taken.shape[1:])
+        reward_gradient(self._onward, policy, values, taken, self.mdp.discount, in_moves, gradient)
+        return gradient
+
+    def _information(self, visits: Floats) -> Floats:
+        mdp, no_ridge = self.mdp, np.zeros(self.mdp.n_features)
+        return hessian(
+            self._onward, mdp.feature_table.rows, self._until_the_end(), visits, mdp.discount, 1.0, no_ridge
+        )
+
+    def _until_the_end(self) -> Plan:
+        return (
+            self.latest if self._stops is None else self.latest._replace(outcomes=self._onward.values[None])
+        )

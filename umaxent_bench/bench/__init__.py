@@ -1,0 +1,1 @@
+"""The benchmark: methods, worlds, data sets, experiments, the runner and its reports."""

@@ -1,0 +1,59 @@
+"""Intervals over whole trials. They are seeded, so the same table gives the same interval."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from umaxent_bench.kernels.types import Floats
+
+_RESAMPLES = 2000
+_MOST_RESAMPLED = 5000  # Trials. Past this the normal interval is as good, and far cheaper.
+
+
+@lru_cache(maxsize=4)
+def _resampling(trials: int) -> Floats:
+    draws = np.random.default_rng(0).multinomial(trials, np.full(trials, 1 / trials), _RESAMPLES)
+    return draws / trials
+
+
+def mean_interval(values: Floats, level: float = 0.95) -> tuple[float, float]:
+    """Return the percentile bootstrap interval of the mean; NaN with under two finite values."""
+    if len(values) < 2 or not np.isfinite(values).all():
+        return np.nan, np.nan
+    if values.min() == values.max():
+        return float(values[0]), float(values[0])
+    if len(values) > _MOST_RESAMPLED:
+        from scipy.special import ndtri
+
+        reach = ndtri((1 + level) / 2) * values.std(ddof=1) / np.sqrt(len(values))
+        return values.mean() - reach, values.mean() + reach
+    means = np.sort(_resampling(len(values)) @ values)
+    tail = round((1 - level) / 2 * _RESAMPLES)
+    return float(means[tail]), float(means[-1 - tail])
+
+
+def median_interval(values: Floats) -> tuple[float, float]:
+    """Return the 95% interval of the median from order statistics."""
+    if len(values) < 2:
+        return np.nan, np.nan
+    ordered, rank = np.sort(values), max(int(len(values) / 2 - 0.98 * np.sqrt(len(values))) - 1, 0)
+    return float(ordered[rank]), float(ordered[-1 - rank])
+
+
+def skewed_mean_interval(values: Floats) -> tuple[Floats, Floats]:
+    """Return 95% intervals for the means along the last axis, or NaN where a value is not finite.
+
+    Scores that are mostly small and sometimes large make Student's interval too short on one side. This
+    takes the wider of that and the studentised bootstrap's, on each side.
+    """
+    from scipy.special import stdtrit
+
+    n, finite = values.shape[-1], np.asarray(np.isfinite(values).all(axis=-1))
+    values = np.where(finite[..., None], values, 0.0)
+    mean, error = values.mean(axis=-1), values.std(axis=-1, ddof=1) / n**0.5
+    again = values[..., np.random.default_rng(0).integers(n, size=(1000, n))]
+    # A resample that misses every large score has almost no spread, and would stretch it without bound.
+    errors = np.maximum(again.std(axis=-1, ddof=1) / n**0.5, 0.1 * error[..., None] + 1e-300)
+    least, most = np.quantile((again.mean(axis=-1) - mean[..., None]) / errors, [0.025, 0.975], axis=-1)
+    student, mean = stdtrit(n - 1, 0.975), np.where(finite, mean, np.nan)
+    return mean - error * np.maximum(most, student), mean + error * np.maximum(-least, student)

@@ -1,0 +1,130 @@
+"""What a method is given, and what it returns."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from umaxent_bench.agents.model.mdp import MDP
+from umaxent_bench.core.caching import cached
+from umaxent_bench.estimation.unknown import Parametric
+from umaxent_bench.kernels.types import Floats, Integers
+
+Method = Callable[..., Any]
+TOL = 1e-6
+
+
+class NotApplicableError(ValueError):
+    """A method's assumptions rule this problem out. In the arena, that is not a failure."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Estimate:
+    """A method's answer, when it is not a vector of weights or a fit.
+
+    Give `distribution` (X,) for a MaxEnt problem. For an IRL problem give `reward`, (S,) or
+    (S, A), and `policy` if it is not that reward's soft policy. `weights` stand in for either.
+    In the arena, a `policy` alone will do. `reward_of(features)` gives the reward of any map, from features
+    in the form of `mdp.features`. The `new_map` score needs it, or `weights`. It can stand in for `reward`.
+
+    Examples
+    --------
+    >>> def count_visits(problem):
+    ...     visits = np.bincount(problem.observations.ravel(), minlength=problem.mdp.n_states)
+    ...     return ub.Estimate(reward=np.log(visits + 1))
+    >>> mdp = ub.grid("A B").mdp(horizon=3)
+    >>> problem = ub.IRLProblem(mdp=mdp, observations=np.array([[0, 1, 1]]), prior_std=2)
+    >>> count_visits(problem).reward.round(1)
+    array([0.7, 1.1])
+    """
+
+    weights: Any = None
+    distribution: Any = None
+    reward: Any = None
+    policy: Any = None
+    converged: bool = True
+    iterations: int | None = None
+    reward_of: Callable[[Any], Any] | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Problem:
+    prior_std: float | None
+    seed: Any = 0
+
+    @cached
+    def rng(self) -> np.random.Generator:
+        """The method's own generator. Seeding one takes longer than some fits, so it is lazy."""
+        return stream(self.seed)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MaxEntProblem(Problem):
+    features: Floats
+    counts: Floats
+    channel: Floats | None
+    visible: Integers | None = None  # Where elements have a hidden part: each one's visible part.
+    channel_counts: Floats | None = None  # Where the channel is an estimate: each row's sample size.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class IRLProblem(Problem):
+    """What an IRL method is given. Make one to call `baselines` on data of your own.
+
+    Parameters
+    ----------
+    mdp, observations, channel, actions, prior_std
+        As for `fit_irl`. In a suite, `observations` is an (N, T) array with -1 for a gap.
+    unseen
+        The symbol that means "out of sight", which the methods that decode treat as a gap.
+    named_symbols
+        Whether symbol s names state s and the last is "no ping", as in the paper's scenario.
+    own_starts
+        Whether feature matching should start from the data's first states.
+    channel_family
+        Where the sensor's form is known but not its parameter: the channel as a `Parametric`.
+    seed
+        For `rng`, the method's own generator.
+
+    Examples
+    --------
+    >>> line = ub.grid("A . . B")
+    >>> mdp, sensor = line.mdp({"b": "B"}, horizon=8), line.blur(1)
+    >>> tracks = ub.simulate(mdp, [1.0], 500, sensor, seed=0).observations
+    >>> problem = ub.IRLProblem(mdp=mdp, observations=tracks, channel=sensor, prior_std=2)
+    >>> [ub.baselines[name](problem).weights.round(1) for name in ("ML", "uMaxCausalEntIRL")]
+    [array([0.4]), array([1.])]
+    """
+
+    mdp: MDP
+    observations: Any
+    channel: Any = None
+    actions: Any = None
+    unseen: int | None = None
+    named_symbols: bool = False
+    own_starts: bool = False
+    channel_family: Parametric | None = None
+
+
+def sees_truth(method: Method) -> Method:
+    """Mark a control that the truth defines. Its problem holds perfect data in place of the sample."""
+    vars(method)["sees_truth"] = True
+    return method
+
+
+def stream(*names: Any) -> np.random.Generator:
+    """Return a generator that depends on these values alone, never on a position in a list."""
+    text = json.dumps(names, sort_keys=True).encode()
+    return np.random.default_rng(int.from_bytes(hashlib.sha256(text).digest()[:16]))
+
+
+def require_horizon(problem: IRLProblem, causal: bool = True) -> None:
+    if problem.mdp.horizon is None:
+        raise NotApplicableError("this method needs an MDP with a horizon")
+    if problem.mdp.ends is not None:
+        raise NotApplicableError("this method does not take an MDP with terminal states")
+    if not causal and problem.mdp.discount != 1:
+        raise NotApplicableError("the non-causal model needs discount = 1")

@@ -1,0 +1,48 @@
+"""After Wulfmeier, Ondrúška and Posner (2015): a small network from features to reward."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+import umaxent_bench as ub
+from umaxent_bench.kernels.types import Floats
+
+from .contract import Estimate, IRLProblem
+from .rebuilt import FeatureRows
+
+
+def deep_maxent(problem: IRLProblem, hidden: int = 16, tol: float = 1e-5, max_iter: int = 300) -> Estimate:
+    """One layer of tanh units. Every weight has the problem's prior, and L-BFGS maximises the posterior."""
+    mdp, rows, precision = problem.mdp, FeatureRows(problem.mdp), (problem.prior_std or np.inf) ** -2
+    centre, spread = rows.own.mean(axis=0), np.where(np.ptp(rows.own, axis=0) > 0, rows.own.std(axis=0), 1)
+
+    def inputs_of(features: Floats) -> Floats:
+        return np.column_stack([(features - centre) / spread, np.ones(len(features))])
+
+    def forward(x: Floats, inputs: Floats) -> tuple[Floats, Floats]:
+        units = np.tanh(inputs @ x[hidden:].reshape(-1, hidden))
+        return units @ x[:hidden], units
+
+    inputs = inputs_of(rows.own)
+
+    def objective(x: Floats) -> tuple[float, Floats]:
+        reward, units = forward(x, inputs)
+        found = ub.gradients(
+            mdp, rows.shaped(reward), problem.observations, problem.channel, actions=problem.actions
+        )
+        slope = found.reward.reshape(len(reward), -1).sum(axis=1)
+        in_first = inputs.T @ (slope[:, None] * x[:hidden] * (1 - units**2))
+        gradient, n = np.concatenate([slope @ units, in_first.ravel()]), len(found.log_likelihood)
+        return (precision * x @ x / 2 - found.log_likelihood.sum()) / n, (precision * x - gradient) / n
+
+    first = problem.rng.normal(scale=inputs.shape[1] ** -0.5, size=inputs.shape[1] * hidden)
+    start = np.concatenate([problem.rng.normal(scale=0.1, size=hidden), first])
+    options = {"maxiter": max_iter, "ftol": tol, "maxcor": 20}
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    reward = rows.shaped(forward(best.x, inputs)[0])
+    return Estimate(
+        reward=reward,
+        policy=ub.soft_policy(problem.mdp, reward=reward),
+        reward_of=lambda features: rows.shaped(forward(best.x, inputs_of(rows.of(features)))[0]),
+        converged=bool(best.success),
+        iterations=int(best.nfev),
+    )

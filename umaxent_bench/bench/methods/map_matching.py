@@ -1,0 +1,120 @@
+"""Newson and Krumm's (2009) map matcher, the usual step before fitting routes.
+
+It holds the distances between all links, so it suits networks of a few thousand.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import dijkstra
+
+from umaxent_bench.core import limits
+from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.routes.network.network import Network
+
+_REACH = 5.0  # Standard deviations, within which a link is a candidate.
+_BACKSLIDE = 3.0  # And by which a fix may seem to move back along its link.
+_BETAS = (5.0, 10.0, 20.0, 40.0, 80.0, 160.0, 320.0, 640.0)
+_STD_FACTORS, _U_TURN_METRES = (0.7, 1.0, 1.4), (0.0, 100.0, 400.0)
+
+
+class _Near(NamedTuple):
+    """The links near one fix."""
+
+    links: Integers
+    distances: Floats
+    offsets: Floats  # Along each link, to its nearest point.
+
+
+class Matcher:
+    """Trips are in metres, and so is `u_turn`, a length added for each U-turn."""
+
+    def __init__(self, network: Network, std: float, u_turn: float = 0.0) -> None:
+        assert network.geometry is not None
+        limits.check("the number of links, for this matcher,", len(network.ids), 5000)
+        self._network, self._geometry, self._std = network, network.geometry, std
+        costs = self._geometry.lengths[network.before] + u_turn * network.turns["u_turn"].to_numpy(float)
+        self._between, self._previous = dijkstra(network.graph(costs), return_predecessors=True)
+
+    def prepared(self, trip: Floats) -> tuple[list[_Near], list[Floats]]:
+        """Return each fix's candidates, and how far the road between two differs from the straight line."""
+        kept, near = list[Floats](), list[_Near]()
+        # As they do, drop a fix within two standard deviations of the one before; but keep the trip's end.
+        for number, position in enumerate(trip):
+            found = self._near(position)
+            is_far = not kept or np.linalg.norm(position - kept[-1]) > 2 * self._std
+            if len(found.links) and (is_far or number == len(trip) - 1):
+                kept.append(position)
+                near.append(found)
+        excesses = []
+        for (before, after), (here, there) in zip(pairwise(near), pairwise(kept), strict=True):
+            driven = (
+                self._between[np.ix_(before.links, after.links)] + after.offsets - before.offsets[:, None]
+            )
+            driven = np.where(driven < -_BACKSLIDE * self._std, np.inf, np.abs(driven))
+            excesses.append(np.abs(driven - np.linalg.norm(there - here)))
+        return near, excesses
+
+    def route(self, prepared: tuple[list[_Near], list[Floats]], beta: float, std_factor: float) -> list[Any]:
+        """Run Viterbi's algorithm."""
+        near, excesses = prepared
+        misfits = [(found.distances / (std_factor * self._std)) ** 2 / 2 for found in near]
+        costs, pointers = misfits[0], []
+        for excess, misfit in zip(excesses, misfits[1:], strict=True):
+            options = costs[:, None] + np.minimum(excess, 1e7) / beta
+            pointers.append(options.argmin(axis=0))
+            costs = options.min(axis=0) + misfit
+        choice = int(costs.argmin())
+        route = [int(near[-1].links[choice])]
+        for found, pointer in zip(near[-2::-1], pointers[::-1], strict=True):
+            origin = found.links[choice := int(pointer[choice])]
+            while self._previous[origin, route[-1]] >= 0:
+                route.append(int(self._previous[origin, route[-1]]))
+        return self._network.ids_of(route[::-1])
+
+    def _near(self, position: Floats) -> _Near:
+        geometry = self._geometry
+        firsts, owners = geometry.pieces
+        spans, relative = (
+            geometry.points[firsts + 1] - geometry.points[firsts],
+            position - geometry.points[firsts],
+        )
+        lengths = np.linalg.norm(spans, axis=1)
+        shares = np.clip((relative * spans).sum(axis=1) / lengths**2, 0, 1)
+        distances = np.linalg.norm(relative - shares[:, None] * spans, axis=1)
+        close = np.flatnonzero(distances < _REACH * self._std)
+        close = close[np.argsort(distances[close], kind="stable")]
+        links, nearest = np.unique(owners[close], return_index=True)
+        along = (
+            lengths.cumsum() - (1 - shares) * lengths - (geometry.lengths.cumsum() - geometry.lengths)[owners]
+        )
+        return _Near(links, distances[close[nearest]], along[close[nearest]])
+
+
+def tuned_matches(
+    network: Network, std: float, trips: Sequence[Floats], tuning: Sequence[tuple[Floats, Sequence[Any]]]
+) -> list[list[Any]]:
+    """Match trips, with the settings that best recover the known routes of the `tuning` trips."""
+    truths, errors = [route for _, route in tuning], {}
+    matchers = {u_turn: Matcher(network, std, u_turn) for u_turn in _U_TURN_METRES}
+    for u_turn, matcher in matchers.items():
+        prepared = [matcher.prepared(fixes) for fixes, _ in tuning]
+        for beta, factor in product(_BETAS, _STD_FACTORS):
+            routes = [matcher.route(trip, beta, factor) for trip in prepared]
+            errors[u_turn, beta, factor] = route_errors(network, routes, truths).mean()
+    u_turn, beta, factor = min(errors, key=lambda setting: errors[setting])
+    return [matchers[u_turn].route(matchers[u_turn].prepared(trip), beta, factor) for trip in trips]
+
+
+def route_errors(network: Network, found: Sequence[Sequence[Any]], truths: Sequence[Sequence[Any]]) -> Floats:
+    """Return their measure for each route: the length wrongly added or missed, over the true length."""
+    assert network.geometry is not None
+    lengths, errors = network.geometry.lengths, []
+    for route, truth in zip(found, truths, strict=True):
+        ours, theirs = (
+            np.bincount(network.codes("a route", one), minlength=len(lengths)) for one in (route, truth)
+        )
+        errors.append((np.abs(ours - theirs) * lengths).sum() / (theirs * lengths).sum())
+    return np.array(errors)

@@ -1,0 +1,33 @@
+"""A walk beside a drop, in wind: where a causal agent takes care, and a non-causal one hopes."""
+
+import numpy as np
+
+from umaxent_bench.agents.grids import grid
+from umaxent_bench.agents.model.mdp import MDP
+
+from .world import World
+
+
+def cliff(
+    rng: np.random.Generator,
+    height: int = 4,
+    width: int = 6,
+    wind: float = 0.2,
+    prize: float = 3.0,
+    fall: float = 2.0,
+    horizon: int = 20,
+) -> World:
+    """The bottom row is the start, the drop and the goal. Neither the drop nor the goal can be left."""
+    area = grid(["." * width] * (height - 1) + ["S" + "v" * (width - 2) + "G"])
+    size, drop, goal = area.n_states, area.marked("v"), area.marked("G")
+    calm, ends = area.transitions().toarray().reshape(size, 4, size), drop + goal > 0
+    calm[ends] = np.eye(size)[ends, None]
+
+    def mdp(gusts: float, start: np.ndarray) -> MDP:
+        moves = (1 - gusts) * calm + gusts * calm[:, [1]]  # A gust moves the walker down instead.
+        return MDP(moves, start / start.sum(), horizon=horizon)
+
+    gusts, reward = wind * rng.uniform(0.75, 1.25), prize * goal - fall * rng.uniform(0.75, 1.25) * drop
+    return World(
+        mdp(gusts, area.marked("S")), reward, places=area.places, transfer=mdp(gusts / 4, 1.0 - ends)
+    )

@@ -1,0 +1,1 @@
+"""What every subject needs: checked arrays, labels, limits, threads, tables and archives."""

@@ -1,0 +1,83 @@
+"""One .npz file of plain arrays and a JSON header that refers to them by name."""
+
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from umaxent_bench.kernels.sparse import Rows
+
+from . import arrays, limits
+from .probabilities import Layout
+
+
+class Archive(dict[str, Any]):
+    def put(self, array: Any) -> str:
+        self[name := f"array{len(self)}"] = np.asarray(array)
+        return name
+
+    def put_table(self, rows: Rows | None, layout: Layout | None) -> dict[str, Any] | None:
+        if rows is None or layout is None:
+            return None
+        labels = layout.labels and [list(axis) for axis in layout.labels]
+        return {
+            "rows": [self.put(part) for part in rows],
+            "shape": layout.shape,
+            "sparse": layout.sparse,
+            "labels": labels,
+        }
+
+    def table(self, entry: Mapping[str, Any] | None) -> Any:
+        """Return a table in the form that a user would pass it."""
+        from scipy import sparse
+
+        if entry is None:
+            return None
+        (starts, columns, values), shape = (self[name] for name in entry["rows"]), tuple(entry["shape"])
+        if not entry["sparse"]:
+            limits.check("the size of a table", (len(starts) - 1) * shape[-1], limits.CELLS)
+        parts = values, columns.astype(np.int64), starts.astype(np.int64)
+        matrix = sparse.csr_array(parts, shape=(len(starts) - 1, shape[-1]))
+        axes = entry["labels"] and tuple(labels(axis) for axis in entry["labels"])
+        return Layout(shape, entry["sparse"], axes).present(arrays.sparse_rows("a table", matrix))
+
+    def packed(self, header: Mapping[str, Any]) -> bytes:
+        text, buffer = json.dumps(header, default=_plain).encode(), io.BytesIO()
+        np.savez_compressed(buffer, **self, header=np.frombuffer(text, np.uint8))
+        return buffer.getvalue()
+
+
+def unpacked(file: IO[bytes]) -> tuple[dict[str, Any], Archive]:
+    if file.read(2) != b"PK":
+        raise ValueError("it is not an .npz file")
+    archive = Archive()
+    with zipfile.ZipFile(file) as members:
+        for member in members.infolist():
+            with members.open(member) as array:
+                version = np.lib.format.read_magic(array)
+                read = (
+                    np.lib.format.read_array_header_1_0
+                    if version == (1, 0)
+                    else np.lib.format.read_array_header_2_0
+                )
+                shape, _, kind = read(array)
+            # NumPy would allocate whatever the header claims, before reading a byte.
+            if np.prod(shape, dtype=float) * kind.itemsize > min(member.file_size, 8 * limits.CELLS):
+                raise ValueError(f"{member.filename} claims the shape {shape}, which it does not hold")
+            with members.open(member) as array:
+                archive[member.filename.removesuffix(".npy")] = np.lib.format.read_array(
+                    array, allow_pickle=False
+                )
+    return json.loads(archive["header"].tobytes()), archive
+
+
+def labels(listed: Any) -> list[Any]:
+    """JSON turned each tuple into a list."""
+    return [tuple(labels(label)) if isinstance(label, list) else label for label in listed]
+
+
+def _plain(label: Any) -> Any:
+    return label.tolist() if isinstance(label, (np.generic, np.ndarray)) else str(label)

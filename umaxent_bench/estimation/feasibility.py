@@ -1,0 +1,55 @@
+"""Finding weights under which every trip ends, where never ending could pay without bound.
+
+Those weights form a convex set. Each point outside it comes with a loop that pays there, and so with a
+plane that the set lies behind. We move to the nearest point behind all the planes met so far.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from umaxent_bench.core.arrays import EndlessError, OutOfRangeError
+from umaxent_bench.kernels.types import Floats
+
+from .parameters import Parameters
+from .unknown import Filling
+
+_MOST_PLANES = 300
+_MARGINS = (1.0, 0.3, 0.1, 0.01, 1e-3, 1e-5)  # What each loop must cost, in nats.
+_FURTHEST = 1e5  # In natural units. Beyond this a plane's tilt is rounding error.
+
+
+def feasible_point(
+    parameters: Parameters, attempt: Callable[[Filling], object], start: Floats
+) -> Floats | None:
+    """Return a point near `start` whose tables `attempt` accepts, or None if there is none."""
+    weights, x = parameters.weights, start.copy()
+    slopes, gains = [], []  # Of each loop, in natural units and at the start.
+    for _ in range(_MOST_PLANES):
+        try:
+            attempt(parameters.tables(x))
+            return x
+        except EndlessError as loop:
+            slope = weights.coordinates(loop.slope)
+            slopes.append(slope / weights.spread)
+            gains.append(loop.gain + slope @ (start - x)[: weights.size])
+        except OutOfRangeError:
+            return None
+        moves = [_nearest(np.array(slopes), np.array(gains) + margin) for margin in _MARGINS]
+        possible = [move for move in moves if move is not None]
+        if not possible:
+            return None
+        affordable = 1 + 2 * np.linalg.norm(possible[-1])
+        move = next(move for move in possible if np.linalg.norm(move) <= affordable)
+        x[: weights.size] = start[: weights.size] + move / weights.spread
+    return None
+
+
+def _nearest(slopes: Floats, gains: Floats) -> Floats | None:
+    """Return the shortest move that makes every `gains + slopes @ move` at most 0, by least squares."""
+    from scipy.optimize import nnls
+
+    system = np.vstack([-slopes.T, gains])
+    target = np.eye(len(system))[-1]
+    left = system @ nnls(system, target, maxiter=100 * len(gains) + 100)[0] - target
+    return np.asarray(-left[:-1] / left[-1]) if left[-1] < -(_FURTHEST**-2) else None

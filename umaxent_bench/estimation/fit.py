@@ -1,0 +1,226 @@
+"""What every fit has."""
+
+import math
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.caching import cached
+from umaxent_bench.kernels.types import Floats
+
+from . import saving as saved_fits
+from .diagnostics import KINDS, Diagnosis, unchanged
+from .parameters import Parameters
+from .record import Record
+from .search import Training, rival_solutions
+from .unknown import WEIGHTS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Model = TypeVar("Model")
+_PRINTED_WEIGHTS = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(arrays.Portable, Generic[Model]):
+    """The weights that a fitting function found, and how well it found them. It is frozen."""
+
+    _record: Record
+    _model: Model
+    _training: Training | None  # A loaded fit has none.
+    _codec: ClassVar[saved_fits.Codec]
+
+    @property
+    def weights(self) -> Floats:
+        """(K,), read-only; those that were held included."""
+        return self._record.weights
+
+    @property
+    def converged(self) -> bool:
+        """Whether `residual` is at most `tol`."""
+        return self._record.converged
+
+    @property
+    def iterations(self) -> int:
+        """Evaluations of the residual."""
+        return self._record.iterations
+
+    @property
+    def residual(self) -> float:
+        """The largest absolute entry of the estimator's equation at the solution."""
+        return self._record.residual
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """The log-likelihood of all the training data, without any prior. None for `match_features`."""
+        return self._record.log_likelihood
+
+    @property
+    def prior_std(self) -> Any:
+        """The prior's scale: as it was given, or the number that "auto" chose."""
+        return self._record.prior_std
+
+    @property
+    def aic(self) -> float | None:
+        """Akaike's criterion, 2 k - 2 log-likelihood for k free parameters. Lower is better."""
+        return None if self.log_likelihood is None else 2 * self._record.n_free - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float | None:
+        """Schwarz's criterion, k log N - 2 log-likelihood for N trajectories or observations."""
+        if self.log_likelihood is None:
+            return None
+        if (penalty := math.log(self._record.n)) < 2:
+            warnings.warn(
+                f"bic charges log N for each parameter, and N is only {self._record.n:g}, so it favours "
+                "large models however long the tracks are. Compare by aic, or on held-out data",
+                stacklevel=2,
+            )
+        return self._record.n_free * penalty - 2 * self.log_likelihood
+
+    @property
+    def parameters(self) -> dict[str, Floats]:
+        """The learned vector of each `Parametric`, by the argument that it stood in."""
+        return {name: self._record.learned[name].copy() for name in self._record.parametric}
+
+    def covariance(self, kind: str = "hessian", *, groups: Any = None) -> Floats:
+        """Return the covariance of every parameter, in the order of `to_frame`: weights first.
+
+        "hessian" inverts the observed information, and "opg" the outer products of each step's score.
+        "sandwich" holds even if the model is wrong; with `groups`, (N,) labels such as the person, also if
+        the trajectories of one group are not independent. Each adds the priors' information. A held
+        weight's variance is 0. With no prior, an undetermined parameter's is infinite.
+        """
+        return self._diagnosis.covariance(kind, groups)
+
+    def standard_errors(self, kind: str = "hessian", *, groups: Any = None) -> Floats:
+        """Return the square roots of the diagonal of `covariance`."""
+        return np.sqrt(np.maximum(self.covariance(kind, groups=groups).diagonal(), 0))
+
+    def draws(self, n: int, *, seed: int) -> Floats:
+        """Return (n, parameters) draws from the posterior, in the order of `to_frame`.
+
+        They come from one Markov chain that starts at the fit, so they do not visit a far-off second peak.
+        It warns if they did not mix.
+        """
+        n, seed = arrays.whole_number("n", n), arrays.whole_number("seed", seed, least=0)
+        limits.check(
+            "n * parameters",
+            n * sum(map(np.size, [self.weights, *self._record.learned.values()])),
+            limits.CELLS,
+        )
+        return self._diagnosis.draws(n, seed)
+
+    def identifiability(self) -> str:
+        """Say which parameters the data cannot determine, whatever the priors do about it."""
+        return self._diagnosis.describe()
+
+    def restarts(self, count: int = 10, *, seed: int = 0) -> "pd.DataFrame":
+        """Fit again from `count` random points. Row 0 is this fit.
+
+        Rows with the same `solution` reached the same one. `objective` is the log-likelihood
+        plus the priors' terms, so higher is better.
+        """
+        import pandas as pd
+
+        limits.check("count", arrays.whole_number("count", count), limits.RESTARTS)
+        estimation, x, _ = unchanged(self._trained())
+        rows = rival_solutions(estimation, x, count, arrays.whole_number("seed", seed, least=0))
+        return pd.DataFrame(rows).astype({"solution": "Int64"}).rename_axis("restart")
+
+    def to_frame(self, *, errors: bool | str = False, groups: Any = None) -> "pd.DataFrame":
+        """Return a row for each weight, then for each other learned parameter or probability.
+
+        The value is in `weight`. With `errors`, which is True or a kind of `covariance`, there are also
+        `standard_error` and `determined`.
+        """
+        import pandas as pd
+
+        values = np.concatenate([self.weights.ravel(), *self._record.learned.values()])
+        frame = pd.DataFrame(
+            {"weight": values}, index=pd.Index(list(chain(*self._record.names)), name="feature")
+        )
+        if errors or groups is not None:
+            kind = arrays.one_of("errors", errors, KINDS) if isinstance(errors, str) else "hessian"
+            frame["standard_error"] = self.standard_errors(kind, groups=groups)
+            frame["determined"] = ~self._diagnosis.undetermined() & np.isfinite(frame["standard_error"])
+        return frame
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit, without its training data, to one .npz file that `load` reads."""
+        saved_fits.save(path, type(self).__name__, self._record, self._model, self._codec)
+
+    def __repr__(self) -> str:
+        record, outcome = self._record, "converged" if self.converged else "did not converge"
+        lines = [
+            f"{type(self).__name__}: {outcome} in {self.iterations} iterations, residual {self.residual:.2g}"
+        ]
+        if self.log_likelihood is not None:
+            lines.append(f"log-likelihood {self.log_likelihood:.4f}")
+        weights = self.weights.ravel()
+        names = [str(name) for name in islice(chain(*record.names), min(len(weights), _PRINTED_WEIGHTS))]
+        width = max(map(len, names))
+        for k, name in enumerate(names):
+            lines.append(f"  {name:<{width}}  {weights[k]:>11.6g}{'  (held)' if k in record.held else ''}")
+        if len(weights) > len(names):
+            lines.append(f"  and {len(weights) - len(names)} more weights")
+        for name, values in record.learned.items():
+            shown = np.array2string(values, precision=4, threshold=_PRINTED_WEIGHTS)
+            is_short = name in record.parametric or name == "shares"
+            lines.append(f"learned {name}: {shown if is_short else 'the whole table'}")
+        return "\n".join(lines)
+
+    def _trained(self) -> Training:
+        if self._training is None:
+            raise ValueError(
+                "this needs the training data, which a saved fit does not hold; fit again with init=<this "
+                "fit>"
+            )
+        return self._training
+
+    @cached
+    def _diagnosis(self) -> Diagnosis:
+        return Diagnosis(self._trained())
+
+
+def load_one_of(kinds: Sequence[type[Fit[Any]]], path: str | os.PathLike[str]) -> Fit[Any]:
+    by_name = {kind.__name__: kind for kind in kinds}
+    name, record, model = saved_fits.load(path, {name: kind._codec for name, kind in by_name.items()})
+    return by_name[name](record, model, None)
+
+
+def model_of(fit: Fit[Model]) -> Model:
+    """For the layers above, which need what a fit shows only after rounding."""
+    return fit._model
+
+
+def labels_of(fit: Fit[Any]) -> Any:
+    return fit._record.labels
+
+
+def with_labels(fit: Fit[Model], labels: Any) -> Fit[Model]:
+    """Return the fit with the command line's names for its states, actions and symbols."""
+    return type(fit)(fit._record._replace(labels=labels), fit._model, fit._training)
+
+
+def starting_point(init: Any, parameters: Parameters, kinds: int = 1) -> Floats | None:
+    """Read `init`, which is weights or an earlier fit."""
+    if init is None:
+        return None
+    weights, learned = (init.weights, init._record.learned) if isinstance(init, Fit) else (init, {})
+    if np.ndim(weights) == 2 and len(weights) == kinds and not arrays.is_pandas(weights):
+        weights = np.ravel(weights)
+    elif kinds > 1:
+        raise ValueError(
+            f"init must be an earlier mixture, or an array of weights for each of the {kinds} kinds"
+        )
+    return parameters.start(
+        {**learned, WEIGHTS: arrays.vector("init", weights, parameters.weights.names(), "weights")}
+    )

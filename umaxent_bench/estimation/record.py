@@ -1,0 +1,36 @@
+"""What a fit found, as plain data."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from umaxent_bench.core.probabilities import Layout
+from umaxent_bench.kernels.sparse import Rows
+from umaxent_bench.kernels.types import Floats
+
+
+class Record(NamedTuple):
+    """What every kind of fit has. Nothing in it refers to the data, or to a user's function."""
+
+    weights: Floats
+    converged: bool
+    iterations: int
+    residual: float
+    log_likelihood: float | None
+    prior_std: Any
+    n_free: int  # Parameters, for `aic` and `bic`.
+    n: float  # Trajectories, trips or observations.
+    names: Sequence[Iterable[Any]]  # End to end, those of the weights and of each learned number.
+    held: Sequence[int]  # The weights that were fixed.
+    learned: Mapping[str, Floats]
+    parametric: Sequence[str]  # Those of `learned` that are a Parametric's vector.
+    labels: Any = None  # What the command line calls the states, actions, symbols and tasks.
+
+
+class EntryNames:
+    """The names of a table's entries, which are too many to spell out before they are wanted."""
+
+    def __init__(self, name: str, layout: Layout, rows: Rows) -> None:
+        self._name, self._layout, self._rows = name, layout, rows
+
+    def __iter__(self) -> Iterator[str]:
+        return (f"{self._name}[{place}]" for place in self._layout.entries(self._rows))

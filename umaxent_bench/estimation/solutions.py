@@ -1,0 +1,87 @@
+"""Minimising from one start, and stepping away from saddles."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from umaxent_bench.kernels.optimise import Objective
+from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.vectors import looks_symmetric
+
+from .estimation import Estimation, Report
+from .feasibility import feasible_point
+
+_PROBE = 1e-4
+_MOST_PROBES, _MOST_ESCAPES = 12, 10
+
+
+class Solution(NamedTuple):
+    x: Floats
+    converged: bool
+    iterations: int
+    residual: float
+    value: float  # The objective's.
+
+
+def solve_from(estimation: Estimation, start: Floats, report: Report | None = None) -> Solution:
+    """Symmetry can hold a path to a saddle, where the residual is 0 too. Leave any such point."""
+    tol, max_iter = estimation.settings.tol, estimation.settings.max_iter
+    x, left, iterations, trail, value = estimation.solve(start, tol, max_iter, report)
+    if left == math.inf and estimation.maximises_likelihood:
+        feasible = feasible_point(estimation.parameters, estimation.likelihood().evaluate, start)
+        if feasible is not None:
+            x, left, iterations, trail, value = estimation.solve(feasible, tol, max_iter, report)
+    spread, dimensions, escapes = estimation.parameters.spread, estimation.dimensions, 0
+    while dimensions is not None and len(x) and (escapes := escapes + 1) <= _MOST_ESCAPES:
+        if not (left <= tol and looks_symmetric(trail, x, spread, dimensions)):
+            break
+        objective = estimation.objective()
+        if (ahead := _way_down(objective, x, trail, spread)) is None:
+            break
+        if iterations >= max_iter:
+            return Solution(x, False, iterations, left, value)
+        other, other_left, more, trail, other_value = estimation.solve(
+            ahead, tol, max_iter - iterations, report
+        )
+        iterations += more
+        # EM's fixed point need not be a maximum, so it may lead back, or somewhere worse.
+        if not other_value < value - (0 if estimation.maximises_likelihood else 100 * tol):
+            break
+        x, left, value = other, other_left, other_value
+    return Solution(x, bool(left <= tol), iterations, left, value)
+
+
+def _way_down(objective: Objective, x: Floats, trail: Floats, spread: Floats) -> Floats | None:
+    """Look for negative curvature by Lanczos's method, from directions that the path never tried."""
+    value, gradient = objective.evaluate(x)
+    _, sizes, tried = np.linalg.svd((trail - trail[0]) * spread, full_matrices=False)
+    basis, products, rng = np.empty((0, len(x))), list[Floats](), np.random.default_rng(0)
+    while len(basis) < min(len(x), _MOST_PROBES):
+        direction = _apart(products[-1], basis) if products else np.zeros(len(x))
+        if np.linalg.norm(direction) < 1e-7:  # Those directions are spent.
+            known = np.linalg.svd(np.vstack([tried[sizes > 1e-6 * sizes[0]], basis]), full_matrices=False)
+            direction = _apart(rng.normal(size=len(x)), known[2][known[1] > 1e-6])
+            if np.linalg.norm(direction) < 1e-7:
+                break
+        basis = np.vstack([basis, direction / np.linalg.norm(direction)])
+        change = objective.evaluate(x + _PROBE * basis[-1] / spread)[1] - gradient
+        products.append(np.nan_to_num(change) / spread / _PROBE)
+    if not products:
+        return None
+    hessian = basis @ np.transpose(products)
+    curvatures, mixes = np.linalg.eigh((hessian + hessian.T) / 2)
+    if curvatures[0] > -1e-9:
+        return None
+    direction = mixes[:, 0] @ basis / spread
+    for step in (1.0, -1.0, 0.2, -0.2, 0.04, -0.04):
+        least_gain = 2 * abs(step * gradient @ direction) + 1e-10 * (1 + abs(value))
+        if objective.evaluate(x + step * direction)[0] < value - least_gain:
+            return np.asarray(x + step * direction)
+    return None
+
+
+def _apart(vector: Floats, orthonormal: Floats) -> Floats:
+    for _ in range(2):
+        vector = vector - (orthonormal @ vector) @ orthonormal
+    return vector

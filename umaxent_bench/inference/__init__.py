@@ -1,1 +1,0 @@
-"""From a policy and readings to a likelihood, counts, beliefs and paths."""

@@ -1,0 +1,25 @@
+"""Opening a saved fit."""
+
+import os
+from typing import Any
+
+from .agents.fitting.irl import IRLFit
+from .agents.fitting.mixture import MixtureFit
+from .estimation.fit import load_one_of
+from .maxent.fit import MaxEntFit
+from .routes.fitting.fit import RouteFit
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a fit that `fit.save` wrote. No code in the file is run.
+
+    It can do all that needs no training data, so not `covariance`, `identifiability`, `restarts`
+    or `posterior`.
+
+    Examples
+    --------
+    >>> ub.fit_maxent([[0], [1]], [3, 7], prior_std=None).save("coin.npz")
+    >>> ub.load("coin.npz").distribution.round(2)
+    array([0.3, 0.7])
+    """
+    return load_one_of([MaxEntFit, IRLFit, MixtureFit, RouteFit], path)

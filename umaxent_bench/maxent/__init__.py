@@ -1,0 +1,1 @@
+"""MaxEnt programs: a distribution over elements, from counts of symbols."""

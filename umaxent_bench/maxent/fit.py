@@ -1,0 +1,111 @@
+"""Classic, latent and uncertain maximum entropy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from umaxent_bench.core import arrays
+from umaxent_bench.core.caching import cached
+from umaxent_bench.estimation.estimation import MAX_ITER, Callback
+from umaxent_bench.estimation.fit import Fit, starting_point
+from umaxent_bench.estimation.saving import Codec
+from umaxent_bench.estimation.search import search
+from umaxent_bench.kernels.types import Floats
+
+from . import saving as saved_programs
+from .distribution import Distribution
+from .likelihood import MaxEntEstimation
+from .program import observed_program
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MaxEntFit(Fit[Distribution]):
+    """A fitted distribution over X elements. It is frozen.
+
+    Attributes
+    ----------
+    weights
+        (K,).
+    distribution
+        (X,) probabilities.
+    channel
+        The (X, Ω) sensor, learned if it was unknown; or None.
+
+    Examples
+    --------
+    >>> fit = ub.fit_maxent([[0], [1]], [30, 70], prior_std=None)
+    >>> fit.distribution.round(2), fit.standard_errors().round(2)
+    (array([0.3, 0.7]), array([0.22]))
+    """
+
+    _codec = Codec(saved_programs.write, saved_programs.read)
+
+    @cached
+    def distribution(self) -> Floats:
+        """(X,) fitted probabilities, in the order of the rows of `features`."""
+        return np.asarray(arrays.read_only(self._model.chances()))
+
+    @property
+    def channel(self) -> Any:
+        """The channel as a plain table, learned if it was unknown; or None."""
+        _, rows, layout = self._model
+        return None if rows is None or layout is None else layout.present(rows)
+
+
+def fit_maxent(
+    features: Any,
+    counts: Any,
+    channel: Any = None,
+    *,
+    prior_std: Any,
+    fixed: Any = None,
+    estimator: str = "likelihood",
+    tol: float = 1e-8,
+    max_iter: int = MAX_ITER,
+    callback: Callback | None = None,
+    init: Any = None,
+    restarts: int = 0,
+    seed: int = 0,
+) -> MaxEntFit:
+    """Fit  p(x) ∝ exp(weights · features[x])  to counts of the symbols that a sensor reported.
+
+    Solves  E_posterior[features] - E_p[features] = weights / (N prior_std²).
+
+    Parameters
+    ----------
+    features
+        (X, K).
+    counts
+        (Ω,) times that each symbol was seen; they need not be whole numbers.
+    channel
+        (X, Ω), dense or sparse: `channel[x, w]` is the chance of symbol `w` from element `x`.
+        An `Unknown` or `Parametric` is learned. None means that elements are seen exactly.
+    prior_std
+        Standard deviation of a Gaussian prior on the weights: one number, one for each, or None.
+        "auto" chooses one number, by the marginal likelihood.
+    fixed
+        A dict from the names or numbers of weights to the values at which they are held.
+    estimator
+        "likelihood" solves the equation directly; "em" is the paper's algorithm.
+    tol, max_iter
+        Stop when no entry of the residual exceeds `tol`, or after `max_iter` evaluations of it.
+    callback
+        Called as `callback(iterations, residual)` after each evaluation.
+    init
+        Weights, or an earlier fit, to start from instead of zero.
+    restarts, seed
+        How many more, random starts to try. The best fit is returned.
+
+    Examples
+    --------
+    A coin is misread one time in five, and 62 readings in 100 say heads:
+
+    >>> ub.fit_maxent([[0], [1]], [38, 62], [[0.8, 0.2], [0.2, 0.8]], prior_std=None).distribution.round(2)
+    array([0.3, 0.7])
+    """
+    data = observed_program(features, counts, channel)
+    estimation = MaxEntEstimation(data, prior_std, fixed, estimator, tol, max_iter)
+    return MaxEntFit(
+        *search(estimation, starting_point(init, estimation.parameters), restarts, seed, callback)
+    )

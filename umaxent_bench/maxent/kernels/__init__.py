@@ -1,0 +1,1 @@
+"""Compiled arithmetic for programs. Callers validate."""

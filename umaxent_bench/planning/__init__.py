@@ -1,1 +1,0 @@
-"""From a reward to a policy: with a horizon, discounted, or until arrival."""

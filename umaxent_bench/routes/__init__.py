@@ -1,0 +1,1 @@
+"""Route choice on a street network, from exact routes or GPS."""

@@ -1,0 +1,1 @@
+"""Networks and trips in CSV files and in saved fits."""

@@ -1,0 +1,1 @@
+"""`fit_routes`, and its likelihoods."""

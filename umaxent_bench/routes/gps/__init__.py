@@ -1,0 +1,1 @@
+"""From GPS fixes to their likelihood and their most probable route."""

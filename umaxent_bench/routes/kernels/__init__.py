@@ -1,0 +1,1 @@
+"""Compiled sums over routes. Callers validate; nothing here checks a bound."""

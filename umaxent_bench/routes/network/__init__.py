@@ -1,0 +1,1 @@
+"""Links, turns and their shapes."""

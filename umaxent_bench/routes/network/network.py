@@ -1,0 +1,171 @@
+"""A street network: directed links, and the turns between them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from umaxent_bench.core import arrays
+from umaxent_bench.core.caching import cached
+from umaxent_bench.kernels.elimination import Elimination, plan_elimination
+from umaxent_bench.kernels.sparse import Rows
+from umaxent_bench.kernels.types import Floats, Integers, Mask
+
+from .geometry import Geometry
+from .plots import plot_links
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network(arrays.Portable):
+    """What `network` makes. Its public members are `links`, `turns` and `plot`."""
+
+    ids: "pd.Index"
+    before: Integers  # The link that each turn leaves,
+    after: Integers  # and the one that it enters.
+    geometry: Geometry | None
+    _links: "pd.DataFrame"
+    _turns: "pd.DataFrame"
+
+    @property
+    def links(self) -> "pd.DataFrame":
+        """A copy of the links, by their ids."""
+        return self._links.copy()
+
+    @property
+    def turns(self) -> "pd.DataFrame":
+        """A row for each turn: `from`, `to`, its own attributes, `u_turn`, `angle`, and those of the link
+        entered.
+        """
+        return self._turns.copy()
+
+    def plot(self, values: Any = None, *, ax: Any = None, label: str | None = None) -> Any:
+        """Draw the map, and return Matplotlib's axes.
+
+        `values` colours the links. It has a number for each, as an array or a Series; or it is a route, as
+        a list of link ids.
+        """
+        if self.geometry is None:
+            raise ValueError("plot needs the network's nodes, or the geometry of its links")
+        if isinstance(values, list) and (len(values) != len(self.ids) or self._could_be_a_route(values)):
+            values = np.bincount(self.codes("values", values), minlength=len(self.ids))
+        if values is not None:
+            label = label or getattr(values, "name", None)
+            values = arrays.vector("values", values, self.ids.tolist(), "links", fill=0)
+        return plot_links(self.geometry, values, ax, label)
+
+    def __repr__(self) -> str:
+        return f"Network({len(self.ids):,} links, {len(self.before):,} turns)"
+
+    def codes(self, name: str, ids: Any) -> Integers:
+        """Return the places of these link ids, or of one."""
+        if isinstance(ids, (str, tuple, int, float, np.generic)) and (
+            ids in self.code_of or not isinstance(ids, tuple)
+        ):
+            ids = [ids]
+        elif not arrays.is_sequence(name, ids):
+            raise ValueError(f"{name} must be a link id, or a sequence of them")
+        listed = [as_id(one) for one in (ids.tolist() if hasattr(ids, "tolist") else ids)]
+        codes = np.array([self.code_of.get(one, -1) for one in listed], np.int64)
+        if len(codes) and codes.min() < 0:
+            raise ValueError(
+                f"{name}[{codes.argmin()}] is {listed[codes.argmin()]!r}, which is not the id of a link"
+            )
+        return codes
+
+    def ids_of(self, codes: Any) -> list[Any]:
+        listed = self._listed_ids
+        return [listed[code] for code in codes]
+
+    def find_turns(self, before: Integers, after: Integers) -> Integers:
+        """Return the number of the turn between each two links, or -1."""
+        keys, wanted = (
+            (self.before * len(self.ids) + self.after)[self._by_link],
+            before * len(self.ids) + after,
+        )
+        places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        return np.where(keys[places] == wanted, self._by_link[places], -1)
+
+    def rows_of(self, values: Floats) -> Rows:
+        """Lay out a value for each turn, by the link that it leaves."""
+        starts = np.searchsorted(self.before[self._by_link], np.arange(len(self.ids) + 1))
+        return Rows(
+            starts.astype(np.uint64), self.after[self._by_link].astype(np.uint32), values[self._by_link]
+        )
+
+    def connects(self, origins: Integers, destinations: Integers) -> Mask:
+        """Say whether any route leads from each origin to its destination."""
+        from scipy.sparse.csgraph import breadth_first_order
+
+        pieces, between = self._pieces
+        starts, ends = pieces[origins], pieces[destinations]
+        connected: Mask = starts == ends
+        doubtful = np.flatnonzero(~connected)
+        doubtful = doubtful[np.argsort(starts[doubtful], kind="stable")]
+        for pairs in (
+            np.split(doubtful, np.flatnonzero(np.diff(starts[doubtful])) + 1) if len(doubtful) else ()
+        ):
+            reached = breadth_first_order(between, int(starts[pairs[0]]), return_predecessors=False)
+            connected[pairs] = np.isin(ends[pairs], reached)
+        return connected
+
+    def graph_of_turns(self) -> Any:
+        """Return a SciPy matrix with a row for each link, and a 1 for each turn that leaves it."""
+        from scipy import sparse
+
+        places = self.before, np.arange(len(self.before))
+        return sparse.csr_array((np.ones(len(self.before)), places), shape=(len(self.ids), len(self.before)))
+
+    def graph(self, values: Floats) -> Any:
+        """Return a SciPy matrix over links, with a value for each turn."""
+        from scipy import sparse
+
+        places = self.before.astype(np.int32), self.after.astype(np.int32)
+        return sparse.csr_array((values, places), shape=(len(self.ids),) * 2)
+
+    @property
+    def turn_index(self) -> "pd.Index":
+        return self._turns.index
+
+    @cached
+    def code_of(self) -> dict[Any, int]:
+        return {one: code for code, one in enumerate(self._listed_ids)}
+
+    @cached
+    def elimination(self) -> Elimination:
+        return plan_elimination(self.before, self.after, len(self.ids))
+
+    @cached
+    def _listed_ids(self) -> list[Any]:
+        return list(self.ids.tolist())
+
+    @cached
+    def _by_link(self) -> Integers:
+        return np.lexsort((self.after, self.before))
+
+    @cached
+    def _pieces(self) -> tuple[Integers, Any]:
+        """Each link's strongly connected piece, and the graph of the turns between pieces."""
+        from scipy import sparse
+        from scipy.sparse.csgraph import connected_components
+
+        count, pieces = connected_components(self.graph(np.ones(len(self.before))), connection="strong")
+        places = pieces[self.before], pieces[self.after]
+        return pieces, sparse.csr_array((np.ones(len(self.before)), places), shape=(count, count))
+
+    def _could_be_a_route(self, values: list[Any]) -> bool:
+        codes = np.array([self.code_of.get(as_id(one), -1) for one in values])
+        return bool(codes.min() >= 0 and np.all(self.find_turns(codes[:-1], codes[1:]) >= 0))
+
+
+def as_id(link: Any) -> Any:
+    """OSMnx's ids are tuples, which an array or JSON turns into lists."""
+    return tuple(np.asarray(link, object).ravel().tolist()) if isinstance(link, (list, np.ndarray)) else link
+
+
+def checked_network(city: object, name: str = "city") -> Network:
+    if not isinstance(city, Network):
+        raise ValueError(f"{name} must be what network(links, nodes) returns, not {type(city).__name__}")
+    return city

@@ -1,0 +1,197 @@
+"""The sum of exp(reward) over all routes between two links, G, in logs and at any size."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from umaxent_bench.core.arrays import EndlessError, OutOfRangeError
+from umaxent_bench.core.threads import in_parallel
+from umaxent_bench.kernels.elimination import eliminate, solve_factored
+from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers
+
+from .kernels.path_sums import LANES, MOST_SUM, add_up_routes, assign_lanes, reverse_elimination, sum_routes
+from .network.network import Network
+
+_WORK_A_PART, _MOST_PARTS = 4e5, 8  # The first is in entries of the factors that are visited.
+_NEAR = 300.0  # In logs. Origins this near to a landmark are tried in its scale.
+_MOST_SWEEPS = 4**6
+
+
+def shares_of_work(network: Network, passes: int) -> int:
+    """Return into how many parts to cut this many passes over the tree. It does not depend on the threads."""
+    a_pass = 15 * len(network.elimination.fill.rows) / len(network.ids) ** 0.5
+    worth = passes * a_pass / max(_WORK_A_PART, 2 * network.elimination.size)
+    return int(2 ** int(math.log2(min(max(worth, 1), _MOST_PARTS, max(passes, 1)))))
+
+
+class Pairs:
+    """Origins and destinations that some route joins, in blocks that one pass over the tree can serve.
+
+    They are ordered so that a block's ends are close together. Or they come in `groups`, each of at most
+    LANES origins, which are then the blocks.
+    """
+
+    def __init__(
+        self, network: Network, origins: Integers, destinations: Integers, groups: Integers | None = None
+    ) -> None:
+        self.origins, self.destinations = origins, destinations
+        self.order = np.arange(len(origins))
+        if groups is None and len(origins):
+            distinct, rank = np.unique(network.elimination.rank[origins], return_inverse=True)
+            blocks_a_strip = (
+                1 if len(origins) >= 3 * len(distinct) else round((len(distinct) / LANES) ** 0.5) or 1
+            )
+            self.order = np.lexsort(
+                (network.elimination.rank[destinations], rank // (LANES * blocks_a_strip))
+            )
+        self.nodes = tuple(network.elimination.rank[ends[self.order]] for ends in (origins, destinations))
+        self.cuts, self.lanes = assign_lanes(
+            self.nodes[0], np.zeros(len(origins), np.int64) if groups is None else groups, len(network.ids)
+        )
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+
+class Factored:
+    """The factors of I - M, where M[a, b] = exp(reward + potential[a] - potential[b]).
+
+    A potential changes no route's chance, but brings the sums that start near one place into range.
+    """
+
+    def __init__(self, network: Network, rewards: Floats, potential: Floats | None = None) -> None:
+        self.network, self.potential, self._fill = network, potential, network.elimination.fill
+        with np.errstate(over="ignore", invalid="ignore"):
+            if potential is not None:
+                rewards = np.nan_to_num(
+                    rewards + potential[network.before] - potential[network.after],
+                    nan=-np.inf,
+                    neginf=-np.inf,
+                )
+            self.odds = np.exp(rewards)
+        self.factors = network.elimination.matrix(self.odds)
+        self.pivots = self.factors[-len(network.ids) :]
+        failed = eliminate(self._fill, self.factors, NO_VECTOR)
+        self.overflows = not (self.factors.max() < MOST_SUM**0.5 and self.pivots[failed] > -(MOST_SUM**0.5))
+        if failed >= 0 and not self.overflows:
+            raise self._loop_through(failed)
+
+    def sums(self, pairs: Pairs, weights: Floats, adjoint: Floats) -> Floats:
+        """Return G for each pair, or 0 where it is out of range. `adjoint` is as for `sum_routes`."""
+        ordered, sums = weights[pairs.order] if len(weights) else weights, np.empty(len(pairs))
+        blocks = len(pairs.cuts) - 1
+        parts = shares_of_work(self.network, blocks)
+
+        def part(number: int) -> Floats:
+            own = np.zeros(len(adjoint)) if number else adjoint
+            cuts = pairs.cuts[blocks * number // parts : blocks * (number + 1) // parts + 1]
+            sum_routes(
+                self._fill,
+                self.factors,
+                cuts,
+                pairs.nodes[0],
+                pairs.nodes[1],
+                pairs.lanes,
+                ordered,
+                sums,
+                own,
+            )
+            return own
+
+        reduce(lambda total, own: np.add(total, own, out=total), in_parallel(part, range(parts)))
+        in_order = np.empty(len(pairs))
+        in_order[pairs.order] = sums
+        return in_order
+
+    def column(self, right: Floats) -> Floats:
+        """Return G @ right."""
+        return solve_factored(self._fill, self.factors, self.network.elimination.rank, right, False)
+
+    def counts(self, adjoint: Floats, last: int | None = None) -> Floats:
+        """Return a gradient in each turn's reward, from one in the factors, which is overwritten."""
+        reverse_elimination(self._fill, self.factors, adjoint, len(self.pivots) - 1 if last is None else last)
+        return np.asarray(adjoint[self.network.elimination.places] * self.odds)
+
+    def link_of(self, node: int) -> object:
+        return self.network.ids_of(np.flatnonzero(self.network.elimination.rank == node))[0]
+
+    def _loop_through(self, node: int) -> EndlessError:
+        """One less the pivot is the sum over the loops through this node, by way of earlier ones."""
+        loops, adjoint = 1 - self.pivots[node], np.zeros(len(self.factors))
+        adjoint[node - len(self.pivots)] = -1 / loops
+        return EndlessError(
+            f"going round and round through link {self.link_of(node)!r} would pay without bound. Every loop "
+            "must cost something: add a feature that is 1 for every turn, or one for U-turns",
+            math.log(loops),
+            self.counts(adjoint, node),
+        )
+
+
+class Sums(NamedTuple):
+    logs: Floats  # log G, for each pair
+    counts: Floats  # The gradient of  sum weights * logs  in each turn's reward: its expected use.
+
+
+class RouteSums:
+    """Raises `EndlessError`, with a slope for each turn, if some loop makes the sums infinite."""
+
+    def __init__(self, network: Network, rewards: Floats) -> None:
+        self.network, self.rewards = network, rewards
+        self.plain = Factored(network, rewards)
+
+    def solve(self, pairs: Pairs, weights: Floats = NO_VECTOR, in_pivots: Floats = NO_VECTOR) -> Sums:
+        """`in_pivots` is the gradient of anything else, to be carried back to the turns along with this."""
+        logs, counts = np.empty(len(pairs)), np.zeros(len(self.rewards))
+        for factored, chosen, own, adjoint in self.scales(pairs, weights):
+            logs[chosen] = own
+            if factored is self.plain and len(in_pivots):
+                adjoint[-len(in_pivots) :] += in_pivots
+            if len(weights):
+                counts += factored.counts(adjoint)
+        return Sums(logs, counts)
+
+    def scales(
+        self, pairs: Pairs, weights: Floats = NO_VECTOR
+    ) -> Iterator[tuple[Factored, Integers, Floats, Floats]]:
+        """Yield factors, the pairs that are in range under them, their logs and their adjoint, until all
+        are.
+        """
+        left, sweeps = np.arange(len(pairs)), 1
+        factored, tried, some = self.plain, left, pairs
+        while True:
+            adjoint = np.zeros(len(factored.factors) if len(weights) else 0)
+            found = np.zeros(len(tried), bool)
+            if not factored.overflows:
+                sums = factored.sums(some, weights[tried] if len(weights) else weights, adjoint)
+                found = sums > 0
+                logs = np.log(sums[found])
+                if factored.potential is not None:
+                    logs += (
+                        factored.potential[some.destinations[found]] - factored.potential[some.origins[found]]
+                    )
+                yield factored, tried[found], logs, adjoint
+            if found.all() and len(tried) == len(left):
+                return
+            sweeps = 1 if factored is self.plain or found[0] else 4 * sweeps
+            if sweeps > _MOST_SWEEPS:
+                raise OutOfRangeError("the weights are too extreme for the sums over routes to be computed")
+            left = np.setdiff1d(left, tried[found], assume_unique=True)
+            potential = self._potential(int(pairs.origins[left[0]]), sweeps)
+            near = np.abs(potential[pairs.origins[left]]) < _NEAR
+            tried = left[near | (pairs.origins[left] == pairs.origins[left[0]])]
+            factored = Factored(self.network, self.rewards, potential)
+            some = Pairs(self.network, pairs.origins[tried], pairs.destinations[tried])
+
+    def _potential(self, landmark: int, sweeps: int) -> Floats:
+        """Return roughly log G from one link to every other."""
+        from scipy.sparse.csgraph import dijkstra
+
+        network = self.network
+        costs = dijkstra(network.graph(np.maximum(-self.rewards, 0) + 1e-6), indices=landmark)
+        order, by_target = np.argsort(costs, kind="stable"), np.argsort(network.after, kind="stable")
+        starts = np.searchsorted(network.after[by_target], np.arange(len(network.ids) + 1))
+        reached = order[: np.isfinite(costs).sum()]
+        return add_up_routes(reached, starts, network.before[by_target], self.rewards[by_target], sweeps)
