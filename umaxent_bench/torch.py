@@ -26,7 +26,8 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(context: Any, found: Any, weights: Any, *tensors: Any) -> Any:
-        context.found, context.likes = found, [(one.shape, one.dtype, one.device) for one in tensors]
+        context.found = found
+        context.likes = [(one.shape, one.dtype, one.device) for one in tensors]
         logs = found.log_likelihood
         total = logs.sum() if weights is None else weights[weights > 0] @ logs[weights > 0]
         if tensors[0].dtype == torch.float32:
@@ -38,13 +39,15 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, upstream: Any) -> tuple[Any, ...]:
-        found, likes, wanted = context.found, context.likes, context.needs_input_grad[2:]
-        slopes = [found.reward if len(likes[0][0]) == 2 else found.reward.sum(axis=1)]
+        found = context.found
+        likes = context.likes
+        wanted = context.needs_input_grad[2:]
+        gradients = [found.reward if len(likes[0][0]) == 2 else found.reward.sum(axis=1)]
         if any(wanted[1:]):
-            slopes += [np.array(found.evidence)] if len(likes[1][0]) == 3 else found.evidence
+            gradients += [np.array(found.evidence)] if len(likes[1][0]) == 3 else found.evidence
         tensors = [
-            (upstream.cpu() * torch.as_tensor(slope)).to(device=device, dtype=dtype)
-            for slope, (_, dtype, device) in zip(slopes, likes, strict=False)
+            (upstream.cpu() * torch.as_tensor(gradient)).to(device=device, dtype=dtype)
+            for gradient, (_, dtype, device) in zip(gradients, likes, strict=False)
         ]
         return None, None, *tensors, *[None] * (len(likes) - len(tensors))
 

@@ -270,7 +270,7 @@ def plant_a_save_that_drops_available(patch):
         saved_agents,
         "_write_mdp",
         lambda mdp, archive: (
-            write(mdp, archive) | {"available": archive.put(np.ones(mdp.barrier.shape, bool))}
+            write(mdp, archive) | {"available": archive.put(np.ones(mdp.action_mask.shape, bool))}
         ),
     )
 

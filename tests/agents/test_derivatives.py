@@ -8,6 +8,7 @@ import umaxent_bench as ub
 from tests.oracles import maxent_log_likelihood, random_model, slope, stochastic
 from tests.support import mdp_of
 from umaxent_bench.agents.fitting.duals import dual_of
+from umaxent_bench.agents.planning.noncausal import NonCausalPlanner
 
 RIDGE = 0.3
 
@@ -35,7 +36,7 @@ def test_likelihood_gradient(e_step, horizon, discount, with_actions):
 def test_feature_matching_gradient_and_hessian(causal, discount, size):
     model, rng = random_model(4, features=size, horizon=3, discount=discount), np.random.default_rng(4)
     weights, target = rng.normal(size=(2, size)) / 3
-    dual = dual_of(mdp_of(model), target, np.full(size, RIDGE), causal)
+    dual = dual_of(mdp_of(model), target, np.full(size, RIDGE), None if causal else NonCausalPlanner)
 
     def gradient(weights):
         return model.expected_features(weights, causal) - target + RIDGE * weights

@@ -11,7 +11,8 @@ from tests.oracles import Model, random_model
 from tests.support import mdp_of, parts_of
 from umaxent_bench.agents.inference.expectation import EStep
 from umaxent_bench.agents.inference.smoothing import Agent
-from umaxent_bench.agents.planning.catalogue import soft_plan
+from umaxent_bench.agents.planning.catalogue import planner_for, soft_plan
+from umaxent_bench.agents.planning.noncausal import NonCausalPlanner
 from umaxent_bench.kernels.extensions.lanes import WIDTH
 
 
@@ -31,7 +32,8 @@ def recorded(model, seed, n=2 * WIDTH + 3):
 def smoothed(model, weights, tracks, actions=None, causal=True):
     mdp = mdp_of(model)
     sensors, data = parts_of(mdp, tracks, model.channel, actions)
-    agent = Agent(mdp, soft_plan(mdp, model.features @ weights, causal))
+    planner = planner_for(mdp) if causal else NonCausalPlanner()
+    agent = Agent(mdp, planner.plan(mdp, model.features @ weights))
     mean, (counts,), _ = EStep(data, shortest=model.horizon).expect([agent], sensors)
     return mean * len(tracks), counts.taken
 
@@ -52,7 +54,7 @@ def test_counts_and_likelihood(e_step, seed, with_actions, causal, discount):
 def test_a_huge_reward_does_not_rule_out_a_move_of_the_non_causal_model():
     coin = ub.MDP(np.full((2, 1, 2), 0.5), [1, 0], horizon=2)
     sensors, tails = parts_of(coin, [[0, 0]], np.eye(2), None)
-    agent = Agent(coin, soft_plan(coin, np.array([[0.0], [2000.0]]), False))
+    agent = Agent(coin, NonCausalPlanner().plan(coin, np.array([[0.0], [2000.0]])))
     value, (counts,), _ = EStep(tails).expect([agent], sensors)
     assert -2000 <= value <= -500
     assert_allclose(counts.taken[..., 0], [[1, 0], [1, 0]])

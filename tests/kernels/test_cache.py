@@ -111,3 +111,20 @@ def test_the_vector_exp_and_log():
     numbers = np.r_[1, 1 + 1e-12, 2**0.5, np.geomspace(1e-300, 1e300, lanes.WIDTH - 3)]
     apply(table := np.array([powers, numbers]))
     np.testing.assert_allclose(table, [np.exp(powers), np.log(numbers)], rtol=5e-16)
+
+
+def test_a_subjects_edit_reaches_the_shared_kernels_but_not_another_subjects(tmp_path):
+    package = shutil.copytree(
+        ROOT / "umaxent_bench", tmp_path / "umaxent_bench", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    folders = ["kernels", "agents/kernels", "routes/kernels"]
+    code = "from umaxent_bench.kernels.extensions.cache import _SHARED, _fingerprint\n"
+    code += f"print(*(_fingerprint(_SHARED.parent / one) for one in {folders}))"
+
+    def changed_by(file):
+        before = python(code, tmp_path).split()
+        (package / file).write_text((package / file).read_text(encoding="utf-8") + "\n", encoding="utf-8")
+        return [old != new for old, new in zip(before, python(code, tmp_path).split(), strict=True)]
+
+    assert changed_by("agents/kernels/matching.py") == [True, True, False]
+    assert changed_by("kernels/extensions/lanes.py") == [True, True, True]

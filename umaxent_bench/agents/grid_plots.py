@@ -9,7 +9,8 @@ from umaxent_bench.core import arrays
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_WALL, _LINE = "0.35", "#D55E00"
+_WALL = "0.35"
+_LINE = "#D55E00"
 _MOST_MARKS, _MOST_ARROWS_ACROSS = 100, 40
 
 
@@ -36,14 +37,10 @@ class GridPlots:
             raise ValueError(
                 f"policy has shape {table.shape}, which lacks step {step} or the map's {self.n_actions} moves"
             )
-        arrows, stride = (
-            (table[step] if table.ndim == 3 else table) @ self.moves,
-            -(-max(self.open.shape) // _MOST_ARROWS_ACROSS),
-        )
-        shown, ax = (
-            ~(self.cells % stride).any(axis=1),
-            _paint(self, np.zeros(self.n_states), ax, None, cmap="Greys", vmin=0, vmax=1),
-        )
+        arrows = (table[step] if table.ndim == 3 else table) @ self.moves
+        stride = -(-max(self.open.shape) // _MOST_ARROWS_ACROSS)
+        shown = ~(self.cells % stride).any(axis=1)
+        ax = _paint(self, np.zeros(self.n_states), ax, None, cmap="Greys", vmin=0, vmax=1)
         ax.quiver(
             *self.places[shown].T,
             *arrows[shown].T,
@@ -83,7 +80,9 @@ def _paint(
         from matplotlib import pyplot
 
         ax = pyplot.subplots(layout="constrained")[1]
-    picture, (x, y), (height, width) = np.full(grid.open.shape, np.nan), grid.origin, grid.open.shape
+    picture = np.full(grid.open.shape, np.nan)
+    x, y = grid.origin
+    height, width = grid.open.shape
     picture[grid.open] = values
     options: dict[str, Any] = {
         "extent": (x, x + width * grid.cell, y, y + height * grid.cell),

@@ -84,7 +84,8 @@ class Grid(GridPlots):
         )
         if given.shape[-1:] != (2,) or np.isinf(given).any():
             raise ValueError(f"points must be finite pairs of x and y, of shape (..., 2), not {given.shape}")
-        states, known = np.full(given.shape[:-1], GAP), ~np.isnan(given).any(axis=-1)
+        states = np.full(given.shape[:-1], GAP)
+        known = ~np.isnan(given).any(axis=-1)
         size = self.cell * np.array(self.open.shape[::-1])
         beyond = np.abs(given - self.origin - size / 2) - size / 2
         if (far := (beyond > _NEAR_THE_EDGE * self.cell).any(axis=-1) & known).any():
@@ -98,12 +99,13 @@ class Grid(GridPlots):
 
     def transitions(self, slip: float | None = None) -> Any:
         """Return sparse (S * A, S) moves, with another chance of slipping if one is given."""
-        slip, count = _chance("slip", self.slip if slip is None else slip), self.n_actions
+        slip = _probability("slip", self.slip if slip is None else slip)
+        count = self.n_actions
         results = np.column_stack([self._result(move) for move in _MOVES[:count]])
-        chances = np.where(np.eye(count, dtype=bool), 1 - slip, slip / (count - 1))
-        action, move = np.nonzero(chances)
+        probabilities = np.where(np.eye(count, dtype=bool), 1 - slip, slip / (count - 1))
+        action, move = np.nonzero(probabilities)
         pairs = (np.arange(self.n_states)[:, None] * count + action).ravel()
-        entries = np.tile(chances[action, move], self.n_states), (pairs, results[:, move].ravel())
+        entries = np.tile(probabilities[action, move], self.n_states), (pairs, results[:, move].ravel())
         return sparse.csr_array(entries, shape=(self.n_states * count, self.n_states))
 
     def mdp(
@@ -128,7 +130,7 @@ class Grid(GridPlots):
                 {
                     name: self.marked(one)
                     if isinstance(one, str)
-                    else arrays.admitted(f"features[{name!r}]", one)
+                    else arrays.validated(f"features[{name!r}]", one)
                     for name, one in features.items()
                 }
             )
@@ -182,7 +184,7 @@ class Grid(GridPlots):
         return np.where((target == GAP) | squeezed, np.arange(self.n_states), target)
 
 
-def _chance(name: str, value: Any) -> float:
+def _probability(name: str, value: Any) -> float:
     if not (value == 0 or arrays.positive_number(name, value) <= 1):
         raise ValueError(f"{name} must be a chance from 0 to 1, not {value}")
     return float(value)
@@ -262,11 +264,12 @@ def grid(
         mask = arrays.floats("layout", layout, {2: "(rows, columns)"})
         if not np.isin(mask, (0, 1)).all():
             raise ValueError("layout, as a mask, must hold only True (open) and False (wall)")
-        marks, is_open = np.where(mask, ".", "#"), mask == 1
+        marks = np.where(mask, ".", "#")
+        is_open = mask == 1
     if not is_open.any():
         raise ValueError("layout has no open cell")
     if arrays.whole_number("moves", moves) not in (4, 8, 9):
         raise ValueError(f"moves must be 4, 8 or 9, not {moves}")
     x, y = arrays.vector("origin", origin, "xy", "coordinates").tolist()
     frozen = arrays.read_only(marks), arrays.read_only(is_open)
-    return Grid(*frozen, moves, _chance("slip", slip), arrays.positive_number("cell", cell), (x, y))
+    return Grid(*frozen, moves, _probability("slip", slip), arrays.positive_number("cell", cell), (x, y))

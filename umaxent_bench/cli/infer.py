@@ -33,9 +33,11 @@ def infer(
         model: Any = load(fit)
         if not isinstance(model, AgentFit):
             raise ValueError(f"{fit} is a {type(model).__name__}, which has no states to infer")
-        population, names = model_of(model), labels_of(model) or {}
-        mdp, tasks = population.mdps[0], None
-        if any(other.barrier.shape != mdp.barrier.shape for other in population.mdps):
+        population = model_of(model)
+        names = labels_of(model) or {}
+        mdp = population.mdps[0]
+        tasks = None
+        if any(other.action_mask.shape != mdp.action_mask.shape for other in population.mdps):
             raise ValueError(f"{fit} has tasks of different sizes, which only fit.infer in Python takes")
         if population.has_tasks:
             numbers = map(str, range(len(population.tasks)))
@@ -43,7 +45,8 @@ def infer(
         states = names.get("states") or [str(state) for state in range(mdp.n_states)]
         actions = Names("actions", names.get("actions") or map(str, range(mdp.n_actions)))
         sensors = {key: sensor.public() for key, sensor in population.tasks[0].sensors.items()}
-        symbols, horizons = dict(names.get("symbols", ())), [other.horizon or 0 for other in population.mdps]
+        symbols = dict(names.get("symbols", ()))
+        horizons = [other.horizon or 0 for other in population.mdps]
         data = read_trajectories(
             trajectories,
             {key: _reading(key, one, symbols.get(key), states) for key, one in sensors.items()},
@@ -51,7 +54,8 @@ def infer(
             max(horizons) if all(horizons) else None,
             tasks,
         )
-        seen, found = model.infer(data.readings, actions=data.actions, task=data.tasks), []
+        seen = model.infer(data.readings, actions=data.actions, task=data.tasks)
+        found = []
         impossible = seen.log_likelihood == -np.inf
         for number, track in enumerate(next(iter(data.observations.values()))):
             beliefs = np.full((len(track), 1), np.nan) if impossible[number] else seen.smoothed(number)
@@ -65,12 +69,12 @@ def infer(
             )
             if number % 1000 == 0:
                 report(f"Trajectory {number:,} of {len(seen):,}")
-    tracks, steps, best, chances = map(np.concatenate, zip(*found, strict=True))
+    tracks, steps, best, probabilities = map(np.concatenate, zip(*found, strict=True))
     labels = np.array(data.names.labels, object)
     likeliest = np.where(impossible[tracks], "", np.array(states, object)[best])
     table = to_csv(
         pd.DataFrame(
-            {"trajectory": labels[tracks], "step": steps, "state": likeliest, "probability": chances}
+            {"trajectory": labels[tracks], "step": steps, "state": likeliest, "probability": probabilities}
         ),
         "%.6g",
     )
@@ -99,5 +103,6 @@ def _reading(key: Any, sensor: Any, symbols: list[str] | None, states: list[str]
         )
     if hasattr(sensor.means, "columns"):
         return [str(column) for column in sensor.means.columns]
-    name, count = "observation" if key is None else str(key), sensor.means.size // len(sensor.means)
+    name = "observation" if key is None else str(key)
+    count = sensor.means.size // len(sensor.means)
     return [name] if count == 1 else [f"{name}_{column}" for column in range(count)]

@@ -70,7 +70,8 @@ def prior_std_of(text: str) -> Any:
 def held_weights(fixed: Sequence[str] | None, features: Sequence[str]) -> dict[str, float]:
     from umaxent_bench.core.tables import Names
 
-    names, held = Names("features", features), {}
+    names = Names("features", features)
+    held = {}
     for text in fixed or ():
         name, _, value = (part.strip() for part in text.rpartition("="))
         try:
@@ -90,7 +91,8 @@ def held_weights(fixed: Sequence[str] | None, features: Sequence[str]) -> dict[s
 def strengths_of(
     learn: Sequence[str] | None, tables: Collection[str], folder: Path | None
 ) -> dict[str, float]:
-    strengths, by_case = {}, {name.casefold(): name for name in tables}
+    strengths = {}
+    by_case = {name.casefold(): name for name in tables}
     for text in learn or ():
         name, _, strength = (part.strip() for part in text.partition("="))
         if name.casefold() not in by_case:

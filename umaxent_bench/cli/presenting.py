@@ -37,7 +37,8 @@ class Wanted(NamedTuple):
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     """A spinner on a terminal; in a log, a line every few seconds."""
-    console, reported = Console(stderr=True), monotonic()
+    console = Console(stderr=True)
+    reported = monotonic()
 
     def report(text: str) -> None:
         nonlocal reported

@@ -71,7 +71,8 @@ def routes(
         raise ValueError("--map needs --nodes")
     options.check_picture("--map", map_out)
     options.check_outputs([links, nodes, trips, fixes], [out, routes_out, flows_out, map_out, save], plot)
-    gps, prior = None if gps_std is None else GPS(gps_std, spacing), options.prior_std_of(prior_std)
+    gps = None if gps_std is None else GPS(gps_std, spacing)
+    prior = options.prior_std_of(prior_std)
     if gps and learn_std:
         gps = GPS(Parametric(np.exp, np.log(gps.std), prior_std=1.0), spacing)
     with progress() as report:
@@ -110,7 +111,8 @@ def routes(
 def _matched_and_flows(fit: Any, data: Any, report: Any) -> tuple[Any, Any]:
     import pandas as pd
 
-    seen, routes = fit.infer(data.trips, fit.gps), {}
+    seen = fit.infer(data.trips, fit.gps)
+    routes = {}
     for number, name in enumerate(data.names.labels):
         report(f"Finding the route of trip {number + 1:,} of {len(seen):,}")
         if seen.log_likelihood[number] > -float("inf"):

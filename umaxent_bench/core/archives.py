@@ -36,7 +36,8 @@ class Archive(dict[str, Any]):
 
         if entry is None:
             return None
-        (starts, columns, values), shape = (self[name] for name in entry["rows"]), tuple(entry["shape"])
+        starts, columns, values = (self[name] for name in entry["rows"])
+        shape = tuple(entry["shape"])
         if not entry["sparse"]:
             limits.check("the size of a table", (len(starts) - 1) * shape[-1], limits.CELLS)
         parts = values, columns.astype(np.int64), starts.astype(np.int64)
@@ -45,7 +46,8 @@ class Archive(dict[str, Any]):
         return Layout(shape, entry["sparse"], axes).present(arrays.sparse_rows("a table", matrix))
 
     def packed(self, header: Mapping[str, Any]) -> bytes:
-        text, buffer = json.dumps(header, default=_plain).encode(), io.BytesIO()
+        text = json.dumps(header, default=_plain).encode()
+        buffer = io.BytesIO()
         np.savez_compressed(buffer, **self, header=np.frombuffer(text, np.uint8))
         return buffer.getvalue()
 

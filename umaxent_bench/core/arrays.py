@@ -22,7 +22,7 @@ class OutOfRangeError(ValueError):
     """A table has the right form, but holds a number that it may not."""
 
 
-class EndlessError(OutOfRangeError):
+class DivergenceError(OutOfRangeError):
     """Under some weights, never arriving pays without bound.
 
     It carries a loop that shows this, whose gain is `gain + slope @ (other - weights)` under any other
@@ -31,7 +31,8 @@ class EndlessError(OutOfRangeError):
 
     def __init__(self, message: str, gain: float = 0.0, slope: Any = None) -> None:
         super().__init__(message)
-        self.gain, self.slope = gain, slope
+        self.gain = gain
+        self.slope = slope
 
 
 class Portable:
@@ -59,7 +60,7 @@ def is_sparse(value: object) -> bool:
     return sparse is not None and type(value) is not np.ndarray and bool(sparse.issparse(value))
 
 
-def admitted(name: str, value: Any) -> Any:
+def validated(name: str, value: Any) -> Any:
     """The one door for array-like input. Return it, unless it has named axes that only its own library reads.
 
     Taken by position, such an object could be transposed or out of order, with nothing to show it.
@@ -77,7 +78,7 @@ def admitted(name: str, value: Any) -> Any:
 
 def is_sequence(name: str, value: Any) -> bool:
     """Say whether iterating over it gives its items in an order that means something."""
-    return np.iterable(admitted(name, value)) and not isinstance(value, (str, bytes, Mapping, Set))
+    return np.iterable(validated(name, value)) and not isinstance(value, (str, bytes, Mapping, Set))
 
 
 def read_only(array: Any) -> Any:
@@ -151,10 +152,10 @@ def aligned(
 def floats(name: str, value: Any, shapes: dict[int, str]) -> Floats:
     """Return a C-ordered float64 copy, whose number of dimensions is a key of `shapes`."""
     if type(value) is not np.ndarray:
-        if is_sparse(admitted(name, value)):
+        if is_sparse(validated(name, value)):
             raise ValueError(f"{name} must be a dense array; pass .toarray()")
         if isinstance(value, (list, tuple)) and value:
-            admitted(f"{name}[0]", value[0])
+            validated(f"{name}[0]", value[0])
     try:
         given = np.asarray(value)
         if given.dtype.kind in "cmM" or (type(value) is not np.ndarray and np.ma.is_masked(value)):

@@ -36,7 +36,7 @@ def order_of(own: Sequence[Any], wanted: Sequence[Any], name: str, other: str) -
 
 def one_each(name: str, given: Any, size: int, labels: Any) -> Any:
     """Return an array with an entry for each trajectory, matched to their `labels` if they have any."""
-    given = in_order_of(name, arrays.admitted(name, given), labels)
+    given = in_order_of(name, arrays.validated(name, given), labels)
     values = np.asarray(given, object) if isinstance(given, (list, tuple)) else np.asarray(given)
     if values.shape != (size,):
         raise ValueError(

@@ -30,11 +30,13 @@ def checked_distributions(table: Table, matrix: Any, place: Callable[[int], str]
 def read_channel_table(path: Path, source: str, sources: Names) -> tuple[Any, Names]:
     """Read a long table (source, observation, probability), or a matrix with a column a symbol."""
     table = read_table(path, [source], ["observation", "probability"])
-    rows, hint = table.codes(source, sources), ""
+    rows = table.codes(source, sources)
+    hint = ""
     if "observation" in table or "probability" in table:
         table = read_table(path, [source, "observation", "probability"])
         symbols = table.names("channel's symbols", "observation", source)
-        columns, chances = table.codes("observation", symbols), amounts_in(table, "probability")
+        columns = table.codes("observation", symbols)
+        probabilities = amounts_in(table, "probability")
         table.refuse_repeats(f"{source} and observation", rows, columns)
     else:
         table.refuse_repeats(source, rows)
@@ -43,9 +45,9 @@ def read_channel_table(path: Path, source: str, sources: Names) -> tuple[Any, Na
             table.fail(
                 "header: it needs a column for each symbol, or the columns observation and probability"
             )
-        chances = np.concatenate([amounts_in(table, symbol) for symbol in symbols.labels])
+        probabilities = np.concatenate([amounts_in(table, symbol) for symbol in symbols.labels])
         rows, columns = np.tile(rows, len(symbols)), np.repeat(np.arange(len(symbols)), len(rows))
-    matrix = sparse.csr_array((chances, (rows, columns)), shape=(len(sources), len(symbols)))
+    matrix = sparse.csr_array((probabilities, (rows, columns)), shape=(len(sources), len(symbols)))
     if sums_to_one(matrix, axis=0):
         hint = ". Each symbol's sums to 1 instead, so the table may be transposed"
     return checked_distributions(

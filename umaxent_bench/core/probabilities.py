@@ -64,7 +64,8 @@ def read_channel(
     name: str, sources: Sequence[Any], of: str, n_actions: int | None, channel: Any
 ) -> tuple[Rows, Layout]:
     """Read a row for each of `sources` or, given `n_actions`, for each source and action."""
-    labels, size = None, len(sources)
+    labels = None
+    size = len(sources)
     if arrays.is_pandas(channel) and channel.ndim == 2:
         if set(channel.columns) == set(sources) != set(channel.index):
             raise ValueError(f"{name} has the {of} as its columns, not its rows; pass its transpose")
@@ -77,13 +78,15 @@ def read_channel(
     else:
         arrays.refuse_shuffled(name, sources, of)
     if sparse := arrays.is_sparse(channel):
-        rows, shape = arrays.sparse_rows(name, channel), channel.shape
+        rows = arrays.sparse_rows(name, channel)
+        shape = channel.shape
         if n_actions and n_actions > 1 and shape[:-1] == (size * n_actions,):
             shape = (size, n_actions, shape[1])
     else:
         shapes = {2: f"({of}, symbols)"} | ({3: f"({of}, actions, symbols)"} if n_actions else {})
         channel = arrays.floats(name, channel, shapes)
-        rows, shape = compress(channel.reshape(-1, channel.shape[-1])), channel.shape
+        rows = compress(channel.reshape(-1, channel.shape[-1]))
+        shape = channel.shape
 
     def hint() -> str:
         fits = len(shape) == 2 and shape[1] == size and sums_to_one(channel, axis=0)

@@ -111,7 +111,7 @@ def _is_missing(cell: Any) -> bool:
 
 def with_gaps(name: str, given: Any) -> Any:
     """Return an array with NaN for every spelling of a gap."""
-    arrays.admitted(name, given)
+    arrays.validated(name, given)
     try:
         if isinstance(given, (list, tuple)) and set(map(type, given)) - {int, float}:
             given = _listed_steps(given)
@@ -123,7 +123,8 @@ def with_gaps(name: str, given: Any) -> Any:
             missing = np.array([_is_missing(cell) for cell in array.ravel().tolist()], bool).reshape(
                 array.shape
             )
-            mask, array = missing if mask is None else mask | missing, array.astype(object)
+            mask = missing if mask is None else mask | missing
+            array = array.astype(object)
         if mask is not None:
             array = np.where(mask, np.nan, array)
         return array if array.dtype.kind == "i" else np.asarray(array, np.float64)
@@ -167,7 +168,9 @@ def _by_index(
     a_step = min((own[own > 0].min(initial=np.inf) for own in strides.values()), default=1.0)
 
     def plain(i: int) -> Any:
-        track, index, own_name = tracks[i], indexes[i], f"{name}[{number_of(i, numbers)}]"
+        track = tracks[i]
+        index = indexes[i]
+        own_name = f"{name}[{number_of(i, numbers)}]"
         if not track.index.is_monotonic_increasing:
             raise ValueError(
                 f"{own_name} has an unsorted index; sort it, or pass .to_numpy() to keep this order"

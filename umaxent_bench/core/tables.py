@@ -22,7 +22,8 @@ from .caching import cached
 from .sequences import MISSING_WORDS
 
 _SEPARATORS = ",;\t|"
-_TITLE_LINES, _CHUNK_ROWS = 100, 10**6
+_TITLE_LINES = 100
+_CHUNK_ROWS = 10**6
 _DIGITS = re.compile(r"(\d+)")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _LAST_STOP = re.compile(r"(\w)[.,;:]$")
@@ -37,7 +38,8 @@ class Names:
     """The names of one kind of thing. One that is spelled a little differently still matches."""
 
     def __init__(self, kind: str, labels: Iterable[str]) -> None:
-        self.kind, self.labels = kind, list(labels)
+        self.kind = kind
+        self.labels = list(labels)
         self._codes = {label: code for code, label in enumerate(self.labels)}
 
     def __len__(self) -> int:
@@ -117,7 +119,8 @@ class Table:
         """Raise for the first row that is `wrong`, if there is one."""
         if np.any(wrong):
             position = int(np.argmax(wrong))
-            row, text = self.cells.index[position], self.cells[column].iloc[position]
+            row = self.cells.index[position]
+            text = self.cells[column].iloc[position]
             self.fail(f"row {row}: {column} is {repr(text) if text else 'empty'}, {cause}")
 
     def fail(self, message: str) -> NoReturn:
@@ -239,7 +242,8 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     cells = _cells(path, content[sum(map(len, first_lines[:top])) :], separator)
     cells.index += top + 1
     wanted = {_heading(name): name for name in (*required, *optional)}
-    headings, cells = [wanted.get(_heading(text), text) for text in cells.iloc[0]], cells.iloc[1:]
+    headings = [wanted.get(_heading(text), text) for text in cells.iloc[0]]
+    cells = cells.iloc[1:]
     for position, heading in enumerate(headings):
         # A first column with no heading is the row numbers that pandas and R write.
         if position and not heading and (cells[position] != "").any():

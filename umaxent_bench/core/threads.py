@@ -49,7 +49,9 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     count = min(thread_count(), len(items)) if len(items) > 1 else 1
     if count == 1:
         return [function(item) for item in items]
-    waiting, results, errors = deque(enumerate(items)), dict[int, Result](), list[BaseException]()
+    waiting = deque(enumerate(items))
+    results = dict[int, Result]()
+    errors = list[BaseException]()
 
     def work() -> None:
         with one_thread():

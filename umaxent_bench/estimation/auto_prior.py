@@ -25,7 +25,9 @@ def with_best_prior(
     limits.check("the number of parameters, for prior_std='auto',", len(solution.x), limits.DIAGNOSED_WEIGHTS)
     if not estimation.parameters.weights.size:
         return _with_scale(estimation, None), solution
-    scale, low, high = estimation.parameters.weights.precision[0] ** -0.5, 0.0, math.inf
+    scale = estimation.parameters.weights.precision[0] ** -0.5
+    low = 0.0
+    high = math.inf
     for refit in range(_MOST_REFITS):
         wanted = _best_scale(estimation, solution.x, scale)
         if abs(math.log(wanted / scale)) < _CLOSE or high < low * (1 + _CLOSE):
@@ -59,15 +61,18 @@ def _best_scale(estimation: Estimation, x: Floats, scale: float) -> float:
         information[:size, :size]
         - across @ np.linalg.pinv(information[size:, size:], hermitian=True) @ across.T
     )
-    curvatures, directions = np.linalg.eigh(own * weights.spread * weights.spread[:, None])
+    curvatures, directions = np.linalg.eigh(own * weights.ranges * weights.ranges[:, None])
     curvatures = np.maximum(curvatures - scale**-2, 0)
     pulls = (curvatures + scale**-2) * (x[:size] @ directions)
-    least, most = _BOUNDS[0] / weights.spread.max(), _BOUNDS[1] / weights.spread.min()
-    least, most = max(least, scale / 30), min(most, scale * 30)  # The model is trusted no further.
+    least, most = _BOUNDS[0] / weights.ranges.max(), _BOUNDS[1] / weights.ranges.min()
+    # The model is trusted no further.
+    least = max(least, scale / 30)
+    most = min(most, scale * 30)
     for _ in range(1000):
         total = curvatures + scale**-2
         determined = max(np.sum(curvatures / total), 1e-300)  # K - trace(covariance) / scale²
-        before, scale = scale, min(max(math.sqrt(np.sum((pulls / total) ** 2) / determined), least), most)
+        before = scale
+        scale = min(max(math.sqrt(np.sum((pulls / total) ** 2) / determined), least), most)
         if abs(scale - before) < 1e-8 * scale:
             break
     return scale

@@ -14,9 +14,11 @@ from umaxent_bench.core import limits
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
 from umaxent_bench.kernels.vectors import Curvature, penalise, penalty_of
 
-from .unknown import WEIGHTS, Filling
+from .unknown import WEIGHTS, TableValues
 
-Slopes = Mapping[Any, Any]  # Keyed as a `Filling`: a `Slope` for each table, and a `WeightSlope`.
+Gradients = Mapping[
+    Any, Any
+]  # Keyed as a `TableValues`: a `TableGradient` for each table, and a `WeightSlope`.
 
 
 class WeightSlope(NamedTuple):
@@ -29,7 +31,7 @@ class WeightSlope(NamedTuple):
 
 class Point(NamedTuple):
     x: Floats  # One block's coordinates.
-    tables: Filling
+    tables: TableValues
     inner: Any = None  # What its chain rule needs.
 
 
@@ -42,7 +44,7 @@ class Block(ABC):
     name: str
     size: int
     n_free: int
-    spread: Floats  # The natural unit of each coordinate is 1 / spread.
+    ranges: Floats  # The natural unit of each coordinate is 1 / spread.
 
     @property
     @abstractmethod
@@ -50,7 +52,7 @@ class Block(ABC):
         """(size,) booleans."""
 
     @abstractmethod
-    def tables(self, x: Floats) -> Filling:
+    def tables(self, x: Floats) -> TableValues:
         """Return the block's values in each place where it stands, or raise `OutOfRangeError`."""
 
     def at(self, x: Floats) -> Point:
@@ -61,11 +63,11 @@ class Block(ABC):
         """Return minus the log prior, over `n`."""
 
     @abstractmethod
-    def descent(self, point: Point, slopes: Slopes) -> tuple[float, Floats]:
+    def descent(self, point: Point, slopes: Gradients) -> tuple[float, Floats]:
         """Return the penalty, and the objective's gradient."""
 
     @abstractmethod
-    def curvature(self, point: Point, slopes: Slopes) -> Curvature:
+    def curvature(self, point: Point, slopes: Gradients) -> Curvature:
         """Return a stand-in for the objective's Hessian."""
 
     @abstractmethod
@@ -77,7 +79,7 @@ class Block(ABC):
         """Return the parameters as a user knows them."""
 
     @abstractmethod
-    def reported_slopes(self, x: Floats) -> tuple[Floats, Floats]:
+    def reported_jacobian(self, x: Floats) -> tuple[Floats, Floats]:
         """Return their Jacobian in natural units, as a scale for each and a matrix with entries near 1."""
 
     @abstractmethod
@@ -104,33 +106,37 @@ class Weights(Block):
     name = WEIGHTS
 
     def __init__(
-        self, names: Sequence[Any], spread: Floats, precision: Floats, n: float, held: Floats | None = None
+        self, names: Sequence[Any], ranges: Floats, precision: Floats, n: float, held: Floats | None = None
     ) -> None:
-        self._names, self.held = names, held
+        self._names = names
+        self.held = held
         self.loose = None if held is None else np.flatnonzero(np.isnan(held))
         if self.loose is not None:
-            spread, precision = spread[self.loose], precision[self.loose]
-        self.spread, self.precision, self.ridge = spread, precision, precision / n
-        self.size = self.n_free = len(spread)
+            ranges = ranges[self.loose]
+            precision = precision[self.loose]
+        self.ranges = ranges
+        self.precision = precision
+        self.ridge = precision / n
+        self.size = self.n_free = len(ranges)
 
     @property
     def has_prior(self) -> Any:
         return self.precision > 0
 
-    def tables(self, x: Floats) -> Filling:
+    def tables(self, x: Floats) -> TableValues:
         return {WEIGHTS: x if self.held is None else self.reported(x)}
 
     def penalty(self, x: Floats) -> float:
         return penalty_of(x, self.ridge)
 
-    def descent(self, point: Point, slopes: Slopes) -> tuple[float, Floats]:
+    def descent(self, point: Point, slopes: Gradients) -> tuple[float, Floats]:
         gradient = np.empty(self.size)
         return penalise(point.x, self.ridge, self.coordinates(slopes[WEIGHTS].gradient), gradient), gradient
 
-    def curvature(self, point: Point, slopes: Slopes) -> Curvature:
+    def curvature(self, point: Point, slopes: Gradients) -> Curvature:
         given = slopes[WEIGHTS].curvature
         if given is None:
-            return NO_MATRIX, self.spread**2 + self.ridge
+            return NO_MATRIX, self.ranges**2 + self.ridge
         block, diagonal = given()
         if not len(block):
             return NO_MATRIX, self.coordinates(diagonal) + self.ridge
@@ -139,7 +145,7 @@ class Weights(Block):
         return block, NO_VECTOR
 
     def prior_information(self, x: Floats) -> Floats:
-        return np.diag(self.precision / self.spread**2)
+        return np.diag(self.precision / self.ranges**2)
 
     def reported(self, x: Floats) -> Floats:
         if self.held is None:
@@ -148,11 +154,13 @@ class Weights(Block):
         weights[self.loose] = x
         return weights
 
-    def reported_slopes(self, x: Floats) -> tuple[Floats, Floats]:
+    def reported_jacobian(self, x: Floats) -> tuple[Floats, Floats]:
         if self.held is None:
-            return 1 / self.spread, np.eye(self.size)
-        scales, matrix = np.zeros(len(self.held)), np.zeros((len(self.held), self.size))
-        scales[self.loose], matrix[self.loose] = 1 / self.spread, np.eye(self.size)
+            return 1 / self.ranges, np.eye(self.size)
+        scales = np.zeros(len(self.held))
+        matrix = np.zeros((len(self.held), self.size))
+        scales[self.loose] = 1 / self.ranges
+        matrix[self.loose] = np.eye(self.size)
         return scales, matrix
 
     def coordinates(self, reported: Floats) -> Floats:
@@ -162,7 +170,7 @@ class Weights(Block):
         return self._names
 
     def scatter(self) -> Floats:
-        return 2 / self.spread
+        return 2 / self.ranges
 
 
 def read_fixed(fixed: Any, names: Sequence[Any]) -> Floats | None:
@@ -173,7 +181,8 @@ def read_fixed(fixed: Any, names: Sequence[Any]) -> Floats | None:
         raise ValueError(
             f"fixed must map the names or numbers of weights to values, not be a {type(fixed).__name__}"
         )
-    held, listed = np.full(len(names), np.nan), list(names)
+    held = np.full(len(names), np.nan)
+    listed = list(names)
     for key, value in fixed.items():
         is_number = isinstance(key, numbers.Integral) and not isinstance(key, bool)
         if listed.count(key) == 1 and not isinstance(key, bool):

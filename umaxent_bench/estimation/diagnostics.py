@@ -25,8 +25,8 @@ def unchanged(training: Training) -> Training:
         if isinstance(block, Function):
             try:
                 pairs = [
-                    (flat_values(now), flat_values(tables[slot]))
-                    for slot, now in block.tables(x[part]).items()
+                    (flat_values(now), flat_values(tables[learned_table]))
+                    for learned_table, now in block.tables(x[part]).items()
                 ]
                 same = all(
                     now.shape == then.shape and np.allclose(now, then, 1e-10, 0) for now, then in pairs
@@ -51,7 +51,7 @@ class Diagnosis:
         self._training, self._x, self._parameters = training, training.x, training.estimation.parameters
         limits.check("the number of parameters to diagnose", len(self._x), limits.DIAGNOSED_WEIGHTS)
         self._free, blocks = self._parameters.free(self._x), self._parameters.blocks.items()
-        slopes = [block.reported_slopes(self._x[part]) for block, part in blocks]
+        slopes = [block.reported_jacobian(self._x[part]) for block, part in blocks]
         self._scales = np.concatenate([scale for scale, _ in slopes])
         self._to_reported = block_diag(*(matrix for _, matrix in slopes))[:, self._free]
         prior = block_diag(*(block.prior_information(self._x[part]) for block, part in blocks))
@@ -68,9 +68,9 @@ class Diagnosis:
             )
         if not len(self._free):
             return np.zeros((len(self._scales),) * 2)
-        spread_of_scores = None
+        score_covariance = None
         if kind == "sandwich":
-            spread_of_scores = self._products("units") if groups is None else self._clustered(groups)
+            score_covariance = self._products("units") if groups is None else self._clustered(groups)
         information = self._finite(self._products("steps") + self._prior if kind == "opg" else self.observed)
         loose = self._flat_without_a_prior()
         basis = np.linalg.svd(loose)[2][len(loose) :] if len(loose) else np.eye(len(self._free))
@@ -78,10 +78,11 @@ class Diagnosis:
         # Scaled to a unit diagonal first, since a rare entry's curvature can be tiny and still exact.
         sizes = np.sqrt(np.abs(information.diagonal())) + 1e-150
         curvatures, directions = np.linalg.eigh(information / sizes / sizes[:, None])
-        directions, curved = (directions.T / sizes) @ basis, curvatures > 0
+        directions = (directions.T / sizes) @ basis
+        curved = curvatures > 0
         inverse = (directions[curved].T / curvatures[curved]) @ directions[curved]
-        if spread_of_scores is not None:
-            inverse = inverse @ (spread_of_scores + self._prior) @ inverse
+        if score_covariance is not None:
+            inverse = inverse @ (score_covariance + self._prior) @ inverse
         slopes = self._scales[:, None] * self._to_reported
         covariance: Floats = slopes @ inverse @ slopes.T
         bad = directions[~curved] / np.linalg.norm(directions[~curved], axis=1, keepdims=True)
@@ -102,8 +103,11 @@ class Diagnosis:
         return self._moved_by(self._flat)
 
     def describe(self) -> str:
-        parameters, flat, total = self._parameters, self._flat, len(self._free)
-        noun, weights = "parameter" if parameters.others else "weight", parameters.weights
+        parameters = self._parameters
+        flat = self._flat
+        total = len(self._free)
+        noun = "parameter" if parameters.others else "weight"
+        weights = parameters.weights
         if not total:
             return "Every weight is held, and nothing was learned."
         if not len(flat):
@@ -122,7 +126,7 @@ class Diagnosis:
         for block in parameters.others:
             if count := of_coordinates[parameters.blocks[block]].sum():
                 text += f" Of {block.name}, that is {count} of {block.size}."
-        shift = np.where(self._free < weights.size, parameters.spread[self._free], 0.0)
+        shift = np.where(self._free < weights.size, parameters.ranges[self._free], 0.0)
         can_shift = weights.size > 1 and weights.held is None
         if can_shift and np.linalg.norm(flat @ shift) > (1 - 1e-6) * np.linalg.norm(shift):
             text += " Adding one constant to every weight changes nothing."

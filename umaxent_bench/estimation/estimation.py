@@ -16,7 +16,7 @@ from umaxent_bench.kernels.vectors import residual
 
 from .objective import Likelihood, Penalised
 from .parameters import Parameters, is_auto
-from .unknown import Filling
+from .unknown import TableValues
 
 Callback = Callable[[int, float], object]
 Report = Callable[[float], object]
@@ -81,7 +81,7 @@ class Estimation(ABC):
         """Return one with buffers of its own."""
 
     @abstractmethod
-    def model(self, tables: Filling) -> Any:
+    def model(self, tables: TableValues) -> Any:
         """Return the fitted model, as plain data."""
 
     def objective(self) -> Objective:
@@ -94,8 +94,9 @@ class Estimation(ABC):
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         """Iterate from `start` until the residual is within `tol`."""
         objective, start = self.prepared(start, max_iter)
-        objective, spread = self.watched(objective, report), self.parameters.spread
-        return interpreted(minimise)(objective, start, spread, self.rounding, QUASI_NEWTON, tol, max_iter)
+        objective = self.watched(objective, report)
+        ranges = self.parameters.ranges
+        return interpreted(minimise)(objective, start, ranges, self.rounding, QUASI_NEWTON, tol, max_iter)
 
     def log_likelihood(self, x: Floats, value: float) -> float | None:
         """Return the sum over the data, given the objective's `value` at `x`."""
@@ -105,7 +106,7 @@ class Estimation(ABC):
         """The objective is infinite at `x`. Raise an error that says why."""
         self.likelihood().evaluate(self.parameters.tables(x))
 
-    def warning(self, tables: Filling, converged: bool) -> str | None:
+    def warning(self, tables: TableValues, converged: bool) -> str | None:
         """Say what is wrong with this solution, if the model knows better than the search."""
         return None
 
@@ -127,7 +128,7 @@ class Estimation(ABC):
     def units(self) -> Units:
         raise ValueError("this needs each trajectory's own log-likelihood, and this kind of fit has none")
 
-    def unit_logs(self) -> Callable[[Filling], Floats]:
+    def unit_logs(self) -> Callable[[TableValues], Floats]:
         """Return a function from tables to the log-likelihood of each unit."""
         raise NotImplementedError
 
@@ -138,7 +139,7 @@ class Estimation(ABC):
     def gradients(self, free: Integers) -> Varying:
         """Return a function from a point to the objective's gradient, in natural units."""
         objective = self.objective()
-        return lambda x: (objective.evaluate(x)[1] / self.parameters.spread)[free]
+        return lambda x: (objective.evaluate(x)[1] / self.parameters.ranges)[free]
 
     def outer_products(self, x: Floats, free: Integers, of: Literal["steps", "units"]) -> Floats:
         """Return the sum of the outer products of the scores. By default, a unit is one step."""
@@ -176,8 +177,9 @@ class Estimation(ABC):
         """
 
         def changes(directions: Floats) -> list[Floats]:
-            nudges, function = np.zeros((len(directions), len(x))), make()
-            nudges[:, free] = STEP * directions / self.parameters.spread[free]
+            nudges = np.zeros((len(directions), len(x)))
+            function = make()
+            nudges[:, free] = STEP * directions / self.parameters.ranges[free]
             return [(function(x + nudge) - function(x - nudge)) / (2 * STEP) for nudge in nudges]
 
         directions = np.eye(len(free)) if along is None else along
@@ -187,7 +189,7 @@ class Estimation(ABC):
         return np.array([row for share in in_parallel(changes, shares) for row in share])
 
     def watched(self, problem: Any, report: Report | None) -> Any:
-        return problem if report is None else _Watched(problem, report, self.parameters.spread, self.rounding)
+        return problem if report is None else _Watched(problem, report, self.parameters.ranges, self.rounding)
 
 
 def null_directions(products: Floats, n: float) -> Floats:
@@ -199,13 +201,16 @@ def null_directions(products: Floats, n: float) -> Floats:
 class _Watched:
     """Reports each evaluation of an objective, or each EM step."""
 
-    def __init__(self, inner: Any, report: Report, spread: Floats, rounding: float) -> None:
-        self._inner, self._report, self._spread, self._rounding = inner, report, spread, rounding
+    def __init__(self, inner: Any, report: Report, ranges: Floats, rounding: float) -> None:
+        self._inner = inner
+        self._report = report
+        self._ranges = ranges
+        self._rounding = rounding
         self.curvature = getattr(inner, "curvature", None)
 
     def evaluate(self, x: Floats) -> tuple[float, Floats]:
         value, gradient = self._inner.evaluate(x)
-        self._report(residual(gradient, self._spread, self._rounding))
+        self._report(residual(gradient, self._ranges, self._rounding))
         return value, gradient
 
     def em_step(self, x: Floats) -> tuple[Floats, float]:

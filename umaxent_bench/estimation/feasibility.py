@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from umaxent_bench.core.arrays import EndlessError, OutOfRangeError
+from umaxent_bench.core.arrays import DivergenceError, OutOfRangeError
 from umaxent_bench.kernels.types import Floats
 
 from .parameters import Parameters
-from .unknown import Filling
+from .unknown import TableValues
 
 _MOST_PLANES = 300
 _MARGINS = (1.0, 0.3, 0.1, 0.01, 1e-3, 1e-5)  # What each loop must cost, in nats.
@@ -20,18 +20,19 @@ _FURTHEST = 1e5  # In natural units. Beyond this a plane's tilt is rounding erro
 
 
 def feasible_point(
-    parameters: Parameters, attempt: Callable[[Filling], object], start: Floats
+    parameters: Parameters, attempt: Callable[[TableValues], object], start: Floats
 ) -> Floats | None:
     """Return a point near `start` whose tables `attempt` accepts, or None if there is none."""
-    weights, x = parameters.weights, start.copy()
+    weights = parameters.weights
+    x = start.copy()
     slopes, gains = [], []  # Of each loop, in natural units and at the start.
     for _ in range(_MOST_PLANES):
         try:
             attempt(parameters.tables(x))
             return x
-        except EndlessError as loop:
+        except DivergenceError as loop:
             slope = weights.coordinates(loop.slope)
-            slopes.append(slope / weights.spread)
+            slopes.append(slope / weights.ranges)
             gains.append(loop.gain + slope @ (start - x)[: weights.size])
         except OutOfRangeError:
             return None
@@ -41,7 +42,7 @@ def feasible_point(
             return None
         affordable = 1 + 2 * np.linalg.norm(possible[-1])
         move = next(move for move in possible if np.linalg.norm(move) <= affordable)
-        x[: weights.size] = start[: weights.size] + move / weights.spread
+        x[: weights.size] = start[: weights.size] + move / weights.ranges
     return None
 
 

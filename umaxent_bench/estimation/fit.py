@@ -110,7 +110,8 @@ class Fit(arrays.Portable, Generic[Model]):
         They come from one Markov chain that starts at the fit, so they do not visit a far-off second peak.
         It warns if they did not mix.
         """
-        n, seed = arrays.whole_number("n", n), arrays.whole_number("seed", seed, least=0)
+        n = arrays.whole_number("n", n)
+        seed = arrays.whole_number("seed", seed, least=0)
         limits.check(
             "n * parameters",
             n * sum(map(np.size, [self.weights, *self._record.learned.values()])),
@@ -158,7 +159,8 @@ class Fit(arrays.Portable, Generic[Model]):
         saved_fits.save(path, type(self).__name__, self._record, self._model, self._codec)
 
     def __repr__(self) -> str:
-        record, outcome = self._record, "converged" if self.converged else "did not converge"
+        record = self._record
+        outcome = "converged" if self.converged else "did not converge"
         lines = [
             f"{type(self).__name__}: {outcome} in {self.iterations} iterations, residual {self.residual:.2g}"
         ]

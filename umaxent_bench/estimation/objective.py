@@ -10,13 +10,13 @@ from umaxent_bench.core.arrays import OutOfRangeError
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 from umaxent_bench.kernels.vectors import Curvature
 
-from .blocks import Point, Slopes
+from .blocks import Gradients, Point
 from .parameters import Parameters
-from .unknown import Filling
+from .unknown import TableValues
 
 
 class Likelihood(Protocol):
-    def evaluate(self, tables: Filling) -> tuple[float, Slopes]:
+    def evaluate(self, tables: TableValues) -> tuple[float, Gradients]:
         """Return the mean log-likelihood, and its slope in each table.
 
         Where the model does not exist, raise `OutOfRangeError`, and the search steps back.
@@ -27,9 +27,10 @@ class Penalised:
     """Minus the mean log-likelihood and the log priors, as a function of one vector."""
 
     def __init__(self, likelihood: Likelihood, parameters: Parameters) -> None:
-        self._likelihood, self._blocks = likelihood, list(parameters.blocks.items())
+        self._likelihood = likelihood
+        self._blocks = list(parameters.blocks.items())
         self._points: list[Point] = []  # This and the next are from where it was last evaluated.
-        self._slopes: Slopes = {}
+        self._slopes: Gradients = {}
 
     def evaluate(self, x: Floats) -> tuple[float, Floats]:
         try:
@@ -48,7 +49,8 @@ class Penalised:
         if len(self._blocks) == 1:
             penalty, gradient = block.descent(point, self._slopes)
             return penalty - mean, gradient
-        value, gradient = -mean, np.empty(len(x))
+        value = -mean
+        gradient = np.empty(len(x))
         for number, (block, part) in enumerate(self._blocks):
             penalty, gradient[part] = block.descent(self._points[number], self._slopes)
             value += penalty
@@ -69,7 +71,8 @@ def joined(parts: Sequence[Curvature]) -> Curvature:
     if len(parts) == 1:
         return parts[0]
     dense = next((i for i, (block, _) in enumerate(parts) if not len(block)), len(parts))
-    size, first = sum(len(block) for block, _ in parts[:dense]), 0
+    size = sum(len(block) for block, _ in parts[:dense])
+    first = 0
     blocks = np.zeros((size, size))
     for block, _ in parts[:dense]:
         blocks[first : first + len(block), first : first + len(block)] = block

@@ -12,7 +12,7 @@ from umaxent_bench.kernels.types import Floats, Integers
 
 from .blocks import Block, Weights, read_fixed
 from .table_blocks import Function, Logits
-from .unknown import WEIGHTS, Filling, Parametric, Slot, precisions
+from .unknown import WEIGHTS, LearnedTable, Parametric, TableValues, precisions
 
 AUTO = "auto"
 
@@ -21,25 +21,29 @@ class Parameters:
     """The weights come first, then each `Parametric`, then each `Unknown`. `n` counts the trajectories."""
 
     def __init__(self, weights: Weights, others: Sequence[Block], n: float) -> None:
-        self.weights, self.others, self.n = weights, others, n
-        self.spread = (
-            np.concatenate([block.spread for block in (weights, *others)]) if others else weights.spread
+        self.weights = weights
+        self.others = others
+        self.n = n
+        self.ranges = (
+            np.concatenate([block.ranges for block in (weights, *others)]) if others else weights.ranges
         )
-        self.size = len(self.spread)
+        self.size = len(self.ranges)
 
     @cached
     def blocks(self) -> dict[Block, slice]:
         """Each block's place in the vector."""
-        places, first = {}, 0
+        places = {}
+        first = 0
         for block in (self.weights, *self.others):
-            places[block], first = slice(first, first + block.size), first + block.size
+            places[block] = slice(first, first + block.size)
+            first = first + block.size
         return places
 
     @property
     def calls_a_function(self) -> bool:
         return any(isinstance(block, Function) for block in self.others)
 
-    def tables(self, x: Floats) -> Filling:
+    def tables(self, x: Floats) -> TableValues:
         if not self.others:
             return self.weights.tables(x)
         return {
@@ -78,8 +82,8 @@ class Parameters:
 
     def with_prior_std(self, prior_std: float) -> "Parameters":
         old = self.weights
-        spread = old.spread if old.held is None else old.reported(old.spread)
-        weights = Weights(old.names(), spread, np.full(len(spread), prior_std**-2), self.n, old.held)
+        ranges = old.ranges if old.held is None else old.reported(old.ranges)
+        weights = Weights(old.names(), ranges, np.full(len(ranges), prior_std**-2), self.n, old.held)
         return Parameters(weights, self.others, self.n)
 
 
@@ -89,35 +93,42 @@ def is_auto(prior_std: Any) -> bool:
 
 def read_parameters(
     names: Sequence[Any],
-    spread: Floats,
+    ranges: Floats,
     n: float,
     prior_std: Any,
     fixed: Any = None,
-    slots: Sequence[Slot] = (),
+    learned_tables: Sequence[LearnedTable] = (),
     kinds: int | None = None,
 ) -> Parameters:
-    """`spread` is each feature's range. Given `kinds`, each has weights of its own, under one `fixed`."""
+    """`ranges` is each feature's range. Given `kinds`, each has weights of its own, under one `fixed`."""
     if isinstance(prior_std, str):
         if prior_std != AUTO:
             raise ValueError(
                 f"prior_std must be a positive number, one for each weight, None or 'auto', not {prior_std!r}"
             )
-        prior_std = 2 / float(np.median(spread))  # Where the search for it begins.
-    precision, held = precisions(prior_std, names, "features"), read_fixed(fixed, names)
+        prior_std = 2 / float(np.median(ranges))  # Where the search for it begins.
+    precision = precisions(prior_std, names, "features")
+    held = read_fixed(fixed, names)
     if kinds is not None:
         names = [f"kind {kind}: {name}" for kind in range(kinds) for name in names]
-        spread, precision = np.tile(spread, kinds), np.tile(precision, kinds)
+        ranges, precision = np.tile(ranges, kinds), np.tile(precision, kinds)
         held = None if held is None else np.tile(held, kinds)
-    return Parameters(Weights(names, spread, precision, n, held), _table_blocks(slots, n) if slots else (), n)
+    return Parameters(
+        Weights(names, ranges, precision, n, held),
+        _table_blocks(learned_tables, n) if learned_tables else (),
+        n,
+    )
 
 
-def _table_blocks(slots: Sequence[Slot], n: float) -> list[Block]:
-    places: dict[Any, list[Slot]] = {}
-    for slot in slots:
-        places.setdefault(slot.given, []).append(slot)
-    blocks, earlier = list[Block](), Counter[str]()
+def _table_blocks(learned_tables: Sequence[LearnedTable], n: float) -> list[Block]:
+    places: dict[Any, list[LearnedTable]] = {}
+    for learned_table in learned_tables:
+        places.setdefault(learned_table.given, []).append(learned_table)
+    blocks = list[Block]()
+    earlier = Counter[str]()
     for given in sorted(places, key=lambda given: not isinstance(given, Parametric)):
-        name, kind = places[given][0].name, Function if isinstance(given, Parametric) else Logits
+        name = places[given][0].name
+        kind = Function if isinstance(given, Parametric) else Logits
         blocks.append(kind(places[given], f"{name} {earlier[name]}" if earlier[name] else name, n))
         earlier[name] += 1
     return blocks

@@ -30,7 +30,9 @@ class EntryNames:
     """The names of a table's entries, which are too many to spell out before they are wanted."""
 
     def __init__(self, name: str, layout: Layout, rows: Rows) -> None:
-        self._name, self._layout, self._rows = name, layout, rows
+        self._name = name
+        self._layout = layout
+        self._rows = rows
 
     def __iter__(self) -> Iterator[str]:
         return (f"{self._name}[{place}]" for place in self._layout.entries(self._rows))

@@ -25,12 +25,13 @@ class _State(NamedTuple):
 def posterior_draws(training: Training, free: Integers, information: Floats, n: int, seed: int) -> Floats:
     """Return (n, parameters) draws, as users know the parameters. `information` is at the mode."""
     estimation, mode, _ = training
-    parameters, objective = estimation.parameters, estimation.objective()
+    parameters = estimation.parameters
+    objective = estimation.objective()
     sizes, directions = np.linalg.eigh((information + information.T) / 2)
     if not sizes.min(initial=1.0) > 0:
         raise ValueError("there are no draws, since the fit is not at a peak of the posterior; set prior_std")
     to_x = np.zeros((len(mode), len(free)))
-    to_x[free] = directions / np.sqrt(sizes) / parameters.spread[free, None]
+    to_x[free] = directions / np.sqrt(sizes) / parameters.ranges[free, None]
 
     def at(place: Floats) -> _State:
         value, gradient = objective.evaluate(mode + to_x @ place)
@@ -52,16 +53,22 @@ def posterior_draws(training: Training, free: Integers, information: Floats, n: 
 
 def _chain(at: Callable[[Floats], _State], size: int, n: int, rng: np.random.Generator) -> Floats:
     """Warm up, which tunes the step, and then draw."""
-    warm_up, step = min(max(n // 2, 40), 500), size**-0.25
-    state, places = at(np.zeros(size)), np.empty((n, size))
+    warm_up = min(max(n // 2, 40), 500)
+    step = size**-0.25
+    state = at(np.zeros(size))
+    places = np.empty((n, size))
     for number in range(-warm_up, n):
         # A quarter turn of a round posterior forgets where it began. Varying it avoids resonance.
         duration = math.pi / 2 * rng.uniform(0.7, 1.3)
         leaps = min(math.ceil(duration / step), _MOST_LEAPS)
-        proposal, chance = _leapfrog(at, state, rng.normal(size=size), min(step, duration / leaps), leaps)
-        state = proposal if rng.random() < chance else state
+        proposal, probability = _leapfrog(
+            at, state, rng.normal(size=size), min(step, duration / leaps), leaps
+        )
+        state = proposal if rng.random() < probability else state
         if number < 0:
-            step = min(step * math.exp(2 * (chance - _ACCEPTANCE) / math.sqrt(number + warm_up + 4)), 1.5)
+            step = min(
+                step * math.exp(2 * (probability - _ACCEPTANCE) / math.sqrt(number + warm_up + 4)), 1.5
+            )
         else:
             places[number] = state.place
     return places
@@ -71,7 +78,8 @@ def _leapfrog(
     at: Callable[[Floats], _State], start: _State, momentum: Floats, step: float, leaps: int
 ) -> tuple[_State, float]:
     """Return where the path ends, and the chance of accepting that."""
-    state, before = start, start.energy + momentum @ momentum / 2
+    state = start
+    before = start.energy + momentum @ momentum / 2
     for _ in range(leaps):
         momentum = momentum - step / 2 * state.slope
         state = at(state.place + step * momentum)
@@ -83,7 +91,8 @@ def _leapfrog(
 
 def _effective_draws(places: Floats) -> float:
     """Return the least over the coordinates, by Geyer's (1992) initial positive sequence."""
-    n, centred = len(places), places - places.mean(axis=0)
+    n = len(places)
+    centred = places - places.mean(axis=0)
     if n < 4 or not places.size:
         return n
     if not np.ptp(places, axis=0).all():

@@ -17,7 +17,8 @@ from umaxent_bench.core.writing import write_file
 
 from .record import Record
 
-KIND, FORMAT = "umaxent-bench fit", 2
+KIND = "umaxent-bench fit"
+FORMAT = 2
 Header = Mapping[str, Any]
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError),  # From a header that is wrong.
@@ -83,7 +84,9 @@ def _record(header: Header, archive: Archive) -> Record:
     learned = {
         name: arrays.floats(name, archive[array], {1: "(n,)"}) for name, array in header["learned"].items()
     }
-    names, (n_free, n), prior_std = labels(header["parameter_names"]), header["counts"], header["prior_std"]
+    names = labels(header["parameter_names"])
+    n_free, n = header["counts"]
+    prior_std = header["prior_std"]
     if len(names) != weights.size + sum(map(len, learned.values())) or not set(header["parametric"]) <= set(
         learned
     ):

@@ -18,7 +18,7 @@ from .parameters import is_auto
 from .record import Record
 from .solutions import Solution, solve_from
 from .table_blocks import Function
-from .unknown import Filling
+from .unknown import TableValues
 
 _MOST_REFINEMENTS = 30
 
@@ -40,7 +40,7 @@ class Training(NamedTuple):
 
     estimation: Estimation
     x: Floats
-    tables: Filling
+    tables: TableValues
 
 
 def search(
@@ -104,14 +104,17 @@ def _numbering(callback: Callback) -> Report:
 def _refuse(estimation: Estimation, x: Floats) -> None:
     try:
         estimation.refuse(x)
-    except arrays.EndlessError as error:
+    except arrays.DivergenceError as error:
         held = "" if estimation.parameters.weights.held is None else ", with those in fixed as they are"
         raise ValueError(f"no weights of these features are feasible{held}: {error}") from None
 
 
 def _record(estimation: Estimation, x: Floats, solution: Solution) -> Record:
     parameters, weights = estimation.parameters, estimation.parameters.weights
-    names, n_free, learned, parametric = [weights.names()], weights.n_free, {}, []
+    names = [weights.names()]
+    n_free = weights.n_free
+    learned = {}
+    parametric = []
     for block in parameters.others:
         learned[block.name] = block.reported(x[parameters.blocks[block]])
         names.append(block.names())  # type: ignore[arg-type]
@@ -155,17 +158,20 @@ def _is_unbounded(estimation: Estimation, solution: Solution) -> bool:
     """Near a finite solution, asking for more accuracy barely moves the weights. Here it does."""
     if solution.residual < 1e-13:
         return False
-    size, spread = estimation.parameters.weights.size, estimation.parameters.spread
-    weights, further = solution.x[:size], estimation.solve(solution.x, solution.residual * 1e-3, 50)[0][:size]
-    return reach(further - weights, spread) > 1 and reach(further, spread) > max(reach(weights, spread), 8)
+    size, ranges = estimation.parameters.weights.size, estimation.parameters.ranges
+    weights = solution.x[:size]
+    further = estimation.solve(solution.x, solution.residual * 1e-3, 50)[0][:size]
+    return reach(further - weights, ranges) > 1 and reach(further, ranges) > max(reach(weights, ranges), 8)
 
 
 def rival_solutions(estimation: Estimation, x: Floats, restarts: int, seed: int) -> Iterator[dict[str, Any]]:
     """Solve again from `x`, then from random points, and number the solutions."""
-    parameters, objective, rng = estimation.parameters, estimation.objective(), np.random.default_rng(seed)
+    parameters = estimation.parameters
+    objective = estimation.objective()
+    rng = np.random.default_rng(seed)
 
     def same(left: Floats, right: Floats) -> bool:
-        if reach(left - right, parameters.spread) < 0.05:
+        if reach(left - right, parameters.ranges) < 0.05:
             return True
         # Points on one level valley floor are one solution; mirror images have a ridge between.
         values = [objective.evaluate(point)[0] for point in (left, (left + right) / 2, right)]
@@ -173,10 +179,10 @@ def rival_solutions(estimation: Estimation, x: Floats, restarts: int, seed: int)
 
     distinct: list[Floats] = []
     for number in range(restarts + 1):
-        solution, which = (
-            solve_from(estimation, estimation.improved_start(parameters.scattered(rng)) if number else x),
-            None,
+        solution = solve_from(
+            estimation, estimation.improved_start(parameters.scattered(rng)) if number else x
         )
+        which = None
         point = estimation.tidied(solution.x)
         if solution.converged:
             which = next((i for i, known in enumerate(distinct) if same(known, point)), len(distinct))

@@ -32,12 +32,14 @@ def solve_from(estimation: Estimation, start: Floats, report: Report | None = No
         feasible = feasible_point(estimation.parameters, estimation.likelihood().evaluate, start)
         if feasible is not None:
             x, left, iterations, trail, value = estimation.solve(feasible, tol, max_iter, report)
-    spread, dimensions, escapes = estimation.parameters.spread, estimation.dimensions, 0
+    ranges = estimation.parameters.ranges
+    dimensions = estimation.dimensions
+    escapes = 0
     while dimensions is not None and len(x) and (escapes := escapes + 1) <= _MOST_ESCAPES:
-        if not (left <= tol and looks_symmetric(trail, x, spread, dimensions)):
+        if not (left <= tol and looks_symmetric(trail, x, ranges, dimensions)):
             break
         objective = estimation.objective()
-        if (ahead := _way_down(objective, x, trail, spread)) is None:
+        if (ahead := _way_down(objective, x, trail, ranges)) is None:
             break
         if iterations >= max_iter:
             return Solution(x, False, iterations, left, value)
@@ -48,15 +50,19 @@ def solve_from(estimation: Estimation, start: Floats, report: Report | None = No
         # EM's fixed point need not be a maximum, so it may lead back, or somewhere worse.
         if not other_value < value - (0 if estimation.maximises_likelihood else 100 * tol):
             break
-        x, left, value = other, other_left, other_value
+        x = other
+        left = other_left
+        value = other_value
     return Solution(x, bool(left <= tol), iterations, left, value)
 
 
-def _way_down(objective: Objective, x: Floats, trail: Floats, spread: Floats) -> Floats | None:
+def _way_down(objective: Objective, x: Floats, trail: Floats, ranges: Floats) -> Floats | None:
     """Look for negative curvature by Lanczos's method, from directions that the path never tried."""
     value, gradient = objective.evaluate(x)
-    _, sizes, tried = np.linalg.svd((trail - trail[0]) * spread, full_matrices=False)
-    basis, products, rng = np.empty((0, len(x))), list[Floats](), np.random.default_rng(0)
+    _, sizes, tried = np.linalg.svd((trail - trail[0]) * ranges, full_matrices=False)
+    basis = np.empty((0, len(x)))
+    products = list[Floats]()
+    rng = np.random.default_rng(0)
     while len(basis) < min(len(x), _MOST_PROBES):
         direction = _apart(products[-1], basis) if products else np.zeros(len(x))
         if np.linalg.norm(direction) < 1e-7:  # Those directions are spent.
@@ -65,15 +71,15 @@ def _way_down(objective: Objective, x: Floats, trail: Floats, spread: Floats) ->
             if np.linalg.norm(direction) < 1e-7:
                 break
         basis = np.vstack([basis, direction / np.linalg.norm(direction)])
-        change = objective.evaluate(x + _PROBE * basis[-1] / spread)[1] - gradient
-        products.append(np.nan_to_num(change) / spread / _PROBE)
+        change = objective.evaluate(x + _PROBE * basis[-1] / ranges)[1] - gradient
+        products.append(np.nan_to_num(change) / ranges / _PROBE)
     if not products:
         return None
     hessian = basis @ np.transpose(products)
     curvatures, mixes = np.linalg.eigh((hessian + hessian.T) / 2)
     if curvatures[0] > -1e-9:
         return None
-    direction = mixes[:, 0] @ basis / spread
+    direction = mixes[:, 0] @ basis / ranges
     for step in (1.0, -1.0, 0.2, -0.2, 0.04, -0.04):
         least_gain = 2 * abs(step * gradient @ direction) + 1e-10 * (1 + abs(value))
         if objective.evaluate(x + step * direction)[0] < value - least_gain:

@@ -15,68 +15,72 @@ from umaxent_bench.kernels.sparse import Rows, log_tilt, row_of_entry, row_sums,
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
 from umaxent_bench.kernels.vectors import Curvature
 
-from .blocks import Block, Point, Slopes
+from .blocks import Block, Gradients, Point
 from .record import EntryNames
-from .table_gradient import Slope
-from .unknown import Filling, Parametric, Slot, precisions
+from .table_gradient import TableGradient
+from .unknown import LearnedTable, Parametric, TableValues, precisions
 
 _STEP = 3e-5  # For central differences.
 
 
 class _Tilted(NamedTuple):
-    chances: Floats
+    probabilities: Floats
     log_ratios: Floats  # To the guess.
 
 
 class Logits(Block):
     """An `Unknown`: each row is its guess times exp(x), normalised."""
 
-    def __init__(self, slots: Sequence[Slot], name: str, n: float) -> None:
-        self.name, self._layout, self._n = name, slots[0].layout, n
-        self._guess, self._sources = _shared_guess(slots)
+    def __init__(self, learned_tables: Sequence[LearnedTable], name: str, n: float) -> None:
+        self.name = name
+        self._layout = learned_tables[0].layout
+        self._n = n
+        self._guess, self._sources = _shared_guess(learned_tables)
         self._rows = row_of_entry(self._guess)
-        self._strength = slots[0].strengths()[self._rows]
+        self._strength = learned_tables[0].strengths()[self._rows]
         self._imagined = self._strength * self._guess.values
-        self.size, self.spread = len(self._rows), np.ones(len(self._rows))
+        self.size = len(self._rows)
+        self.ranges = np.ones(len(self._rows))
         self.n_free = int(np.count_nonzero(np.diff(self._rows) == 0))
 
     @property
     def has_prior(self) -> Any:
         return self._strength > 0
 
-    def tables(self, x: Floats) -> Filling:
+    def tables(self, x: Floats) -> TableValues:
         return self.at(x).tables
 
     def at(self, x: Floats) -> Point:
-        tilted, tables = self._tilted(x), {}
-        for slot, source in self._sources.items():
-            own = tilted.chances if source is None else np.append(tilted.chances, 1.0)[source]
-            tables[slot] = Rows(slot.guess.starts, slot.guess.columns, own)
+        tilted = self._tilted(x)
+        tables = {}
+        for learned_table, source in self._sources.items():
+            own = tilted.probabilities if source is None else np.append(tilted.probabilities, 1.0)[source]
+            tables[learned_table] = Rows(learned_table.guess.starts, learned_table.guess.columns, own)
         return Point(x, tables, tilted)
 
     def penalty(self, x: Floats) -> float:
         return -float(self._imagined @ log_tilt(self._guess, x)) / self._n
 
-    def descent(self, point: Point, slopes: Slopes) -> tuple[float, Floats]:
+    def descent(self, point: Point, slopes: Gradients) -> tuple[float, Floats]:
         penalty = -float(self._imagined @ point.inner.log_ratios) / self._n
         return penalty, self._gradient(point.inner, self._gathered(slopes))
 
-    def curvature(self, point: Point, slopes: Slopes) -> Curvature:
+    def curvature(self, point: Point, slopes: Gradients) -> Curvature:
         # Between the expected and the observed count, so that a step is close to EM's closed form.
         slope = self._gathered(slopes)
-        expected = slope.information + self._strength * point.inner.chances / self._n
+        expected = slope.information + self._strength * point.inner.probabilities / self._n
         return NO_MATRIX, expected + np.maximum(-self._gradient(point.inner, slope), 0) / 2
 
     def prior_information(self, x: Floats) -> Floats:
-        chances, slopes = self.reported_slopes(x)
-        return np.asarray((self._strength * chances)[:, None] * slopes)
+        probabilities, slopes = self.reported_jacobian(x)
+        return np.asarray((self._strength * probabilities)[:, None] * slopes)
 
     def reported(self, x: Floats) -> Floats:
-        return self._tilted(x).chances
+        return self._tilted(x).probabilities
 
-    def reported_slopes(self, x: Floats) -> tuple[Floats, Floats]:
-        chances = self.reported(x)
-        return chances, np.eye(self.size) - (self._rows[:, None] == self._rows) * chances
+    def reported_jacobian(self, x: Floats) -> tuple[Floats, Floats]:
+        probabilities = self.reported(x)
+        return probabilities, np.eye(self.size) - (self._rows[:, None] == self._rows) * probabilities
 
     def coordinates(self, reported: Floats) -> Floats:
         return np.asarray(np.log(np.maximum(reported, 1e-300)) - np.log(self._guess.values))
@@ -95,73 +99,103 @@ class Logits(Block):
         log_ratios = log_tilt(self._guess, x)
         return _Tilted(np.exp(log_ratios + np.log(self._guess.values)), log_ratios)
 
-    def _gradient(self, tilted: _Tilted, slope: Slope) -> Floats:
-        guess, (chances, logs) = self._guess.values, tilted
+    def _gradient(self, tilted: _Tilted, slope: TableGradient) -> Floats:
+        guess = self._guess.values
+        probabilities, logs = tilted
         # Near the guess, a strong prior's pull would be lost in a plain difference.
-        excess = np.where(logs < 1, guess * np.expm1(np.minimum(logs, 1)), chances - guess)
-        ascent = slope.gradient - chances * row_sums(self._guess.starts, slope.gradient)
+        excess = np.where(logs < 1, guess * np.expm1(np.minimum(logs, 1)), probabilities - guess)
+        ascent = slope.gradient - probabilities * row_sums(self._guess.starts, slope.gradient)
         return np.asarray(self._strength * excess / self._n - ascent)
 
-    def _gathered(self, slopes: Slopes) -> Slope:
+    def _gathered(self, slopes: Gradients) -> TableGradient:
         """Add up the slopes from every place. One in a task with no track has none."""
 
-        def moved(slope: Slope, source: Integers | None) -> Slope:
+        def moved(slope: TableGradient, source: Integers | None) -> TableGradient:
             if source is None:
                 return slope
-            return Slope(
+            return TableGradient(
                 *(np.bincount(source, part, self.size + 1)[: self.size].astype(float) for part in slope)
             )
 
-        found = [moved(slopes[slot], source) for slot, source in self._sources.items() if slot in slopes]
-        return reduce(Slope.plus, found) if found else Slope(np.zeros(self.size), np.zeros(self.size))
+        found = [
+            moved(slopes[learned_table], source)
+            for learned_table, source in self._sources.items()
+            if learned_table in slopes
+        ]
+        return (
+            reduce(TableGradient.plus, found)
+            if found
+            else TableGradient(np.zeros(self.size), np.zeros(self.size))
+        )
 
 
-def _shared_guess(slots: Sequence[Slot]) -> tuple[Rows, dict[Slot, Integers | None]]:
+def _shared_guess(learned_tables: Sequence[LearnedTable]) -> tuple[Rows, dict[LearnedTable, Integers | None]]:
     """Return the rows that any place uses, and where among them each place's entries are.
 
     A place that uses them all has None. An entry of a row that it ignores lies just past the end.
     """
-    first = slots[0]
-    ignores = any(slot.ignored is not None and slot.ignored.any() for slot in slots)
-    if not ignores and all(same_pattern(slot.guess, first.guess) for slot in slots):
-        return first.guess, dict.fromkeys(slots)
-    if not ignores or any(slot.layout.shape != first.layout.shape for slot in slots):
+    first = learned_tables[0]
+    ignores = any(
+        learned_table.ignored is not None and learned_table.ignored.any() for learned_table in learned_tables
+    )
+    if not ignores and all(
+        same_pattern(learned_table.guess, first.guess) for learned_table in learned_tables
+    ):
+        return first.guess, dict.fromkeys(learned_tables)
+    if not ignores or any(
+        learned_table.layout.shape != first.layout.shape for learned_table in learned_tables
+    ):
         raise ValueError(
             f"one Unknown stands as {first.name} in places that read it differently; give each its own"
         )
-    width, keys = first.layout.shape[-1], {}
-    for slot in slots:
-        rows = row_of_entry(slot.guess)
-        used = True if slot.ignored is None else ~slot.ignored[rows]
-        keys[slot] = np.where(used, rows * width + slot.guess.columns, np.iinfo(np.int64).max)
+    width = first.layout.shape[-1]
+    keys = {}
+    for learned_table in learned_tables:
+        rows = row_of_entry(learned_table.guess)
+        used = True if learned_table.ignored is None else ~learned_table.ignored[rows]
+        keys[learned_table] = np.where(
+            used, rows * width + learned_table.guess.columns, np.iinfo(np.int64).max
+        )
     shared, where = np.unique(np.concatenate(list(keys.values())), return_index=True)
-    shared, values = shared[:-1], np.concatenate([slot.guess.values for slot in slots])[where[:-1]]
+    shared = shared[:-1]
+    values = np.concatenate([learned_table.guess.values for learned_table in learned_tables])[where[:-1]]
     starts = np.searchsorted(shared // width, np.arange(len(first.guess.starts))).astype(np.uint64)
     guess = Rows(starts, (shared % width).astype(np.uint32), values)
-    return guess, {slot: np.searchsorted(shared, own) for slot, own in keys.items()}
+    return guess, {learned_table: np.searchsorted(shared, own) for learned_table, own in keys.items()}
 
 
 class Function(Block):
     """A `Parametric`, differentiated by central differences."""
 
-    def __init__(self, slots: Sequence[Slot], name: str, n: float) -> None:
-        assert isinstance(slots[0].given, Parametric)
-        self.name, self.slots, self._given, self._n = name, slots, slots[0].given, n
+    def __init__(self, learned_tables: Sequence[LearnedTable], name: str, n: float) -> None:
+        assert isinstance(learned_tables[0].given, Parametric)
+        self.name = name
+        self.learned_tables = learned_tables
+        self._given = learned_tables[0].given
+        self._n = n
         self._guess: Floats = self._given.guess
         self.size = self.n_free = len(self._guess)
-        self.spread = np.ones(self.size)
-        entries = sum(len(flat_values(slot.guess)) for slot in slots)
+        self.ranges = np.ones(self.size)
+        entries = sum(len(flat_values(learned_table.guess)) for learned_table in learned_tables)
         limits.check(
             f"the parameters * entries of the Parametric in {name}", self.size * entries, limits.CELLS
         )
         self._unit: Floats = np.maximum(np.abs(self._guess), 1e-2) / 30  # For a first look.
         try:
-            jacobians = self._jacobians(np.zeros(self.size), {slot: slot.guess for slot in slots})
+            jacobians = self._jacobians(
+                np.zeros(self.size), {learned_table: learned_table.guess for learned_table in learned_tables}
+            )
         except OutOfRangeError as error:
             raise ValueError(
                 f"{error}. That is just beside its guess: start further inside the function's range"
             ) from None
-        per_unit = np.max([_effects(slot, jacobians[slot]) for slot in slots], axis=0) / self._unit
+        per_unit = (
+            np.max(
+                [_effects(learned_table, jacobians[learned_table]) for learned_table in learned_tables],
+                axis=0,
+            )
+            / self._unit
+        )
         # A parameter that does nothing at the guess may do much nearby, so its unit is capped.
         self._unit = 1 / np.where(per_unit > 1e-12, per_unit, 1 / np.maximum(np.abs(self._guess), 1))
         precision = precisions(self._given.prior_std, range(self.size), "parameters")
@@ -172,10 +206,12 @@ class Function(Block):
     def has_prior(self) -> Any:
         return self._precision > 0
 
-    def tables(self, x: Floats) -> Filling:
+    def tables(self, x: Floats) -> TableValues:
         parameters = self.reported(x)
         table = self._given.table_at(parameters)
-        return {slot: slot.values_of(table, parameters) for slot in self.slots}
+        return {
+            learned_table: learned_table.values_of(table, parameters) for learned_table in self.learned_tables
+        }
 
     def at(self, x: Floats) -> Point:
         tables = self.tables(x)
@@ -184,19 +220,19 @@ class Function(Block):
     def penalty(self, x: Floats) -> float:
         return float(self._precision @ (x * x)) / 2 / self._n
 
-    def descent(self, point: Point, slopes: Slopes) -> tuple[float, Floats]:
+    def descent(self, point: Point, slopes: Gradients) -> tuple[float, Floats]:
         gradient = self._precision * point.x / self._n
-        for slot, jacobian in point.inner.items():
-            if slot in slopes:
-                gradient -= jacobian @ slopes[slot].gradient
+        for learned_table, jacobian in point.inner.items():
+            if learned_table in slopes:
+                gradient -= jacobian @ slopes[learned_table].gradient
         return self.penalty(point.x), gradient
 
-    def curvature(self, point: Point, slopes: Slopes) -> Curvature:
+    def curvature(self, point: Point, slopes: Gradients) -> Curvature:
         # The gradient's size keeps a step within one unit, beyond which the function may be another thing.
         block = np.diag(np.abs(self.descent(point, slopes)[1]) + self._precision / self._n)
-        for slot, jacobian in point.inner.items():
-            if slot in slopes:
-                block += (jacobian * slopes[slot].information) @ jacobian.T
+        for learned_table, jacobian in point.inner.items():
+            if learned_table in slopes:
+                block += (jacobian * slopes[learned_table].information) @ jacobian.T
         return block, NO_VECTOR
 
     def prior_information(self, x: Floats) -> Floats:
@@ -205,7 +241,7 @@ class Function(Block):
     def reported(self, x: Floats) -> Floats:
         return self._guess + self._unit * x
 
-    def reported_slopes(self, x: Floats) -> tuple[Floats, Floats]:
+    def reported_jacobian(self, x: Floats) -> tuple[Floats, Floats]:
         return self._unit, np.eye(self.size)
 
     def coordinates(self, reported: Floats) -> Floats:
@@ -217,17 +253,23 @@ class Function(Block):
     def scatter(self) -> Floats:
         return np.asarray(1 / np.sqrt(1 + self._precision))
 
-    def _jacobians(self, x: Floats, tables: Filling) -> dict[Slot, Floats]:
+    def _jacobians(self, x: Floats, tables: TableValues) -> dict[LearnedTable, Floats]:
         """Return a (size, entries) matrix for each place; for probabilities, of their logs."""
-        jacobians = {slot: np.empty((self.size, len(flat_values(table)))) for slot, table in tables.items()}
+        jacobians = {
+            learned_table: np.empty((self.size, len(flat_values(table))))
+            for learned_table, table in tables.items()
+        }
         for k in range(self.size):
             nudge = _STEP * (np.arange(self.size) == k)
-            above, below = self.tables(x + nudge), self.tables(x - nudge)
-            for slot, table in tables.items():
-                change = _at_entries_of(table, above[slot]) - _at_entries_of(table, below[slot])
-                jacobians[slot][k] = (change / table.values if isinstance(table, Rows) else change) / (
-                    2 * _STEP
+            above = self.tables(x + nudge)
+            below = self.tables(x - nudge)
+            for learned_table, table in tables.items():
+                change = _at_entries_of(table, above[learned_table]) - _at_entries_of(
+                    table, below[learned_table]
                 )
+                jacobians[learned_table][k] = (
+                    change / table.values if isinstance(table, Rows) else change
+                ) / (2 * _STEP)
         return jacobians
 
 
@@ -241,8 +283,11 @@ def _at_entries_of(table: Any, other: Any) -> Floats:
     return flat_values(other)
 
 
-def _effects(slot: Slot, jacobian: Floats) -> Any:
+def _effects(learned_table: LearnedTable, jacobian: Floats) -> Any:
     """Return how much a unit of each parameter changes the table in this place."""
-    if slot.unit is not None:
-        return np.abs(jacobian / slot.unit).max(axis=1)
-    return [row_sums(slot.guess.starts, slot.guess.values * slopes**2).max() ** 0.5 for slopes in jacobian]
+    if learned_table.unit is not None:
+        return np.abs(jacobian / learned_table.unit).max(axis=1)
+    return [
+        row_sums(learned_table.guess.starts, learned_table.guess.values * slopes**2).max() ** 0.5
+        for slopes in jacobian
+    ]

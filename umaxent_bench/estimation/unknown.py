@@ -97,7 +97,9 @@ class Parametric:
 
 
 Learned = Unknown | Parametric
-Filling = Mapping[Any, Any]  # The values of each learned table by its `Slot`, and the weights by `WEIGHTS`.
+TableValues = Mapping[
+    Any, Any
+]  # The values of each learned table by its `LearnedTable`, and the weights by `WEIGHTS`.
 WEIGHTS = "weights"
 
 
@@ -129,7 +131,7 @@ def precisions(prior_std: Any, labels: Any, of: str) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Slot:
+class LearnedTable:
     """A stand-in, and the place in a model where it stands."""
 
     name: str
@@ -153,7 +155,9 @@ class Slot:
     def strengths(self) -> Floats:
         """Return an Unknown's strength for each row."""
         assert isinstance(self.given, Unknown)
-        strength, name, shape = self.given.strength, f"the strength of {self.name}", self.layout.shape[:-1]
+        strength = self.given.strength
+        name = f"the strength of {self.name}"
+        shape = self.layout.shape[:-1]
         if arrays.is_pandas(strength):
             rows = self.layout.labels[0] if self.layout.labels else range(shape[0] if shape else 1)
             strength = arrays.aligned(name, strength, rows, "rows")
@@ -173,7 +177,7 @@ def _checked(name: str, read: Reader, table: Any, parameters: Floats) -> tuple[A
         ) from None
 
 
-def bound(name: str, given: Any, read: Reader) -> tuple[Any, Layout, Slot | None]:
+def bound(name: str, given: Any, read: Reader) -> tuple[Any, Layout, LearnedTable | None]:
     """Read a table, or the guess of a stand-in for one."""
     if isinstance(given, Unknown):
         values, layout = read(given.guess)
@@ -181,10 +185,10 @@ def bound(name: str, given: Any, read: Reader) -> tuple[Any, Layout, Slot | None
         values, layout = _checked(name, read, given.function(given.guess.copy()), given.guess)
     else:
         return *read(given), None
-    slot = Slot(name, given, read, values, layout)
+    learned_table = LearnedTable(name, given, read, values, layout)
     if isinstance(given, Unknown):
-        slot.strengths()
-    return values, layout, slot
+        learned_table.strengths()
+    return values, layout, learned_table
 
 
 def guessed(name: str, table: Any, strengths: Mapping[str, float]) -> Any:

@@ -69,14 +69,17 @@ def _depth_first(fill: Fill) -> Integers:
     The fill is the same, and near nodes share cache.
     """
     n_nodes = len(fill.starts) - 1
-    sizes, numbers, free = np.full(n_nodes, 1), np.empty(n_nodes, np.int64), np.empty(n_nodes + 1, np.int64)
+    sizes = np.full(n_nodes, 1)
+    numbers = np.empty(n_nodes, np.int64)
+    free = np.empty(n_nodes + 1, np.int64)
     for k in range(n_nodes):
         if fill.starts[k] < fill.starts[k + 1]:
             sizes[fill.rows[fill.starts[k]]] += sizes[k]
     free[n_nodes] = n_nodes - 1
     for k in range(n_nodes - 1, -1, -1):
         parent = np.int64(fill.rows[fill.starts[k]]) if fill.starts[k] < fill.starts[k + 1] else n_nodes
-        numbers[k], free[k] = free[parent], free[parent] - 1
+        numbers[k] = free[parent]
+        free[k] = free[parent] - 1
         free[parent] -= sizes[k]
     return numbers
 
@@ -102,7 +105,8 @@ def _fill_in(
     parent, seen_by = np.full(n_nodes, -1), np.full(n_nodes, -1)
     starts, row_starts = np.zeros(n_nodes + 1, np.uint64), np.zeros(n_nodes + 1, np.uint64)
     for i in range(n_nodes):
-        seen_by[i], row_starts[i + 1] = i, row_starts[i]
+        seen_by[i] = i
+        row_starts[i + 1] = row_starts[i]
         for edge in range(bounds[i], bounds[i + 1]):
             k = neighbours[edge]
             while seen_by[k] != i:
@@ -114,20 +118,22 @@ def _fill_in(
                 k = parent[k]
     following = np.empty(n_nodes, np.uint64)
     for j in range(n_nodes):
-        following[j], seen_by[j] = starts[j], -1
+        following[j] = starts[j]
+        seen_by[j] = -1
         starts[j + 1] += starts[j]
-    size, found = np.int64(starts[n_nodes]), 0
-    rows, row_columns, row_entries = (
-        np.empty(size, np.uint32),
-        np.empty(size, np.uint32),
-        np.empty(size, np.uint64),
-    )
+    size = np.int64(starts[n_nodes])
+    found = 0
+    rows = np.empty(size, np.uint32)
+    row_columns = np.empty(size, np.uint32)
+    row_entries = np.empty(size, np.uint64)
     for i in range(n_nodes):
         seen_by[i] = i
         for edge in range(bounds[i], bounds[i + 1]):
             k = neighbours[edge]
             while seen_by[k] != i:
-                rows[following[k]], row_columns[found], row_entries[found] = i, k, following[k]
+                rows[following[k]] = i
+                row_columns[found] = k
+                row_entries[found] = following[k]
                 following[k] += np.uint64(1)
                 found += 1
                 seen_by[k] = i
@@ -144,15 +150,19 @@ def eliminate(fill: Fill, factors: Floats, exits: Floats) -> int:
     difference, and keeps its digits however small it is (Grassmann, Taksar and Heyman, 1985).
     """
     starts, rows, row_starts, row_columns, row_entries = fill
-    n_nodes, one = len(starts) - 1, np.uint64(1)
-    pairs, pivots = factors[: 2 * len(rows)].reshape(len(rows), 2), factors[2 * len(rows) :]
-    work, mode = np.empty((n_nodes, 2)), flush_subnormals()
+    n_nodes = len(starts) - 1
+    one = np.uint64(1)
+    pairs = factors[: 2 * len(rows)].reshape(len(rows), 2)
+    pivots = factors[2 * len(rows) :]
+    work = np.empty((n_nodes, 2))
+    mode = flush_subnormals()
     for j in range(n_nodes):
         for q in range(starts[j], starts[j + 1]):
             work[rows[q], 0], work[rows[q], 1] = pairs[q, 0], pairs[q, 1]
         loops = pivots[j]
         for r in range(row_starts[j], row_starts[j + 1]):
-            k, p = row_columns[r], row_entries[r]
+            k = row_columns[r]
+            p = row_entries[r]
             into, out_of = pairs[p, 1] * pivots[k], pairs[p, 0] * pivots[k]
             loops += pairs[p, 0] * into
             if len(exits):
@@ -180,8 +190,11 @@ def eliminate(fill: Fill, factors: Floats, exits: Floats) -> int:
 def solve_factored(fill: Fill, factors: Floats, rank: Integers, right: Floats, transposed: bool) -> Floats:
     """Solve  (I - M) x = right,  or its transpose. Both vectors are in the nodes' own order."""
     starts, rows = fill.starts, fill.rows
-    n_nodes, forward, backward = len(rank), np.uint64(transposed), np.uint64(not transposed)
-    pairs, pivots = factors[: 2 * len(rows)].reshape(len(rows), 2), factors[2 * len(rows) :]
+    n_nodes = len(rank)
+    forward = np.uint64(transposed)
+    backward = np.uint64(not transposed)
+    pairs = factors[: 2 * len(rows)].reshape(len(rows), 2)
+    pivots = factors[2 * len(rows) :]
     x, solution = np.empty(n_nodes), np.empty(n_nodes)
     for node in range(n_nodes):
         x[rank[node]] = right[node]
@@ -206,15 +219,20 @@ def long_run_logs(fill: Fill, logs: Floats, log_start: Floats) -> tuple[Floats, 
     visits for one to its anchor, and of the chance that each anchor is ever reached.
     """
     starts, rows, row_starts, row_columns, row_entries = fill
-    n_nodes, one = len(starts) - 1, np.uint64(1)
-    pairs, pivots = logs[: 2 * len(rows)].reshape(len(rows), 2), logs[2 * len(rows) :]
-    work, exits = np.empty((n_nodes, 2)), np.full(n_nodes, -math.inf)
-    shares, reached = np.full(n_nodes, -math.inf), log_start.copy()
+    n_nodes = len(starts) - 1
+    one = np.uint64(1)
+    pairs = logs[: 2 * len(rows)].reshape(len(rows), 2)
+    pivots = logs[2 * len(rows) :]
+    work = np.empty((n_nodes, 2))
+    exits = np.full(n_nodes, -math.inf)
+    shares = np.full(n_nodes, -math.inf)
+    reached = log_start.copy()
     for j in range(n_nodes):
         for q in range(starts[j], starts[j + 1]):
             work[rows[q], 0], work[rows[q], 1] = pairs[q, 0], pairs[q, 1]
         for r in range(row_starts[j], row_starts[j + 1]):
-            k, p = row_columns[r], row_entries[r]
+            k = row_columns[r]
+            p = row_entries[r]
             exits[j] = np.logaddexp(exits[j], pairs[p, 0] + exits[k])
             for q in range(p + one, starts[k + one]):
                 i = rows[q]

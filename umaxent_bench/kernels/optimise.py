@@ -26,7 +26,7 @@ _LONGEST_REACH, _LONGEST_LEAP = 10.0, 1.0
 _CURVATURE_RANGE = 0.2  # Within this, remembered steps correct an old curvature well enough.
 _NEWTON_RANGE = 0.003  # Within this, an old one needs no correction.
 _PATIENCE = 45
-_TRAIL = 16
+_TRAIL, _TRAIL_CELLS = 16, 400_000
 
 
 class Objective(Protocol):
@@ -64,7 +64,7 @@ def em_step(self: FixedPoint, weights: Floats) -> tuple[Floats, float]:
 def minimise(
     objective: Objective,
     weights: Floats,
-    spread: Floats,
+    ranges: Floats,
     rounding: float,
     memory: int,
     tol: float,
@@ -72,26 +72,38 @@ def minimise(
 ) -> Descent:
     """Run L-BFGS seeded with the objective's curvature; with no memory, that is damped Newton.
 
-    `spread` holds each feature's range, which makes step limits independent of units.
+    `ranges` holds each feature's range, which makes step limits independent of units.
     """
     steps, changes = np.empty((memory, len(weights))), np.empty((memory, len(weights)))
-    trail, room = np.empty((_TRAIL, len(weights))), np.empty((4, max(memory, len(weights))))
+    trail = np.empty((min(_TRAIL, 1 + _TRAIL_CELLS // (1 + len(weights))), len(weights)))
+    room = np.empty((4, max(memory, len(weights))))
     direction = room[3, : len(weights)]
     marked = _mark(trail, np.int64(0), weights)
     value, gradient = evaluate(objective, weights)
-    evaluations, stored, patience = 1, np.int64(0), 20
-    milestone, has_walls = value, False
-    best = left = residual(gradient, spread, rounding) if value < math.inf else math.inf
-    block, diagonal, factored_at, drift = steps, weights, weights, math.inf
+    evaluations = 1
+    stored = np.int64(0)
+    patience = 20
+    milestone = value
+    has_walls = False
+    best = left = residual(gradient, ranges, rounding) if value < math.inf else math.inf
+    block = steps
+    diagonal = weights
+    factored_at = weights
+    drift = math.inf
     while tol < left < math.inf and evaluations < max_iter and patience > 0:
         if drift > (_CURVATURE_RANGE if stored else _NEWTON_RANGE):
             block, diagonal = curvature(objective)
-            factorise(block, diagonal, spread)
+            factorise(block, diagonal, ranges)
             factored_at = weights
-        slope, longest = _aim(block, diagonal, weights, gradient, spread, steps, changes, stored, room)
-        step, low, high = min(1.0, longest), 0.0, math.inf
+        slope, longest = _aim(block, diagonal, weights, gradient, ranges, steps, changes, stored, room)
+        step = min(1.0, longest)
+        low = 0.0
+        high = math.inf
         noise = 1e-11 * (1 + abs(value))
-        trial, trial_value, trial_gradient, accepted = weights, value, gradient, False
+        trial = weights
+        trial_value = value
+        trial_gradient = gradient
+        accepted = False
         tries = min(_LINE_SEARCH_LIMIT, max_iter - evaluations)
         for attempt in range(tries):
             step = low if low and high < math.inf and attempt == tries - 1 else step
@@ -110,24 +122,31 @@ def minimise(
             ):
                 break
             if accepted:
-                low, step = step, min(4 * step, longest, (step + high) / 2)
+                low = step
+                step = min(4 * step, longest, (step + high) / 2)
             else:
-                high, step = step, low + (0.5 if low and has_walls else 0.3) * (step - low)
+                high = step
+                step = low + (0.5 if low and has_walls else 0.3) * (step - low)
         if not accepted:
             if stored == 0:
                 break
-            stored, drift = np.int64(0), math.inf
+            stored = np.int64(0)
+            drift = math.inf
             value, gradient = evaluate(objective, weights)
             continue
-        left = residual(trial_gradient, spread, rounding)
+        left = residual(trial_gradient, ranges, rounding)
         patience -= 1
         if trial_value < milestone - noise / 100 or left < best:
-            patience, milestone = 20 + evaluations // 3, trial_value
-        best, marked = min(best, left), _mark(trail, marked, trial) if marked < _TRAIL else marked
+            patience = 20 + evaluations // 3
+            milestone = trial_value
+        best = min(best, left)
+        marked = _mark(trail, marked, trial) if marked < _TRAIL else marked
         stored, drift = _remember(
-            steps, changes, stored, weights, trial, gradient, trial_gradient, factored_at, spread
+            steps, changes, stored, weights, trial, gradient, trial_gradient, factored_at, ranges
         )
-        weights, value, gradient = trial, trial_value, trial_gradient
+        weights = trial
+        value = trial_value
+        gradient = trial_gradient
     return weights, left, evaluations, trail[:marked], value
 
 
@@ -135,21 +154,22 @@ def minimise(
 def descend(
     objective: Objective,
     weights: Floats,
-    spread: Floats,
+    ranges: Floats,
     rounding: float,
     memory: int,
     tol: float,
     max_iter: int,
 ) -> Descent:
     """Minimise compiled while that is brief, and otherwise in Python, where Ctrl-C can stop it."""
-    budget, spent = min(int(BRIEF_WORK / objective.work()), max_iter), 0
+    budget = min(int(BRIEF_WORK / objective.work()), max_iter)
+    spent = 0
     if budget >= _M_STEP_LIMIT or budget == max_iter:
-        descent = minimise(objective, weights, spread, rounding, memory, tol, budget)
+        descent = minimise(objective, weights, ranges, rounding, memory, tol, budget)
         weights, left, spent, _, _ = descent
         if left <= tol or spent < budget or budget == max_iter:
             return descent
     weights, left, more, trail, value = interpreted(minimise)(
-        objective, weights, spread, rounding, memory, tol, max_iter - spent
+        objective, weights, ranges, rounding, memory, tol, max_iter - spent
     )
     return weights, left, spent + more, trail, value
 
@@ -173,7 +193,7 @@ def _remember(
     gradient: Floats,
     trial_gradient: Floats,
     factored_at: Floats,
-    spread: Floats,
+    ranges: Floats,
 ) -> tuple[np.int64, float]:
     """Add a step and its change of gradient to the ring, if the curvature along it is positive.
 
@@ -181,7 +201,7 @@ def _remember(
     """
     bend = drift = 0.0
     for k in range(len(weights)):
-        drift = max(drift, abs(trial[k] - factored_at[k]) * spread[k])
+        drift = max(drift, abs(trial[k] - factored_at[k]) * ranges[k])
         bend += (trial[k] - weights[k]) * (trial_gradient[k] - gradient[k])
     if len(steps) == 0 or bend <= 0:
         return stored, drift
@@ -198,7 +218,7 @@ def _aim(
     diagonal: Floats,
     weights: Floats,
     gradient: Floats,
-    spread: Floats,
+    ranges: Floats,
     steps: Floats,
     changes: Floats,
     stored: np.int64,
@@ -209,16 +229,20 @@ def _aim(
     Return the slope along it, and the longest step.
     """
     memory, size = steps.shape
-    kept, direction = min(int(stored), memory), room[3, :size]
+    kept = min(int(stored), memory)
+    direction = room[3, :size]
     for k in range(size):
         direction[k] = -gradient[k]
     for age in range(kept):
-        i, product, along = np.uint64((stored - 1 - age) % memory), 0.0, 0.0
+        i = np.uint64((stored - 1 - age) % memory)
+        product = 0.0
+        along = 0.0
         for k in range(size):
             product += steps[i, k] * changes[i, k]
             along += steps[i, k] * direction[k]
         share = along / product
-        room[0, age], room[1, age] = share, product
+        room[0, age] = share
+        room[1, age] = product
         for k in range(size):
             direction[k] -= share * changes[i, k]
     solve(block, diagonal, direction, direction)
@@ -229,14 +253,15 @@ def _aim(
         for k in range(size):
             direction[k] *= scale
     for age in range(kept - 1, -1, -1):
-        i, along = np.uint64((stored - 1 - age) % memory), 0.0
+        i = np.uint64((stored - 1 - age) % memory)
+        along = 0.0
         for k in range(size):
             along += changes[i, k] * direction[k]
         share = room[0, age] - along / room[1, age]
         for k in range(size):
             direction[k] += share * steps[i, k]
-    return dot(gradient, direction), (_LONGEST_REACH + reach(weights, spread)) / max(
-        reach(direction, spread), 1e-300
+    return dot(gradient, direction), (_LONGEST_REACH + reach(weights, ranges)) / max(
+        reach(direction, ranges), 1e-300
     )
 
 
@@ -247,19 +272,22 @@ def m_step_stop(left: float, rounding: float) -> tuple[float, int]:
 
 
 @kernel
-def squarem(problem: FixedPoint, weights: Floats, spread: Floats, tol: float, max_iter: int) -> Descent:
+def squarem(problem: FixedPoint, weights: Floats, ranges: Floats, tol: float, max_iter: int) -> Descent:
     """Iterate EM to its fixed point, extrapolating each pair of steps (Varadhan and Roland, 2008).
 
     With random moves the likelihood may fall along EM's own path, so it cannot be the
     safeguard. Instead the step rule changes whenever the residual stops setting new lows: their
     third rule is the fastest, but only their first closes in where EM's path spirals or swings.
     """
-    cap, lowest, evaluations = 1.0, math.inf, 0
+    cap = 1.0
+    lowest = math.inf
+    evaluations = 0
     patience = deadline = _PATIENCE
     cautious: np.bool_ = np.bool_(False)
     origin = second = weights
     phase = 0  # Two plain steps, then one that settles the leap.
-    trail, marked = np.empty((_TRAIL, len(weights))), np.int64(0)
+    trail = np.empty((_TRAIL, len(weights)))
+    marked = np.int64(0)
     while True:
         marked = _mark(trail, marked, weights)
         after, left = em_step(problem, weights)
@@ -267,33 +295,38 @@ def squarem(problem: FixedPoint, weights: Floats, spread: Floats, tol: float, ma
         if left <= tol or evaluations >= max_iter or (phase < 2 and left == math.inf):
             return weights, left, evaluations, trail[:marked], math.nan
         if left < 0.9 * lowest:
-            lowest, deadline = left, evaluations + patience
+            lowest = left
+            deadline = evaluations + patience
         elif evaluations > deadline:
-            cautious, patience = np.bool_(not cautious), 2 * patience
-            lowest, deadline = math.inf, evaluations + patience
+            cautious = np.bool_(not cautious)
+            patience = 2 * patience
+            lowest = math.inf
+            deadline = evaluations + patience
         if phase == 0:
             origin = weights
         elif phase == 1:
             second = after
-            after, length = _leap(origin, weights, second, spread, cap, cautious)
+            after, length = _leap(origin, weights, second, ranges, cap, cautious)
             cap *= 4 if length >= cap else 1
         elif left == math.inf:
-            after, cap = second, 1.0
-        weights, phase = after, (phase + 1) % 3
+            after = second
+            cap = 1.0
+        weights = after
+        phase = (phase + 1) % 3
 
 
 @kernel
 def _leap(
-    origin: Floats, first: Floats, second: Floats, spread: Floats, cap: float, cautious: np.bool_
+    origin: Floats, first: Floats, second: Floats, ranges: Floats, cap: float, cautious: np.bool_
 ) -> tuple[Floats, float]:
     step = moved(first, -1.0, origin)
     bend = moved(moved(second, -1.0, first), -1.0, step)
     step_size = bend_size = braking = 1e-300
     for k in range(len(step)):
-        step_size += (step[k] * spread[k]) ** 2
-        bend_size += (bend[k] * spread[k]) ** 2
-        braking -= step[k] * bend[k] * spread[k] ** 2
+        step_size += (step[k] * ranges[k]) ** 2
+        bend_size += (bend[k] * ranges[k]) ** 2
+        braking -= step[k] * bend[k] * ranges[k] ** 2
     length = braking / bend_size if cautious else math.sqrt(step_size / bend_size)
     if not (cautious and 0 < length < 1):  # Less than a plain step damps a swing to and fro.
-        length = max(1.0, min(length, cap, _LONGEST_LEAP / (reach(step, spread) + 1e-300)))
+        length = max(1.0, min(length, cap, _LONGEST_LEAP / (reach(step, ranges) + 1e-300)))
     return moved(moved(origin, 2 * length, step), length * length, bend), length

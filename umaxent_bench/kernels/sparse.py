@@ -134,7 +134,8 @@ def values_at(rows: Rows, pattern: Rows) -> Floats:
     """Return the values of `rows`, zeros included, at the entries of `pattern`. Columns are sorted."""
     out = np.zeros(len(pattern.values))
     for i in range(len(rows.starts) - 1):
-        k, end = np.int64(rows.starts[i]), np.int64(rows.starts[i + 1])
+        k = np.int64(rows.starts[i])
+        end = np.int64(rows.starts[i + 1])
         for j in range(pattern.starts[i], pattern.starts[i + 1]):
             while k < end and rows.columns[k] < pattern.columns[j]:
                 k += 1
@@ -146,15 +147,17 @@ def values_at(rows: Rows, pattern: Rows) -> Floats:
 @kernel
 def log_tilt(rows: Rows, logits: Floats) -> Floats:
     """Return log(new / old) for distributions tilted by exp(logits), accurately even near 0."""
-    starts, _, chances = rows
+    starts, _, probabilities = rows
     out = np.empty(len(logits))
     for i in range(len(starts) - 1):
-        peak, total, change = -np.inf, 0.0, 0.0
+        peak = -np.inf
+        total = 0.0
+        change = 0.0
         for j in range(starts[i], starts[i + 1]):
             peak = max(peak, logits[j])
         for j in range(starts[i], starts[i + 1]):
-            total += chances[j] * np.exp(logits[j] - peak)
-            change += chances[j] * np.expm1(logits[j] - peak)
+            total += probabilities[j] * np.exp(logits[j] - peak)
+            change += probabilities[j] * np.expm1(logits[j] - peak)
         log_total = np.log1p(change) if total > 0.5 else np.log(total)
         for j in range(starts[i], starts[i + 1]):
             out[j] = logits[j] - peak - log_total
@@ -167,7 +170,8 @@ def fill_transposed(rows: Rows, flat: Floats) -> None:
     starts, columns, values = rows
     height = len(starts) - 1
     for top in range(0, height, 8):  # Rows in step write to the same cache lines, where they are dense.
-        bottom, longest = min(top + 8, height), 0
+        bottom = min(top + 8, height)
+        longest = 0
         for i in range(top, bottom):
             longest = max(longest, int(np.int64(starts[i + 1] - starts[i])))
         for k in range(longest):

@@ -40,16 +40,16 @@ def largest(x: Floats) -> float:
 
 
 @in_place
-def reach(x: Floats, spread: Floats) -> float:
+def reach(x: Floats, ranges: Floats) -> float:
     """Return the most by which one of the weights `x` can separate two log-probabilities."""
     peak = 0.0
     for k in range(len(x)):
-        peak = max(peak, abs(x[k]) * spread[k])
+        peak = max(peak, abs(x[k]) * ranges[k])
     return peak
 
 
 @in_place
-def residual(gradient: Floats, spread: Floats, rounding: float) -> float:
+def residual(gradient: Floats, ranges: Floats, rounding: float) -> float:
     """Return the largest entry of the gradient, so measured that no feature's unit can end a fit.
 
     An entry counts as it stands, except per unit of its feature's range where that range is narrow,
@@ -58,14 +58,14 @@ def residual(gradient: Floats, spread: Floats, rounding: float) -> float:
     peak = 0.0
     for k in range(len(gradient)):
         size = abs(gradient[k])
-        if spread[k] < _NARROW or size <= rounding * spread[k]:
-            size /= spread[k]
+        if ranges[k] < _NARROW or size <= rounding * ranges[k]:
+            size /= ranges[k]
         peak = math.inf if math.isnan(size) else max(peak, size)
     return peak
 
 
 @in_place
-def factorise(block: Floats, diagonal: Floats, spread: Floats) -> None:
+def factorise(block: Floats, diagonal: Floats, ranges: Floats) -> None:
     """Replace the lower triangle of a curvature's block by its LDL' factors.
 
     A tiny ridge, in each feature's own units, keeps steps finite along flat directions.
@@ -80,9 +80,9 @@ def factorise(block: Floats, diagonal: Floats, spread: Floats) -> None:
             factor = block[i, j] / block[j, j]
             block[i, i] -= factor * block[i, j]
             block[i, j] = factor
-        block[i, i] = max(block[i, i], 0.0) + 1e-11 * spread[i] ** 2
+        block[i, i] = max(block[i, i], 0.0) + 1e-11 * ranges[i] ** 2
     for i in range(len(diagonal)):
-        diagonal[i] = max(diagonal[i], 0.0) + 1e-11 * spread[len(block) + i] ** 2
+        diagonal[i] = max(diagonal[i], 0.0) + 1e-11 * ranges[len(block) + i] ** 2
 
 
 @in_place
@@ -104,28 +104,30 @@ def solve(block: Floats, diagonal: Floats, vector: Floats, out: Floats) -> None:
 
 
 @kernel
-def looks_symmetric(trail: Floats, end: Floats, spread: Floats, dimensions: int) -> bool:
+def looks_symmetric(trail: Floats, end: Floats, ranges: Floats, dimensions: int) -> bool:
     """Say whether a path from `trail[0]` bears the marks of a symmetry that it could not break.
 
     Those are: it never moved; two parameters ended with the same size; or it stayed within fewer
     `dimensions` than its steps could have reached.
     """
-    size, steps = len(end), len(trail) - 1
+    size = len(end)
+    steps = len(trail) - 1
     sizes = np.empty(size)
     for k in range(size):
-        sizes[k] = abs(end[k]) * spread[k]
+        sizes[k] = abs(end[k]) * ranges[k]
     for k in range(min(size, 2000)):
         if sizes[k] < 1e-11:
             return True
         for j in range(k):
             if abs(sizes[k] - sizes[j]) < 1e-11 * sizes[k]:
                 return True
-    basis, rank = np.empty((min(steps, size), size)), 0
+    basis = np.empty((min(steps, size), size))
+    rank = 0
     for step in range(1, steps + 1):
         if rank == len(basis):
             break
         for k in range(size):
-            basis[rank, k] = (trail[step, k] - trail[0, k]) * spread[k]
+            basis[rank, k] = (trail[step, k] - trail[0, k]) * ranges[k]
         whole = dot(basis[rank], basis[rank])
         for j in range(2 * rank):  # Twice over, since the steps are nearly parallel.
             share = dot(basis[rank], basis[j % rank])

@@ -16,6 +16,6 @@ class Distribution(NamedTuple):
     channel: Rows | None
     layout: Layout | None
 
-    def chances(self) -> Floats:
+    def probabilities(self) -> Floats:
         odds = np.exp(self.scores - self.scores.max())
         return np.asarray(odds / odds.sum())

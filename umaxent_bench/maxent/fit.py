@@ -44,7 +44,7 @@ class MaxEntFit(Fit[Distribution]):
     @cached
     def distribution(self) -> Floats:
         """(X,) fitted probabilities, in the order of the rows of `features`."""
-        return np.asarray(arrays.read_only(self._model.chances()))
+        return np.asarray(arrays.read_only(self._model.probabilities()))
 
     @property
     def channel(self) -> Any:

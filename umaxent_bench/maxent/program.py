@@ -9,7 +9,7 @@ import numpy as np
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.probabilities import Layout, read_channel
-from umaxent_bench.estimation.unknown import Learned, Slot, bound
+from umaxent_bench.estimation.unknown import Learned, LearnedTable, bound
 from umaxent_bench.kernels.sparse import Rows, identity
 from umaxent_bench.kernels.types import Floats
 
@@ -18,7 +18,7 @@ from .kernels.objective import centre, to_shares
 
 class ObservedProgram(NamedTuple):
     features: Floats  # Centred, so that a large offset costs no precision.
-    spread: Floats
+    ranges: Floats
     channel: Rows
     frequencies: Floats
     n: float
@@ -26,7 +26,7 @@ class ObservedProgram(NamedTuple):
     feature_names: Sequence[Any]
     symbols: Sequence[Any]
     layout: Layout | None  # The channel's.
-    slot: Slot | None
+    learned_table: LearnedTable | None
 
     def refuse_impossible_symbols(self) -> None:
         emitted = np.bincount(self.channel.columns, minlength=len(self.symbols)) > 0
@@ -43,19 +43,24 @@ def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgra
     if arrays.is_pandas(features):
         elements, names = features.index.tolist(), features.columns.tolist()
         arrays.aligned("features", features, elements, "elements")
-    spread = np.empty(len(names))
-    if not centre(matrix, spread) <= limits.MAGNITUDE:
+    ranges = np.empty(len(names))
+    if not centre(matrix, ranges) <= limits.MAGNITUDE:
         arrays.require_finite("features", arrays.floats("features", features, {2: ""}))
 
     if isinstance(channel, dict) or (is_dataclass(channel) and not isinstance(channel, Learned)):
         raise ValueError("channel must be one table here, since counts are of one sensor's symbols")
     if channel is None:
-        rows, layout, slot, symbols, of = identity(len(elements)), None, None, elements, "elements"
+        rows = identity(len(elements))
+        layout = None
+        learned_table = None
+        symbols = elements
+        of = "elements"
     else:
-        rows, layout, slot = bound(
+        rows, layout, learned_table = bound(
             "channel", channel, partial(read_channel, "channel", elements, "elements", None)
         )
-        symbols, of = layout.labels[1] if layout.labels else range(layout.shape[1]), "symbols"
+        symbols = layout.labels[1] if layout.labels else range(layout.shape[1])
+        of = "symbols"
     if not (isinstance(symbols, range) or arrays.is_pandas(counts)):
         arrays.refuse_shuffled("counts", symbols, of)
     tally = arrays.vector("counts", counts, symbols, of, fill=0)
@@ -63,7 +68,9 @@ def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgra
         raise ValueError(f"counts[{symbols[int(tally.argmin())]!r}] is {tally.min()}, which is negative")
     if n == 0:
         raise ValueError("counts are all zero: there is no data to fit")
-    program = ObservedProgram(matrix, spread, rows, tally, n, channel is None, names, symbols, layout, slot)
+    program = ObservedProgram(
+        matrix, ranges, rows, tally, n, channel is None, names, symbols, layout, learned_table
+    )
     if len(rows.values) < len(elements) * len(symbols) and channel is not None:
         program.refuse_impossible_symbols()
     return program

@@ -16,7 +16,8 @@ class BestRoutes:
     """Searches for the routes of highest reward. Each takes at least one turn."""
 
     def __init__(self, sums: RouteSums) -> None:
-        network, costs = sums.network, -sums.rewards
+        network = sums.network
+        costs = -sums.rewards
         self._potential = np.zeros(len(network.ids))
         onward = (
             None if costs.min() >= 0 or sums.plain.overflows else sums.plain.column(np.ones(len(network.ids)))
@@ -26,7 +27,8 @@ class BestRoutes:
         ):  # Under this potential, no turn's cost is negative.
             self._potential = np.log(onward)
             costs = np.maximum(costs + self._potential[network.before] - self._potential[network.after], 0)
-        self._turns, self._may_stop = network.rows_of(costs), costs.min() >= 0
+        self._turns = network.rows_of(costs)
+        self._may_stop = costs.min() >= 0
 
     def costs(
         self, sources: Integers, so_far: Floats, targets: Integers, margin: float
@@ -67,19 +69,25 @@ def link_use(network: Network, turn_counts: Floats, origins: Integers, counts: F
 
 def drawn_routes(sums: RouteSums, pairs: Pairs, seed: int) -> list[Integers]:
     """Each trip has a stream of its own, so a longer list of pairs extends a shorter."""
-    network, routes = sums.network, dict[int, Integers]()
+    network = sums.network
+    routes = dict[int, Integers]()
     for factored, chosen, _, _ in sums.scales(pairs):
-        turns, latest, column = network.rows_of(factored.odds), -1, np.empty(0)
+        turns = network.rows_of(factored.odds)
+        latest = -1
+        column = np.empty(0)
         for trip in chosen[np.argsort(pairs.destinations[chosen], kind="stable")].tolist():
             if pairs.destinations[trip] != latest:
                 latest = int(pairs.destinations[trip])
                 column = factored.column((np.arange(len(network.ids)) == latest).astype(float))
-            rng, parts = np.random.default_rng([seed, trip]), list[Integers]()
-            length, link = 0, pairs.origins[trip]
+            rng = np.random.default_rng([seed, trip])
+            parts = list[Integers]()
+            length = 0
+            link = pairs.origins[trip]
             while not length:
                 limits.check("the length of a simulated route", len(parts) * _DRAWS_A_TIME, limits.HORIZON)
                 part = np.full(_DRAWS_A_TIME + 1, link)
-                length, link = walk(turns, column, part, latest, rng.random(_DRAWS_A_TIME)), part[-1]
+                length = walk(turns, column, part, latest, rng.random(_DRAWS_A_TIME))
+                link = part[-1]
                 parts.append(part[: length or -1])
             routes[trip] = np.concatenate(parts)
     return [routes[trip] for trip in range(len(pairs))]

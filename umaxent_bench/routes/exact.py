@@ -18,7 +18,10 @@ class ExactRoutes:
     """
 
     def __init__(self, network: Network, routes: Routes, given_ends: bool = True) -> None:
-        links, owners, size, n_links = routes.links, routes.owners, len(routes.starts) - 1, len(network.ids)
+        links = routes.links
+        owners = routes.owners
+        size = len(routes.starts) - 1
+        n_links = len(network.ids)
         seen = np.flatnonzero((np.diff(owners) == 0) & (links[:-1] != UNSEEN) & (links[1:] != UNSEEN))
         turns = network.find_turns(links[seen], links[seen + 1])
         self._turns = sparse.csr_array(
@@ -26,10 +29,8 @@ class ExactRoutes:
         )
 
         gaps = np.flatnonzero(links == UNSEEN)
-        circles, stretches = (
-            gaps[links[gaps - 1] == links[gaps + 1]],
-            gaps[links[gaps - 1] != links[gaps + 1]],
-        )
+        circles = gaps[links[gaps - 1] == links[gaps + 1]]
+        stretches = gaps[links[gaps - 1] != links[gaps + 1]]
         ended = np.arange(size if given_ends else 0)
         firsts = np.concatenate([stretches - 1, routes.starts[ended]])
         lasts = np.concatenate([stretches + 1, routes.starts[ended + 1] - 1])
@@ -38,10 +39,12 @@ class ExactRoutes:
         self._signs = sparse.csr_array((signs, (owners[firsts], pair_of)), shape=(size, len(distinct)))
         self._pairs = Pairs(network, *np.divmod(distinct, n_links))
 
-        self._circle_owners, starts = owners[circles], links[circles - 1]
+        self._circle_owners = owners[circles]
+        starts = links[circles - 1]
         circle, turn = sparse.csr_array(network.graph_of_turns()[starts]).nonzero()
         returns = network.connects(network.after[turn], starts[circle])
-        self._circle_of, self._first_turns = circle[returns], turn[returns]
+        self._circle_of = circle[returns]
+        self._first_turns = turn[returns]
         self._ways_back = Pairs(network, network.after[self._first_turns], starts[self._circle_of])
 
     def logs(self, sums: RouteSums) -> Floats:
@@ -62,7 +65,8 @@ class ExactRoutes:
         """Return the weighted log-likelihood, and its gradient in each turn's reward."""
         of_turns, of_pairs, of_circles = weighted
         logs, counts = sums.solve(self._pairs, of_pairs, in_pivots)
-        value, gradient = (of_turns * sums.rewards).sum() + (of_pairs * logs).sum(), of_turns + counts
+        value = (of_turns * sums.rewards).sum() + (of_pairs * logs).sum()
+        gradient = of_turns + counts
         if len(of_circles):
             logs, shares = self._circles(sums)
             shares *= of_circles[self._circle_of]

@@ -25,7 +25,9 @@ class RouteInference(ABC):
     """What a route fit says of some trips, which are numbered from 0 in the order given."""
 
     def __init__(self, sums: RouteSums, size: int) -> None:
-        self._sums, self._network, self._size = sums, sums.network, size
+        self._sums = sums
+        self._network = sums.network
+        self._size = size
 
     def __len__(self) -> int:
         return self._size
@@ -70,7 +72,8 @@ class ExactInference(RouteInference):
         return ExactRoutes(self._network, self._routes).logs(self._sums)
 
     def _path(self, trip: int) -> list[int]:
-        given, route = self._routes.one(trip).links.tolist(), list[int]()
+        given = self._routes.one(trip).links.tolist()
+        route = list[int]()
         for place, link in enumerate(given):
             route += self._best.route(route[-1], given[place + 1])[:-1] if link == UNSEEN else [link]
         return route
@@ -90,7 +93,8 @@ class GPSInference(RouteInference):
     def __init__(self, sums: RouteSums, fixes: Fixes, std: float, spacing: float | None) -> None:
         """With no `spacing`, it is guessed from the fixes."""
         super().__init__(sums, len(fixes.starts) - 1)
-        self._fixes, self._matchable = fixes, matchable(sums.network, fixes, std)
+        self._fixes = fixes
+        self._matchable = matchable(sums.network, fixes, std)
         self._trips = GPSTrips(self._matchable, sums, std, spacing or typical_spacing(self._matchable))
 
     @property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.core.arrays import EndlessError, OutOfRangeError
+from umaxent_bench.core.arrays import DivergenceError, OutOfRangeError
 from umaxent_bench.core.threads import in_parallel
 from umaxent_bench.kernels.elimination import eliminate, solve_factored
 from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers
@@ -37,7 +37,8 @@ class Pairs:
     def __init__(
         self, network: Network, origins: Integers, destinations: Integers, groups: Integers | None = None
     ) -> None:
-        self.origins, self.destinations = origins, destinations
+        self.origins = origins
+        self.destinations = destinations
         self.order = np.arange(len(origins))
         if groups is None and len(origins):
             distinct, rank = np.unique(network.elimination.rank[origins], return_inverse=True)
@@ -63,7 +64,9 @@ class Factored:
     """
 
     def __init__(self, network: Network, rewards: Floats, potential: Floats | None = None) -> None:
-        self.network, self.potential, self._fill = network, potential, network.elimination.fill
+        self.network = network
+        self.potential = potential
+        self._fill = network.elimination.fill
         with np.errstate(over="ignore", invalid="ignore"):
             if potential is not None:
                 rewards = np.nan_to_num(
@@ -81,7 +84,8 @@ class Factored:
 
     def sums(self, pairs: Pairs, weights: Floats, adjoint: Floats) -> Floats:
         """Return G for each pair, or 0 where it is out of range. `adjoint` is as for `sum_routes`."""
-        ordered, sums = weights[pairs.order] if len(weights) else weights, np.empty(len(pairs))
+        ordered = weights[pairs.order] if len(weights) else weights
+        sums = np.empty(len(pairs))
         blocks = len(pairs.cuts) - 1
         parts = shares_of_work(self.network, blocks)
 
@@ -118,11 +122,12 @@ class Factored:
     def link_of(self, node: int) -> object:
         return self.network.ids_of(np.flatnonzero(self.network.elimination.rank == node))[0]
 
-    def _loop_through(self, node: int) -> EndlessError:
+    def _loop_through(self, node: int) -> DivergenceError:
         """One less the pivot is the sum over the loops through this node, by way of earlier ones."""
-        loops, adjoint = 1 - self.pivots[node], np.zeros(len(self.factors))
+        loops = 1 - self.pivots[node]
+        adjoint = np.zeros(len(self.factors))
         adjoint[node - len(self.pivots)] = -1 / loops
-        return EndlessError(
+        return DivergenceError(
             f"going round and round through link {self.link_of(node)!r} would pay without bound. Every loop "
             "must cost something: add a feature that is 1 for every turn, or one for U-turns",
             math.log(loops),
@@ -136,10 +141,11 @@ class Sums(NamedTuple):
 
 
 class RouteSums:
-    """Raises `EndlessError`, with a slope for each turn, if some loop makes the sums infinite."""
+    """Raises `DivergenceError`, with a slope for each turn, if some loop makes the sums infinite."""
 
     def __init__(self, network: Network, rewards: Floats) -> None:
-        self.network, self.rewards = network, rewards
+        self.network = network
+        self.rewards = rewards
         self.plain = Factored(network, rewards)
 
     def solve(self, pairs: Pairs, weights: Floats = NO_VECTOR, in_pivots: Floats = NO_VECTOR) -> Sums:
@@ -159,8 +165,11 @@ class RouteSums:
         """Yield factors, the pairs that are in range under them, their logs and their adjoint, until all
         are.
         """
-        left, sweeps = np.arange(len(pairs)), 1
-        factored, tried, some = self.plain, left, pairs
+        left = np.arange(len(pairs))
+        sweeps = 1
+        factored = self.plain
+        tried = left
+        some = pairs
         while True:
             adjoint = np.zeros(len(factored.factors) if len(weights) else 0)
             found = np.zeros(len(tried), bool)

@@ -9,7 +9,7 @@ import numpy as np
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.probabilities import Layout
 from umaxent_bench.core.sequences import with_gaps
-from umaxent_bench.estimation.unknown import Parametric, Slot, bound
+from umaxent_bench.estimation.unknown import LearnedTable, Parametric, bound
 from umaxent_bench.kernels.types import Floats, Integers
 from umaxent_bench.kernels.vectors import SAME_VALUE
 
@@ -41,13 +41,13 @@ class GPS:
     spacing: float | None = None
 
     def __post_init__(self) -> None:
-        metres, slot = read_metres("std", self.std)
-        object.__setattr__(self, "std", self.std if slot else float(metres[0]))
+        metres, learned_table = read_metres("std", self.std)
+        object.__setattr__(self, "std", self.std if learned_table else float(metres[0]))
         if self.spacing is not None:
             object.__setattr__(self, "spacing", arrays.positive_number("spacing", self.spacing))
 
 
-def read_metres(name: str, given: Any) -> tuple[Floats, Slot | None]:
+def read_metres(name: str, given: Any) -> tuple[Floats, LearnedTable | None]:
     """Read one positive number, or a Parametric that gives one."""
 
     def read(value: Any) -> tuple[Floats, Layout]:
@@ -60,9 +60,9 @@ def read_metres(name: str, given: Any) -> tuple[Floats, Slot | None]:
 
     if not isinstance(given, Parametric):
         return read(arrays.positive_number(name, given))[0], None
-    metres, _, slot = bound(name, given, read)
-    assert slot is not None
-    return metres, replace(slot, unit=metres)
+    metres, _, learned_table = bound(name, given, read)
+    assert learned_table is not None
+    return metres, replace(learned_table, unit=metres)
 
 
 class TurnFeatures(NamedTuple):
@@ -70,9 +70,10 @@ class TurnFeatures(NamedTuple):
     names: Sequence[Any]
 
     @property
-    def spread(self) -> Floats:
+    def ranges(self) -> Floats:
         """A constant feature counts the links of a route, so its size is its unit."""
-        sizes, ranges = np.abs(self.values).max(axis=1), np.ptp(self.values, axis=1)
+        sizes = np.abs(self.values).max(axis=1)
+        ranges = np.ptp(self.values, axis=1)
         return np.where(ranges > SAME_VALUE * sizes, ranges, np.where(sizes > 0, sizes, 1.0))
 
     # These two avoid BLAS, whose sums depend on its number of threads.
@@ -115,7 +116,8 @@ def read_turn_features(city: Network, features: Any, name: str = "features") -> 
         )
     table = table.reshape(len(table), -1)
     limits.check(f"the number of columns of {name}", table.shape[1], limits.DIAGNOSED_WEIGHTS)
-    names, wrong = names or range(table.shape[1]), ~(np.abs(table) <= limits.MAGNITUDE)
+    names = names or range(table.shape[1])
+    wrong = ~(np.abs(table) <= limits.MAGNITUDE)
     if wrong.any():
         turn, k = arrays.first_true(wrong)
         before, after = city.ids_of([city.before[turn], city.after[turn]])
@@ -156,7 +158,9 @@ class Routes(NamedTuple):
 class ImpossibleRouteError(ValueError):
     def __init__(self, trip: int, place: int, cause: str) -> None:
         super().__init__(trip, place, cause)
-        self.trip, self.place, self.cause = trip, place, cause
+        self.trip = trip
+        self.place = place
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"trips: trip {self.trip}, at place {self.place}, {self.cause}"
@@ -164,7 +168,8 @@ class ImpossibleRouteError(ValueError):
 
 def read_routes(city: Network, trips: Sequence[Any]) -> Routes:
     """Refuse a route with a link, a turn or an unseen stretch that the network does not have."""
-    listed, known = [], {**city.code_of, None: UNSEEN}
+    listed = []
+    known = {**city.code_of, None: UNSEEN}
     for number, trip in enumerate(trips):
         if not arrays.is_sequence(f"trips[{number}]", trip) or (arrays.is_pandas(trip) and trip.ndim == 2):
             raise ValueError(
@@ -173,11 +178,13 @@ def read_routes(city: Network, trips: Sequence[Any]) -> Routes:
         _refuse_unsorted_times(f"trips[{number}]", trip)
         listed.append(_codes(known, number, trip.tolist() if hasattr(trip, "tolist") else list(trip)))
     given = Routes(np.cumsum([0, *map(len, listed)]), np.concatenate([np.empty(0, np.int64), *listed]))
-    owners, seen = given.owners, np.flatnonzero(given.links != UNSEEN)
+    owners = given.owners
+    seen = np.flatnonzero(given.links != UNSEEN)
     if (counts := np.bincount(owners[seen], minlength=len(trips))).min() == 0:
         raise ValueError(f"trips[{counts.argmin()}] has no link")
     same_trip = np.diff(owners[seen]) == 0
-    before, after = seen[:-1][same_trip], seen[1:][same_trip]
+    before = seen[:-1][same_trip]
+    after = seen[1:][same_trip]
     _refuse_impossible(city, given, before, after)
     kept = np.sort(np.concatenate([seen, before[after > before + 1] + 1]))
     return Routes(np.searchsorted(owners[kept], np.arange(len(trips) + 1)), given.links[kept])
@@ -204,7 +211,9 @@ def _codes(known: Mapping[Any, int], number: int, links: list[Any]) -> Integers:
 
 def _refuse_impossible(city: Network, routes: Routes, before: Integers, after: Integers) -> None:
     """These are the places of neighbours among the links that were seen."""
-    sources, targets, unseen = routes.links[before], routes.links[after], after > before + 1
+    sources = routes.links[before]
+    targets = routes.links[after]
+    unseen = after > before + 1
     possible = city.find_turns(sources, targets) >= 0
     far = unseen & ~possible
     possible[far] = city.connects(sources[far], targets[far])
@@ -213,7 +222,8 @@ def _refuse_impossible(city: Network, routes: Routes, before: Integers, after: I
         possible[step] = city.connects(onward, np.full(len(onward), sources[step])).any()
     if not possible.all():
         step = int(possible.argmin())
-        trip, (source, target) = int(routes.owners[after[step]]), city.ids_of([sources[step], targets[step]])
+        trip = int(routes.owners[after[step]])
+        source, target = city.ids_of([sources[step], targets[step]])
         cause = (
             "no route joins them"
             if unseen[step]

@@ -193,9 +193,12 @@ def test_only_code_that_can_change_a_row_is_in_the_fingerprint(tmp_path):
             "from umaxent_bench.bench.runner.provenance import *; print(PACKAGE_FINGERPRINT)", tmp_path
         )
 
-    assert edited("reporting/styles.py", "#0072B2", "#000000") == PACKAGE_FINGERPRINT
-    assert edited("experiments/paper/kld.py", "floor under the mean", "floor") == PACKAGE_FINGERPRINT
-    assert edited("experiments/paper/kld.py", "tol: float = 1e-6", "tol: float = 1e-5") != PACKAGE_FINGERPRINT
+    assert edited("bench/reporting/styles.py", "#0072B2", "#000000") == PACKAGE_FINGERPRINT
+    assert edited("bench/experiments/paper/kld.py", "floor under the mean", "floor") == PACKAGE_FINGERPRINT
+    assert (
+        edited("bench/experiments/paper/kld.py", "tol: float = 1e-6", "tol: float = 1e-5")
+        != PACKAGE_FINGERPRINT
+    )
 
 
 def test_different_data_have_different_digests():

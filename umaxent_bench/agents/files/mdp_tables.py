@@ -96,7 +96,8 @@ class _Reader:
         column: str | None,
         tasks: Names | None,
     ) -> None:
-        self._column, self._tasks = column, tasks
+        self._column = column
+        self._tasks = tasks
         states = transitions.names("states", "state", "action")
         # An end state needs no rows of its own, but something must lead to it.
         listed = Names("end states", [*end_states, *(terminal.names("", "state").labels if terminal else ())])
@@ -141,11 +142,14 @@ class _Reader:
         places = self._pairs(table), table.codes("next_state", self.states)
         table.refuse_repeats("state, action and next_state", *places)
         ending = ends.repeat(len(self.actions))
-        kept, staying = ~ending[places[0]], np.flatnonzero(ending)
-        chances = np.concatenate([amounts_in(table, "probability")[kept], np.ones(len(staying))])
+        kept = ~ending[places[0]]
+        staying = np.flatnonzero(ending)
+        probabilities = np.concatenate([amounts_in(table, "probability")[kept], np.ones(len(staying))])
         pairs = np.concatenate([places[0][kept], staying])
         successors = np.concatenate([places[1][kept], staying // len(self.actions)])
-        moves = sparse.csr_array((chances, (pairs, successors)), shape=(self._n_pairs, len(self.states)))
+        moves = sparse.csr_array(
+            (probabilities, (pairs, successors)), shape=(self._n_pairs, len(self.states))
+        )
         hint = ". Every state needs rows for every action, unless it is given as --terminal"
         return checked_distributions(table, moves, lambda pair: f"from {self._pair_name(pair)}", hint)
 
@@ -166,7 +170,8 @@ class _Reader:
             return feature_matrix(
                 table, ["state", "action"], self._pairs(table), self._n_pairs, self._pair_name
             )
-        rows, states = table.codes("state", self.states), self.states
+        rows = table.codes("state", self.states)
+        states = self.states
         return feature_matrix(table, ["state"], rows, len(states), lambda s: f"state {states.labels[s]!r}")
 
     def in_names(self, message: str, task: int) -> str:

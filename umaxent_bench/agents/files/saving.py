@@ -11,6 +11,7 @@ from umaxent_bench.estimation.record import Record
 from ..model import sensors
 from ..model.mdp import MDP, changed
 from ..model.population import Population, Task, shares_of
+from ..planning.noncausal import NonCausalPlanner
 
 Entry = Mapping[str, Any]
 
@@ -21,7 +22,7 @@ def write(model: Population, archive: Archive) -> dict[str, Any]:
     return {
         "has_tasks": model.has_tasks,
         "own_weights": model.own_weights,
-        "causal": model.causal,
+        "causal": model.planner is None,
         "shares": archive.put(model.shares.values),
         "tasks": [
             {
@@ -38,8 +39,10 @@ def write(model: Population, archive: Archive) -> dict[str, Any]:
 
 def read(header: Entry, archive: Archive, record: Record) -> Population:
     shares = distributions(shares_of(archive[header["shares"]]), lambda _: "shares")
-    kinds, own = len(shares.values), bool(header["own_weights"])
-    tasks, seen_by = [], dict[Any, sensors.Sensors]()
+    kinds = len(shares.values)
+    own = bool(header["own_weights"])
+    tasks = []
+    seen_by = dict[Any, sensors.Sensors]()
     for entry in header["tasks"]:
         mdps = [_read_mdp(mdp, archive) for mdp in entry["mdps"]] * (kinds if own else 1)
         shapes = {(mdp.n_states, mdp.n_actions, mdp.horizon, mdp.n_features) for mdp in mdps}
@@ -56,11 +59,20 @@ def read(header: Entry, archive: Archive, record: Record) -> Population:
         tasks.append(Task(mdps, seen_by[key]))
     _check_labels(record.labels or {}, tasks)
     causal = bool(header["causal"]) or not all(task.mdps[0].horizon for task in tasks)
-    return Population(tasks, bool(header["has_tasks"]), own, causal, shares, None, record.weights.flatten())
+    return Population(
+        tasks,
+        bool(header["has_tasks"]),
+        own,
+        None if causal else NonCausalPlanner,
+        shares,
+        None,
+        record.weights.flatten(),
+    )
 
 
 def _check_labels(names: Entry, tasks: list[Task]) -> None:
-    mdp, seen_by = tasks[0].mdps[0], tasks[0].sensors
+    mdp = tasks[0].mdps[0]
+    seen_by = tasks[0].sensors
     sizes = [
         (names.get("states"), mdp.n_states),
         (names.get("actions"), mdp.n_actions),
@@ -97,7 +109,8 @@ def _read_mdp(entry: Entry, archive: Archive) -> MDP:
         available=archive[entry["available"]],
         terminal=entry["terminal"] or None,
     )
-    features, names = mdp.feature_table, entry["feature_names"]
+    features = mdp.feature_table
+    names = entry["feature_names"]
     if names is not None and len(names) != mdp.n_features:
         raise ValueError("its features and their names do not fit one another")
     return changed(
@@ -110,7 +123,8 @@ def _read_mdp(entry: Entry, archive: Archive) -> MDP:
 def _write_sensor(sensor: sensors.Sensor, archive: Archive) -> dict[str, Any]:
     if isinstance(sensor, sensors.SymbolSensor):
         return {"channel": archive.put_table(sensor.rows, sensor.layout)}
-    axes, given = sensor.layouts[0].labels, sensor.public()
+    axes = sensor.layouts[0].labels
+    given = sensor.public()
     return {"means": archive.put(given.means), "std": archive.put(given.std), "columns": axes and axes[1]}
 
 

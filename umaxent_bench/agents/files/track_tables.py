@@ -72,7 +72,8 @@ def read_trajectories(
                 f"header: the column {column!r} would be ignored; call it 'action', or something unlike it"
             )
     names = table.names("trajectories", "trajectory", "step")
-    tracks, steps = table.codes("trajectory", names), _steps(table, horizon)
+    tracks = table.codes("trajectory", names)
+    steps = _steps(table, horizon)
     lengths = np.zeros(len(names), steps.dtype)
     table.refuse_repeats("trajectory and step", tracks, steps)
     np.maximum.at(lengths, tracks, steps + 1)
@@ -96,7 +97,8 @@ def read_trajectories(
 
 
 def _task_of_each(table: Table, tracks: Integers, column: str, names: Names) -> Integers:
-    of_row, firsts = table.codes(column, names), np.unique(tracks, return_index=True)[1]
+    of_row = table.codes(column, names)
+    firsts = np.unique(tracks, return_index=True)[1]
     table.refuse(
         of_row != of_row[firsts][tracks], column, "but an earlier row puts this trajectory in another"
     )

@@ -27,7 +27,8 @@ class ByTask(Sequence[Any]):
     """One value for each task, worked out when it is indexed, so that memory need not hold them all."""
 
     def __init__(self, size: int, value_of: Callable[[int], Any]) -> None:
-        self._tasks, self._value_of = range(size), value_of
+        self._tasks = range(size)
+        self._value_of = value_of
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -107,12 +108,12 @@ class AgentFit(Fit[Population]):
             for task in tasks
         ]
         moved = model._replace(tasks=tasks, has_tasks=is_list_of_mdps(mdp) and not of_kinds)
-        if slots := moved.slots():
+        if learned_tables := moved.learned_tables():
             raise ValueError(
-                f"on takes plain tables, but {slots[0].name} is to be learned. The learned ones are in "
-                "fit.mdp and fit.channel"
+                f"on takes plain tables, but {learned_tables[0].name} is to be learned. The learned ones "
+                "are in fit.mdp and fit.channel"
             )
-        if not model.causal and any(one.horizon is None or one.ends is not None for one in moved.mdps):
+        if model.planner and any(one.horizon is None or one.ends is not None for one in moved.mdps):
             raise ValueError(
                 "this fit is of the non-causal model, whose mdp needs a horizon and no terminal state"
             )

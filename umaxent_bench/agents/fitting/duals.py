@@ -7,7 +7,7 @@ from umaxent_bench.kernels.types import Floats
 
 from ..kernels.matching import Matching
 from ..model.mdp import MDP
-from ..planning.contract import empty_plan
+from ..planning.horizon import HorizonPlanner
 from .track_estimation import rounding_over
 from .track_likelihood import affords_hessian
 
@@ -22,18 +22,21 @@ def require_plain_horizon(mdp: MDP, what: str, remedy: str) -> None:
 
 
 def dual_of(
-    mdp: MDP, target: Floats, ridge: Floats, causal: bool = True, start: Floats | None = None
+    mdp: MDP,
+    target: Floats,
+    ridge: Floats,
+    planner: type[HorizonPlanner] | None = None,
+    start: Floats | None = None,
 ) -> Matching:
-    plan = empty_plan(mdp, tilted=not causal)
+    plan = (planner or HorizonPlanner).empty_plan(mdp)
     return Matching(
         mdp.transition_rows,
         mdp.feature_table.rows,
-        mdp.barrier,
+        mdp.action_mask,
         mdp.start_vector.copy() if start is None else start,
         target,
         mdp.discount,
         ridge,
-        causal,
         affords_hessian(mdp),
         plan,
         np.empty(plan.policy.shape[:2]),
@@ -41,7 +44,7 @@ def dual_of(
     )
 
 
-def solve_dual(dual: Matching, weights: Floats, spread: Floats, tol: float, max_iter: int) -> Descent:
+def solve_dual(dual: Matching, weights: Floats, ranges: Floats, tol: float, max_iter: int) -> Descent:
     newton = dual.full_hessian and dual.plan.policy.size * len(weights) ** 2 <= _NEWTON_WORK
     memory = NEWTON if newton else QUASI_NEWTON
-    return descend(dual, weights, spread, rounding_over(len(dual.visits)), memory, tol, max_iter)
+    return descend(dual, weights, ranges, rounding_over(len(dual.visits)), memory, tol, max_iter)

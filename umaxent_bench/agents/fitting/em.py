@@ -49,10 +49,11 @@ class EMEstimation(TrackEstimation):
         super().__init__(population, sample, prior_std, fixed, estimator, tol, max_iter)
         self.mdp = population.tasks[0].mdps[0]
         require_plain_horizon(self.mdp, "estimator='em'", _REMEDY)
-        self.dimensions = 0 if population.causal else None
+        self.dimensions = None if population.planner else 0
 
     def e_step(self) -> Expect:
-        mdp, sensors = self.mdp, self.population.tasks[0].sensors
+        mdp = self.mdp
+        sensors = self.population.tasks[0].sensors
         step = EStep(self.parts[0].tracks, shortest=mdp.horizon or 0)
 
         def expect(plan: Plan) -> tuple[float, Counts]:
@@ -63,28 +64,31 @@ class EMEstimation(TrackEstimation):
 
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         weights = self.parameters.weights
-        steps = _Steps(self.mdp, weights, self.e_step(), self.population.causal, self.own_starts)
+        steps = _Steps(self.mdp, weights, self.e_step(), self.population.planner, self.own_starts)
         x, left, iterations, trail, _ = interpreted(squarem)(
-            self.watched(steps, report), start, weights.spread, tol, max_iter
+            self.watched(steps, report), start, weights.ranges, tol, max_iter
         )
         return x, left, iterations, trail, weights.penalty(x) - steps.log_likelihood
 
 
 class _Steps:
-    def __init__(self, mdp: MDP, weights: Weights, expect: Expect, causal: bool, own_starts: bool) -> None:
+    def __init__(self, mdp: MDP, weights: Weights, expect: Expect, planner: Any, own_starts: bool) -> None:
         if weights.held is not None:  # What the held weights give is a fixed part of the reward.
             assert weights.loose is not None
-            base = mdp.barrier + reward_from(mdp, np.nan_to_num(weights.held))
-            mdp = changed(mdp, barrier=base, feature_table=mdp.feature_table.picked(weights.loose))
-        self._mdp, self._expect, self._own_starts, self._spread = mdp, expect, own_starts, weights.spread
-        self._dual = dual_of(mdp, np.empty(weights.size), weights.ridge, causal)
+            base = mdp.action_mask + reward_from(mdp, np.nan_to_num(weights.held))
+            mdp = changed(mdp, action_mask=base, feature_table=mdp.feature_table.picked(weights.loose))
+        self._mdp = mdp
+        self._expect = expect
+        self._own_starts = own_starts
+        self._ranges = weights.ranges
+        self._dual = dual_of(mdp, np.empty(weights.size), weights.ridge, planner)
         self._rounding = rounding_over(mdp.horizon or 0)
         self.log_likelihood = -math.inf  # The mean, before the latest step.
 
     def em_step(self, weights: Floats) -> tuple[Floats, float]:
         mdp, dual, features = self._mdp, self._dual, self._mdp.feature_table
-        reward = linear_reward(features.rows, weights, mdp.barrier)
-        back_up(mdp.transition_rows, reward, mdp.discount, dual.causal, dual.plan)
+        reward = linear_reward(features.rows, weights, mdp.action_mask)
+        back_up(mdp.transition_rows, reward, mdp.discount, dual.plan)
         self.log_likelihood, counts = self._expect(dual.plan)
         if not self.log_likelihood > -math.inf:
             return weights, math.inf
@@ -94,6 +98,6 @@ class _Steps:
         dual.target[:] = features.totals(mass.reshape(dual.totals.shape))
         totals = visit(mdp.transition_rows, dual.start, dual.plan, mdp.discount, dual.visits)
         left = residual(
-            excess(features.rows, totals, dual.target, dual.ridge, weights), self._spread, self._rounding
+            excess(features.rows, totals, dual.target, dual.ridge, weights), self._ranges, self._rounding
         )
-        return solve_dual(dual, weights, self._spread, *m_step_stop(left, self._rounding))[0], left
+        return solve_dual(dual, weights, self._ranges, *m_step_stop(left, self._rounding))[0], left

@@ -146,7 +146,8 @@ def log_likelihood(
     >>> round(ub.log_likelihood(mdp, [0.0], [[0, 1, 2]]), 3)  # Twice a chance of 1 / 4.
     -2.773
     """
-    agents, (task,) = [Agent(mdp, planned(mdp, weights).latest)], read_tasks(mdp, channel)
+    agents = [Agent(mdp, planned(mdp, weights).latest)]
+    (task,) = read_tasks(mdp, channel)
     step = EStep(read_tracks(task, observations, actions, sample_weight=sample_weight))
     total = step.log_likelihood(agents, task.sensors)
     if total == -float("inf"):

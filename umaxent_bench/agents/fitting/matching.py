@@ -15,7 +15,7 @@ from umaxent_bench.estimation.estimation import (
 from umaxent_bench.estimation.objective import Likelihood
 from umaxent_bench.estimation.parameters import is_auto, read_parameters
 from umaxent_bench.estimation.search import search
-from umaxent_bench.estimation.unknown import Filling
+from umaxent_bench.estimation.unknown import TableValues
 from umaxent_bench.kernels.optimise import Descent
 from umaxent_bench.kernels.types import Floats, Integers
 
@@ -42,12 +42,14 @@ class TargetEstimation(Estimation):
         prior_std: Any,
         tol: float,
         max_iter: int,
-        causal: bool = True,
+        planner: Any = None,
         first: Floats | None = None,
     ) -> None:
-        self._population = Population(read_tasks(mdp, None), causal=causal)
-        self._mdp, self._target, self._first = mdp, target, first
-        self.parameters = read_parameters(mdp.feature_table.names, mdp.feature_table.spread, n, prior_std)
+        self._population = Population(read_tasks(mdp, None), planner=planner)
+        self._mdp = mdp
+        self._target = target
+        self._first = first
+        self.parameters = read_parameters(mdp.feature_table.names, mdp.feature_table.ranges, n, prior_std)
         self.settings = checked_settings("likelihood", tol, max_iter, prior_std, self.parameters)
         self.rounding = rounding_over(mdp.horizon or 0)
 
@@ -56,14 +58,14 @@ class TargetEstimation(Estimation):
 
     def objective(self) -> Matching:
         return dual_of(
-            self._mdp, self._target, self.parameters.weights.ridge, self._population.causal, self._first
+            self._mdp, self._target, self.parameters.weights.ridge, self._population.planner, self._first
         )
 
-    def model(self, tables: Filling) -> Population:
+    def model(self, tables: TableValues) -> Population:
         return self._population.filled(tables)
 
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
-        return solve_dual(self.objective(), start, self.parameters.spread, tol, max_iter)
+        return solve_dual(self.objective(), start, self.parameters.ranges, tol, max_iter)
 
     def log_likelihood(self, x: Floats, value: float) -> None:
         return None
@@ -72,15 +74,13 @@ class TargetEstimation(Estimation):
         """Totals rule nothing out, so the fit only warns."""
 
     def flat_directions(self, x: Floats, free: Integers) -> Floats:
-        ((mdp, plan, _),), spread = (
-            agents_of(self.model(self.parameters.tables(x)), 0),
-            self.parameters.spread,
-        )
+        ((mdp, plan, _),) = agents_of(self.model(self.parameters.tables(x)), 0)
+        ranges = self.parameters.ranges
         visits = state_visits(mdp, plan)
         fisher = hessian(
             mdp.transition_rows, mdp.feature_table.rows, plan, visits, mdp.discount, 1.0, np.zeros(len(x))
         )
-        return null_directions(self.parameters.n * fisher / spread / spread[:, None], self.parameters.n)
+        return null_directions(self.parameters.n * fisher / ranges / ranges[:, None], self.parameters.n)
 
 
 def match_features(
@@ -105,12 +105,13 @@ def match_features(
     array([1.5])
     """
     require_plain_horizon(checked_mdp(mdp), "match_features", "use fit_irl")
-    if mdp.slots:
-        name = next(iter(mdp.slots.values())).name
+    if mdp.learned_tables:
+        name = next(iter(mdp.learned_tables.values())).name
         raise ValueError(f"match_features cannot learn {name}, since totals say nothing of it; use fit_irl")
     if is_auto(prior_std):
         raise ValueError(
             "match_features does not take prior_std='auto', which needs a likelihood; use fit_irl"
         )
-    totals, n = mdp.feature_table.vector("target", target), arrays.positive_number("n", n)
+    totals = mdp.feature_table.vector("target", target)
+    n = arrays.positive_number("n", n)
     return IRLFit(*search(TargetEstimation(mdp, totals, n, prior_std, tol, max_iter)))

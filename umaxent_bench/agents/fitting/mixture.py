@@ -106,13 +106,16 @@ def fit_mixture(
         tasks = read_tasks(mdp, channel, count)
         check_task(listed, len(tasks), task)
     else:
-        tasks, count = [read_kinds(mdp, channel)], len(mdp)
+        tasks = [read_kinds(mdp, channel)]
+        count = len(mdp)
         if kinds not in (None, count):
             raise ValueError(f"kinds is {kinds}, but mdp lists {count}, one for each kind")
-    shares, _, slot = bound(
+    shares, _, learned_table = bound(
         "shares", Unknown(np.full(count, 1 / count), strength=0), partial(read_start, count)
     )
-    population = Population(tasks, listed and own_weights, own_weights, shares=shares, shares_slot=slot)
+    population = Population(
+        tasks, listed and own_weights, own_weights, shares=shares, learned_shares=learned_table
+    )
     sample = read_sample(tasks, observations, actions, sample_weight, task)
     kind = MixtureEstimation if own_weights else TrackEstimation
     estimation = kind(population, sample, prior_std, fixed, "likelihood", tol, max_iter)

@@ -19,14 +19,18 @@ from .track_estimation import TrackEstimation
 class MixtureEstimation(TrackEstimation):
     def first_point(self, seed: int) -> Floats:
         """Equal weights for every kind are a stationary point, so they start apart."""
-        x, weights, kinds = super().first_point(seed), self.parameters.weights, self.population.n_kinds
+        x = super().first_point(seed)
+        weights = self.parameters.weights
+        kinds = self.population.n_kinds
         if kinds > 1:
             apart = np.random.default_rng(seed).normal(size=(kinds, weights.size // kinds))
-            x[: weights.size] += 0.1 * (apart - apart.mean(axis=0)).ravel() / weights.spread
+            x[: weights.size] += 0.1 * (apart - apart.mean(axis=0)).ravel() / weights.ranges
         return x
 
     def tidied(self, x: Floats) -> Floats:
-        kinds, size, x = self.population.n_kinds, self.parameters.weights.size, x.copy()
+        kinds = self.population.n_kinds
+        size = self.parameters.weights.size
+        x = x.copy()
         order = np.argsort(-x[-kinds:], kind="stable")  # The shares' logits come last.
         x[:size], x[-kinds:] = x[:size].reshape(kinds, size // kinds)[order].ravel(), x[-kinds:][order]
         return x
@@ -44,7 +48,8 @@ class MixtureEstimation(TrackEstimation):
                 lambda: self.gradients(free), x, free, others
             )
             information[:size, size:] = information[size:, :size].T
-        slopes, kind_of = self._weight_scores(x, free), np.arange(kinds).repeat(size // kinds)
+        slopes = self._weight_scores(x, free)
+        kind_of = np.arange(kinds).repeat(size // kinds)
         same_kind = kind_of[:, None] == kind_of
         between = np.where(same_kind, 0.0, (slopes * self.units().weights) @ slopes.T)
         within = changes[:, :size] - together[:, :size] @ between
@@ -60,11 +65,14 @@ class MixtureEstimation(TrackEstimation):
         together, others = self._directions(free)
         if not len(together) or (along is not None and len(along) <= len(together)):
             return super().batch_scores(batch, x, free, of, along)
-        tracks, kinds = batch.tracks, self.population.n_kinds
-        firsts, lasts = tracks.offsets[:-1], tracks.offsets[1:]
+        tracks = batch.tracks
+        kinds = self.population.n_kinds
+        firsts = tracks.offsets[:-1]
+        lasts = tracks.offsets[1:]
 
         def own_logs() -> Varying:
-            e_step, agents_at = EStep(tracks), self.agents_in(batch)
+            e_step = EStep(tracks)
+            agents_at = self.agents_in(batch)
 
             def logs(x: Floats) -> Floats:
                 agents, sensors = agents_at(x)
@@ -80,7 +88,8 @@ class MixtureEstimation(TrackEstimation):
         np.cumsum(self.jacobian(own_logs, x, free, together).swapaxes(0, 1), axis=2, out=so_far[..., 1:])
         so_far[..., 1:] -= so_far[..., firsts].repeat(tracks.lengths, axis=2)
         so_far[..., 1:] *= mixed(joint)[1][:, None]
-        so_far, begun = so_far.reshape(-1, so_far.shape[2]), tracks.lengths > 0
+        so_far = so_far.reshape(-1, so_far.shape[2])
+        begun = tracks.lengths > 0
         if of == "units":
             slopes = so_far[:, lasts] * begun
         else:
@@ -91,7 +100,9 @@ class MixtureEstimation(TrackEstimation):
 
     def _directions(self, free: Integers) -> tuple[Floats, Floats]:
         """Return those that move one weight of every kind, and those of the other parameters."""
-        size, kinds, each = self.parameters.weights.size, self.population.n_kinds, np.eye(len(free))
+        size = self.parameters.weights.size
+        kinds = self.population.n_kinds
+        each = np.eye(len(free))
         return each[:size].reshape(kinds, size // kinds, len(free)).sum(axis=0), each[size:]
 
     def _weight_scores(self, x: Floats, free: Integers) -> Floats:

@@ -9,7 +9,7 @@ from umaxent_bench.estimation.estimation import Estimation, Units, Varying, chec
 from umaxent_bench.estimation.feasibility import feasible_point
 from umaxent_bench.estimation.objective import Likelihood, Penalised
 from umaxent_bench.estimation.parameters import Parameters, read_parameters
-from umaxent_bench.estimation.unknown import Filling
+from umaxent_bench.estimation.unknown import TableValues
 from umaxent_bench.kernels.optimise import Objective
 from umaxent_bench.kernels.types import Floats, Integers
 
@@ -20,7 +20,7 @@ from ..model.mdp import MDP
 from ..model.population import Population
 from ..model.sensors import Sensors
 from ..model.tracks import Part, Sample
-from .track_likelihood import TrackLikelihood, refuse_endless
+from .track_likelihood import TrackLikelihood, refuse_divergence
 from .warm_start import rehearsed
 
 _JACOBIAN_CELLS, _LEAST_BATCH = 2 * 10**7, 2 * 10**5
@@ -36,11 +36,13 @@ def rounding_over(steps: float) -> float:
 
 def parameters_of(population: Population, n: float, prior_std: Any, fixed: Any = None) -> Parameters:
     mdps = population.mdps
-    spread = mdps[0].feature_table.spread
+    ranges = mdps[0].feature_table.ranges
     if len(mdps) > 1:
-        spread = np.max([mdp.feature_table.spread for mdp in mdps], axis=0)
+        ranges = np.max([mdp.feature_table.ranges for mdp in mdps], axis=0)
     kinds = population.n_kinds if population.own_weights else None
-    return read_parameters(population.feature_names, spread, n, prior_std, fixed, population.slots(), kinds)
+    return read_parameters(
+        population.feature_names, ranges, n, prior_std, fixed, population.learned_tables(), kinds
+    )
 
 
 class TrackEstimation(Estimation):
@@ -54,7 +56,8 @@ class TrackEstimation(Estimation):
         tol: float,
         max_iter: int,
     ) -> None:
-        self.population, self.sample = population, sample
+        self.population = population
+        self.sample = sample
         self.parameters = parameters_of(population, sample.total_weight, prior_std, fixed)
         self.settings = checked_settings(estimator, tol, max_iter, prior_std, self.parameters)
         self.parts = [
@@ -73,7 +76,8 @@ class TrackEstimation(Estimation):
 
     def prepared(self, start: Floats, max_iter: int) -> tuple[Objective, Floats]:
         """A plain fit of a few weights to many tracks, from no start of the user's, is rehearsed."""
-        tracks, parameters = self.parts[0].tracks, self.parameters
+        tracks = self.parts[0].tracks
+        parameters = self.parameters
         if (
             len(tracks) < _MANY_TRACKS
             or len(self.parts) > 1
@@ -89,20 +93,21 @@ class TrackEstimation(Estimation):
         mdp = self.population.tasks[self.parts[0].task].mdps[0]
         if tracks.offsets[-1] < _MANY_TRACKS * (mdp.horizon or 10) / 2:  # Planning would be the dear part.
             return self.objective(), start
-        few, _ = tracks.chosen(np.arange(0, len(tracks), _REHEARSED_SHARE), tracks.weights)
-        part, spread = self.parts[0]._replace(tracks=few), parameters.spread
+        few, _ = tracks.chosen(np.arange(0, len(tracks), _REHEARSED_SHARE), tracks.sample_weights)
+        part = self.parts[0]._replace(tracks=few)
+        ranges = parameters.ranges
 
         def information(x: Floats) -> Floats:
             """The complete data's is too steep wherever the noise hides much. The steps' scores are not."""
             batches = (part._replace(tracks=some) for some in few.batches(_LEAST_BATCH / 10))
             products = sum(self._products_in(batch, x, np.arange(len(x)), "steps") for batch in batches)
-            products *= np.outer(spread, spread) / few.total_weight
+            products *= np.outer(ranges, ranges) / few.total_weight
             return np.asarray(products + np.diag(parameters.weights.ridge))
 
         few_objective = Penalised(TrackLikelihood(self.population, [part], few.total_weight), parameters)
-        return rehearsed(self.objective(), few_objective, information, start, spread)
+        return rehearsed(self.objective(), few_objective, information, start, ranges)
 
-    def model(self, tables: Filling) -> Population:
+    def model(self, tables: TableValues) -> Population:
         return self.population.filled(tables)
 
     def refuse(self, x: Floats) -> None:
@@ -116,19 +121,22 @@ class TrackEstimation(Estimation):
         if self.population.tasks[self.parts[0].task].mdps[0].ends is None:
             return x
 
-        def attempt(tables: Filling) -> None:
+        def attempt(tables: TableValues) -> None:
             for part in self.parts[:: 1 + len(self.parts) // _TASKS_TRIED]:
-                refuse_endless(self.model(tables), part.task, or_lingering=True)
+                refuse_divergence(self.model(tables), part.task, or_lingering=True)
 
         hurried = feasible_point(self.parameters, attempt, x)
         return x if hurried is None else hurried
 
-    def warning(self, tables: Filling, converged: bool) -> str | None:
-        for slot, values in tables.items() if len(tables) > 1 else ():
-            if getattr(slot, "name", "").endswith("std") and np.min(values / slot.guess) < _COLLAPSED:
+    def warning(self, tables: TableValues, converged: bool) -> str | None:
+        for learned_table, values in tables.items() if len(tables) > 1 else ():
+            if (
+                getattr(learned_table, "name", "").endswith("std")
+                and np.min(values / learned_table.guess) < _COLLAPSED
+            ):
                 return (
-                    f"the learned {slot.name} has collapsed to {values.min():.2g}: some readings equal "
-                    "their mean exactly, so the likelihood has no maximum. Give that std a floor, as in "
+                    f"the learned {learned_table.name} has collapsed to {values.min():.2g}: some readings "
+                    "equal their mean exactly, so the likelihood has no maximum. Give that std a floor, as in "
                     "lambda x: 0.01 + np.exp(x)"
                 )
         if not converged and any(_is_nearly_undiscounted(mdp) for mdp in self.population.mdps):
@@ -141,7 +149,7 @@ class TrackEstimation(Estimation):
     def units(self) -> Units:
         return Units(track_weights(self.sample), self.sample.labels)
 
-    def unit_logs(self) -> Callable[[Filling], Floats]:
+    def unit_logs(self) -> Callable[[TableValues], Floats]:
         return lambda tables: scores(self.model(tables), self.sample).log_likelihood
 
     def outer_products(self, x: Floats, free: Integers, of: Literal["steps", "units"]) -> Floats:
@@ -155,7 +163,8 @@ class TrackEstimation(Estimation):
 
         The Hessian would not do: away from the unpenalised optimum it is curved even along these.
         """
-        products, flat = np.zeros((len(free), len(free))), np.eye(len(free))
+        products = np.zeros((len(free), len(free)))
+        flat = np.eye(len(free))
         for batch in self._batches(len(free)):
             products += flat.T @ self._products_in(batch, x, free, "steps", flat) @ flat
             flat = null_directions(products, self.parameters.n)
@@ -181,7 +190,8 @@ class TrackEstimation(Estimation):
         """Return the Jacobian of the log-likelihoods `of` a batch's "steps" or "units"."""
 
         def logs() -> Varying:
-            e_step, agents_at = EStep(batch.tracks), self.agents_in(batch)
+            e_step = EStep(batch.tracks)
+            agents_at = self.agents_in(batch)
             if of == "units":
                 return lambda x: e_step.scores(*agents_at(x)).log_likelihood
             return lambda x: e_step.step_logs(*agents_at(x))
@@ -198,9 +208,12 @@ class TrackEstimation(Estimation):
     def _products_in(
         self, batch: Part, x: Floats, free: Integers, of: str, along: Floats | None = None
     ) -> Floats:
-        slopes, tracks = self.batch_scores(batch, x, free, of, along), batch.tracks
-        if len(tracks.weights):
-            slopes *= np.sqrt(tracks.weights if of == "units" else tracks.weights.repeat(tracks.lengths))
+        slopes = self.batch_scores(batch, x, free, of, along)
+        tracks = batch.tracks
+        if len(tracks.sample_weights):
+            slopes *= np.sqrt(
+                tracks.sample_weights if of == "units" else tracks.sample_weights.repeat(tracks.lengths)
+            )
         return slopes @ slopes.T
 
 

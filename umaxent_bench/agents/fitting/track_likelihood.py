@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from umaxent_bench.core.arrays import EndlessError
+from umaxent_bench.core.arrays import DivergenceError
 from umaxent_bench.core.threads import in_parallel
-from umaxent_bench.estimation.blocks import Slopes, WeightSlope
+from umaxent_bench.estimation.blocks import Gradients, WeightSlope
 from umaxent_bench.estimation.objective import joined
-from umaxent_bench.estimation.table_gradient import Slope
-from umaxent_bench.estimation.unknown import WEIGHTS, Filling
+from umaxent_bench.estimation.table_gradient import TableGradient
+from umaxent_bench.estimation.unknown import WEIGHTS, TableValues
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats
 from umaxent_bench.kernels.vectors import Curvature
 
@@ -35,8 +35,10 @@ _SHARED_CELLS, _MOST_SHARES = 2 * 10**4, 8  # Tasks of this size are worth shari
 
 def affords_hessian(mdp: MDP) -> bool:
     """Sparse features overlap little, so the diagonal serves them. Dense ones are worth more work."""
-    features, pairs = mdp.feature_table, mdp.n_states * mdp.n_actions
-    size, dense = len(features.names), len(features.rows.values) > 4 * len(features.rows.starts)
+    features = mdp.feature_table
+    pairs = mdp.n_states * mdp.n_actions
+    size = len(features.names)
+    dense = len(features.rows.values) > 4 * len(features.rows.starts)
     work = (mdp.horizon or 10) * pairs * size**2
     return size <= _HESSIAN_WEIGHTS and work <= (_DENSE_HESSIAN_WORK if dense else _HESSIAN_WORK)
 
@@ -46,12 +48,13 @@ class _Term(NamedTuple):
 
     value: float
     gradient: Floats  # In the weights.
-    slopes: dict[Any, Slope]  # By slot.
+    slopes: dict[Any, TableGradient]  # By slot.
     information: list[Floats] | None = None  # For each kind's weights: a matrix, or its diagonal.
 
     def plus(self, other: "_Term") -> "_Term":
         slopes = self.slopes | {
-            slot: slope.plus(self.slopes.get(slot)) for slot, slope in other.slopes.items()
+            learned_table: slope.plus(self.slopes.get(learned_table))
+            for learned_table, slope in other.slopes.items()
         }
         both = (
             self.information and other.information and list(map(np.add, self.information, other.information))
@@ -61,27 +64,31 @@ class _Term(NamedTuple):
 
 class _TaskLikelihood:
     def __init__(self, population: Population, part: Part, unit: float, dense: bool) -> None:
-        self._population, self._part, self._unit, self._dense = population, part, unit, dense
+        self._population = population
+        self._part = part
+        self._unit = unit
+        self._dense = dense
         self._task = task = population.tasks[part.task]
-        self._planners, self._e_step = planners_for(population, part.task), EStep(part.tracks, unit)
-        self._moves = any("transition_rows" in mdp.slots for mdp in task.mdps)
-        self._learned = [key for key, sensor in task.sensors.items() if sensor.slots]
+        self._planners = planners_for(population, part.task)
+        self._e_step = EStep(part.tracks, unit)
+        self._moves = any("transition_rows" in mdp.learned_tables for mdp in task.mdps)
+        self._learned = [key for key, sensor in task.sensors.items() if sensor.learned_tables]
         self._is_plain = len(task.mdps) == 1 and not (
-            self._learned or task.mdps[0].slots or population.shares_slot
+            self._learned or task.mdps[0].learned_tables or population.learned_shares
         )
         self._counts: list[Counts] = []
 
     @property
     def cells(self) -> int:
         mdps = self._task.mdps
-        return max(mdps[0].horizon or 1, self._part.tracks.longest) * mdps[0].barrier.size * len(mdps)
+        return max(mdps[0].horizon or 1, self._part.tracks.longest) * mdps[0].action_mask.size * len(mdps)
 
     def evaluate(self, model: Population) -> _Term:
         number = self._part.task
         try:
             agents = agents_of(model, number, self._planners)
-        except EndlessError:
-            refuse_endless(model, number)
+        except DivergenceError:
+            refuse_divergence(model, number)
             raise
         value, self._counts, of_sensors = self._e_step.expect(
             agents, model.tasks[number].sensors, self._moves, self._learned
@@ -97,19 +104,24 @@ class _TaskLikelihood:
         for kind, planner in enumerate(self._planners):
             in_reward, of_moves = table_gradients(planner, self._counts[kind])
             gradients.append(planner.mdp.feature_table.totals(in_reward))
-            if slots := self._task.mdps[kind].slots:
+            if learned_tables := self._task.mdps[kind].learned_tables:
                 first = planner.mdp.start_rows
-                of_start = Slope.of_counts(first, self._counts[kind].first[first.columns])
-                found += [(slots.get("transition_rows"), of_moves), (slots.get("start_rows"), of_start)]
+                of_start = TableGradient.of_counts(first, self._counts[kind].first[first.columns])
+                found += [
+                    (learned_tables.get("transition_rows"), of_moves),
+                    (learned_tables.get("start_rows"), of_start),
+                ]
         for (key, field), slope in of_sensors.items():
-            found.append((self._task.sensors[key].slots.get(field), slope))
-        if self._population.shares_slot:
+            found.append((self._task.sensors[key].learned_tables.get(field), slope))
+        if self._population.learned_shares:
             tracks_of_each = np.array([counts.first.sum() for counts in self._counts])
-            found.append((self._population.shares_slot, Slope.of_counts(model.shares, tracks_of_each)))
-        slopes: dict[Any, Slope] = {}
-        for slot, own in found:
-            if slot and own:
-                slopes[slot] = own.plus(slopes.get(slot))
+            found.append(
+                (self._population.learned_shares, TableGradient.of_counts(model.shares, tracks_of_each))
+            )
+        slopes: dict[Any, TableGradient] = {}
+        for learned_table, own in found:
+            if learned_table and own:
+                slopes[learned_table] = own.plus(slopes.get(learned_table))
         return _Term(
             value, np.concatenate(gradients) if model.own_weights else reduce(np.add, gradients), slopes
         )
@@ -128,23 +140,25 @@ class _TaskLikelihood:
         ]
 
     def forget(self) -> None:
-        self._e_step, self._counts = EStep(self._part.tracks, self._unit), []
+        self._e_step = EStep(self._part.tracks, self._unit)
+        self._counts = []
         for planner in self._planners:
             planner.forget()
 
 
-def refuse_endless(model: Population, task: int, or_lingering: bool = False) -> None:
-    """Raise `EndlessError` for a kind that would never arrive, with its slope among that kind's weights."""
+def refuse_divergence(model: Population, task: int, or_lingering: bool = False) -> None:
+    """Raise `DivergenceError` for a kind that would never arrive, with its gradient in the weights."""
     for kind, mdp in enumerate(model.tasks[task].mdps):
-        planner, weights = planner_for(mdp), model.weights_of(kind)
+        planner = planner_for(mdp)
+        weights = model.weights_of(kind)
         if isinstance(planner, ArrivalPlanner) and mdp.discount == 1:
             try:
                 plan_for_weights(planner, mdp, weights)
                 if or_lingering:
                     planner.refuse_lingering(reward_from(mdp, weights))
-            except EndlessError as error:
+            except DivergenceError as error:
                 among = np.arange(model.n_kinds) == kind if model.own_weights else np.ones(1)
-                raise EndlessError(str(error), error.gain, np.outer(among, error.slope).ravel()) from None
+                raise DivergenceError(str(error), error.gain, np.outer(among, error.slope).ravel()) from None
 
 
 class TrackLikelihood:
@@ -155,9 +169,11 @@ class TrackLikelihood:
     """
 
     def __init__(self, population: Population, parts: Sequence[Part], total_weight: float) -> None:
-        self._population, dense = population, all(map(affords_hessian, population.mdps))
+        self._population = population
+        dense = all(map(affords_hessian, population.mdps))
         self._tasks = [_TaskLikelihood(population, part, 1 / total_weight, dense) for part in parts]
-        self._keeps, self._shares = True, [self._tasks]
+        self._keeps = True
+        self._shares = [self._tasks]
         if len(parts) > 1:
             cells = sum(task.cells for task in self._tasks)
             self._keeps = cells <= _KEPT_CELLS
@@ -166,14 +182,15 @@ class TrackLikelihood:
         self._information: list[Floats] = []
         self._wants_information = not self._keeps
 
-    def evaluate(self, tables: Filling) -> tuple[float, Slopes]:
+    def evaluate(self, tables: TableValues) -> tuple[float, Gradients]:
         model = self._population.filled(tables)
         if len(self._tasks) == 1:
             total = self._tasks[0].evaluate(model)
         else:
             total = reduce(_Term.plus, in_parallel(partial(self._sum_over, model), self._shares))
         if total.information:
-            self._information, self._wants_information = total.information, False
+            self._information = total.information
+            self._wants_information = False
         return total.value, {WEIGHTS: WeightSlope(total.gradient, self._curvature), **total.slopes}
 
     def _sum_over(self, model: Population, tasks: Sequence[_TaskLikelihood]) -> _Term:

@@ -15,26 +15,29 @@ _RANGE = 3.0  # In natural units. Further from the rehearsal's end, its curvatur
 
 
 def rehearsed(
-    whole: Objective, few: Objective, information: Callable[[Floats], Floats], start: Floats, spread: Floats
+    whole: Objective, few: Objective, information: Callable[[Floats], Floats], start: Floats, ranges: Floats
 ) -> tuple[Objective, Floats]:
     """Return the `whole` objective with the curvature that `information` gives, and a better start."""
-    x, left, *_ = interpreted(minimise)(few, start, spread, 0.0, QUASI_NEWTON, _TOL, _MAX_ITER)
+    x, left, *_ = interpreted(minimise)(few, start, ranges, 0.0, QUASI_NEWTON, _TOL, _MAX_ITER)
     if left <= _TOL and np.isfinite(curvature := information(x)).all():
-        return _Rehearsed(whole, x, spread, curvature), x
+        return _Rehearsed(whole, x, ranges, curvature), x
     return whole, start
 
 
 class _Rehearsed:
-    def __init__(self, whole: Objective, centre: Floats, spread: Floats, curvature: Floats) -> None:
-        self._whole, self._centre, self._spread = whole, centre, spread
-        self._curvature, self._latest = curvature, centre
+    def __init__(self, whole: Objective, centre: Floats, ranges: Floats, curvature: Floats) -> None:
+        self._whole = whole
+        self._centre = centre
+        self._ranges = ranges
+        self._curvature = curvature
+        self._latest = centre
 
     def evaluate(self, weights: Floats) -> tuple[float, Floats]:
         self._latest = weights
         return self._whole.evaluate(weights)
 
     def curvature(self) -> Curvature:
-        if np.abs((self._latest - self._centre) * self._spread).max() > _RANGE:
+        if np.abs((self._latest - self._centre) * self._ranges).max() > _RANGE:
             return self._whole.curvature()
         return self._curvature.copy(), NO_VECTOR
 

@@ -14,7 +14,7 @@ from ..kernels.planning import Plan
 from ..model.mdp import MDP
 from ..model.tracks import NO_ACTIONS, Tracks
 from .evidence import Evidence
-from .sensor_gradients import Slopes, added
+from .sensor_gradients import Gradients, added
 
 NOTHING = Totals(
     np.empty((0, 0, 0)), NO_VECTOR, NO_VECTOR, NO_VECTOR, NO_MATRIX, NO_VECTOR, NO_VECTOR, NO_MATRIX
@@ -26,12 +26,12 @@ _WIDENED_CELLS = 10**7  # Of the tracks that are done again at once, were every 
 
 
 def first_depth(n_states: int, longest: int) -> float:
-    """Each step adds to the doubt, so longer tracks begin with a wider beam."""
+    """Each step adds to the pruned mass, so longer tracks begin with a wider beam."""
     return math.inf if n_states <= _FEW_STATES else _DEPTH + math.log(max(longest, 1))
 
 
 class BeamPass(NamedTuple):
-    """Its methods add to `totals`, and return the weighted log-likelihood and the slopes of `learned`."""
+    """Its methods add to `totals`, and return the weighted log-likelihood and the gradients of `learned`."""
 
     mdp: MDP
     plan: Plan
@@ -40,9 +40,16 @@ class BeamPass(NamedTuple):
     learned: Sequence[Any] = ()
 
     def run(
-        self, tracks: Tracks, weights: Floats, evidence: Evidence, totals: Totals, depth: float | None = None
-    ) -> tuple[float, Slopes]:
-        mdp, rows, doubtful = self.mdp, evidence.log_rows, np.zeros(len(tracks), bool)
+        self,
+        tracks: Tracks,
+        sample_weights: Floats,
+        evidence: Evidence,
+        totals: Totals,
+        depth: float | None = None,
+    ) -> tuple[float, Gradients]:
+        mdp = self.mdp
+        rows = evidence.log_rows
+        over_tolerance = np.zeros(len(tracks), bool)
         depth = depth or first_depth(mdp.n_states, tracks.longest)
         room = room_needed(rows, tracks.offsets, evidence.symbols, self.shortest, mdp.n_states)
         limits.check("the longest trajectory's steps * possible states", room, limits.CELLS)
@@ -54,35 +61,40 @@ class BeamPass(NamedTuple):
             totals = totals._replace(
                 emitted=np.zeros(len(rows.values)), acted=np.zeros(evidence.by_action.shape)
             )
-        model, pruning = (mdp.transition_rows, mdp.start_vector, self.plan), Pruning(depth, _TOLERANCE)
+        model = (mdp.transition_rows, mdp.start_vector, self.plan)
+        pruning = Pruning(depth, _TOLERANCE)
         value = smooth_beams(
-            *model, readings, weights, self.unit, self.shortest, pruning, room, totals, doubtful
+            *model, readings, sample_weights, self.unit, self.shortest, pruning, room, totals, over_tolerance
         )
-        slopes = evidence.slopes(totals.emitted, totals.acted, self.learned) if self.learned else {}
-        if not doubtful.any():
-            return value, slopes
-        if depth == math.inf:  # Only a model that holds a NaN is still in doubt.
-            return -math.inf, slopes
+        gradients = evidence.gradients(totals.emitted, totals.acted, self.learned) if self.learned else {}
+        if not over_tolerance.any():
+            return value, gradients
+        if depth == math.inf:  # Only a model that holds a NaN is still over it.
+            return -math.inf, gradients
         wider = _WIDENING * depth if _WIDENING * depth < _DEEPEST else math.inf
-        more, more_slopes = self.run_some(np.flatnonzero(doubtful), tracks, weights, evidence, totals, wider)
-        return value + more, added(slopes, more_slopes)
+        more, more_gradients = self.run_some(
+            np.flatnonzero(over_tolerance), tracks, sample_weights, evidence, totals, wider
+        )
+        return value + more, added(gradients, more_gradients)
 
     def run_some(
         self,
         numbers: Integers,
         tracks: Tracks,
-        weights: Floats,
+        sample_weights: Floats,
         evidence: Evidence,
         totals: Totals,
         depth: float | None = None,
-    ) -> tuple[float, Slopes]:
+    ) -> tuple[float, Gradients]:
         """Do only the tracks with these numbers, and overwrite their own rows of `totals`."""
-        n_states, value, slopes = self.mdp.n_states, 0.0, Slopes()
+        n_states = self.mdp.n_states
+        value = 0.0
+        gradients = Gradients()
         depth = depth or first_depth(n_states, tracks.longest)
         at_once = max(_WIDENED_CELLS // (n_states * max(tracks.longest, 1)), 1)
         for first in range(0, len(numbers), at_once):
             chosen = numbers[first : first + at_once]
-            some, steps = tracks.chosen(chosen, weights)
+            some, steps = tracks.chosen(chosen, sample_weights)
             own = totals._replace(
                 track_logs=np.full(len(chosen) if len(totals.track_logs) else 0, -np.inf),
                 step_logs=np.zeros(len(steps) if len(totals.step_logs) else 0),
@@ -91,8 +103,9 @@ class BeamPass(NamedTuple):
                     0.0 if len(totals.counts) else -np.inf,
                 ),
             )
-            more, more_slopes = self.run(some, some.weights, evidence.of(some, depth), own, depth)
-            value, slopes = value + more, added(slopes, more_slopes)
+            more, more_gradients = self.run(some, some.sample_weights, evidence.of(some, depth), own, depth)
+            value = value + more
+            gradients = added(gradients, more_gradients)
             for whole, rows, part in (
                 (totals.track_logs, chosen, own.track_logs),
                 (totals.step_logs, steps, own.step_logs),
@@ -100,4 +113,4 @@ class BeamPass(NamedTuple):
             ):
                 if len(whole):
                     whole[rows] = part
-        return value, slopes
+        return value, gradients

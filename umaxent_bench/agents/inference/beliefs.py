@@ -46,7 +46,8 @@ class Inference:
     """
 
     def __init__(self, model: Population, sample: Sample) -> None:
-        self._model, self._sample = model, sample
+        self._model = model
+        self._sample = sample
         self._latest: tuple[int, list[Agent]] = -1, []  # The last task that was planned, and its plans.
 
     def __len__(self) -> int:
@@ -101,19 +102,21 @@ class Inference:
         data = evidence.log_rows, evidence.by_action, evidence.symbols, actions
         paths, logs = [], []
         for mdp, plan, log_share in agents:
-            path, log_chance = best_path(
+            path, log_probability = best_path(
                 mdp.transition_rows, plan.outcomes, mdp.start_vector, plan.log_policy, *data
             )
             paths.append(path)
-            logs.append(log_share + log_chance)
+            logs.append(log_share + log_probability)
         if max(logs) == -np.inf:
             self._case(trajectory)  # It names the first impossible step.
         return paths[logs.index(max(logs))]
 
     def forecast(self, trajectory: int, steps: int) -> Floats:
         """Return the (steps, S) chance of each state at the steps after the trajectory's last."""
-        steps, case = arrays.whole_number("steps", steps, least=0), self._case(trajectory)
-        length, horizon = case.track.longest, case.agents[0].mdp.horizon
+        steps = arrays.whole_number("steps", steps, least=0)
+        case = self._case(trajectory)
+        length = case.track.longest
+        horizon = case.agents[0].mdp.horizon
         if horizon is not None and length + steps > horizon:
             raise ValueError(
                 f"steps is {steps}, but trajectory {trajectory} has {length} steps and the horizon is "
@@ -164,7 +167,8 @@ def _from(by_step: Floats, t: int) -> Floats:
 
 def _with_action(log_belief: Floats, agent: Agent, case: _Case, t: int) -> Floats:
     """Return the (S, A) belief at step `t`, heeding whatever was recorded of its action."""
-    logs, actions = log_belief[:, None] + _from(agent.plan.log_policy, t)[0], case.track.actions
+    logs = log_belief[:, None] + _from(agent.plan.log_policy, t)[0]
+    actions = case.track.actions
     if len(case.evidence.by_action):
         logs += case.evidence.by_action[t].reshape(logs.shape)
     if actions is not None and actions[t] >= 0:

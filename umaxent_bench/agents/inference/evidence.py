@@ -8,7 +8,7 @@ import numpy as np
 
 from umaxent_bench.core import limits
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.table_gradient import Slope
+from umaxent_bench.estimation.table_gradient import TableGradient
 from umaxent_bench.kernels.extensions.tiles import RUN
 from umaxent_bench.kernels.sparse import Rows, compress, row_of_entry
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
@@ -17,7 +17,7 @@ from ..kernels.gaussian import add_log_densities
 from ..model.mdp import MDP
 from ..model.sensors import GaussianSensor, Sensors, SymbolSensor
 from ..model.tracks import Tracks
-from .sensor_gradients import Slopes, seen_entries, sensor_slopes
+from .sensor_gradients import Gradients, seen_entries, sensor_gradients
 
 _PLAUSIBLE = 10.0  # A beam holds about as many states as come within these nats of a reading's best.
 _SAMPLED = 64
@@ -42,8 +42,8 @@ class Evidence(ABC):
         """Return that of some of the tracks, whose rows reach at least `depth` nats below their best."""
 
     @abstractmethod
-    def slopes(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Slopes:
-        """Return the slopes of the sensors named in `keys`, given a posterior laid out as `log_rows`."""
+    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Gradients:
+        """Return the gradients of the sensors named in `keys`, given a posterior laid out as `log_rows`."""
 
 
 class Extent(NamedTuple):
@@ -67,8 +67,8 @@ class TabledEvidence(Evidence):
         return flat[self.n_states : -RUN].reshape(-1, self.n_states)
 
     @abstractmethod
-    def table_slopes(self, emitted: Floats, keys: Sequence[Any]) -> Slopes:
-        """As `slopes`, given a posterior laid out as `table`."""
+    def table_gradients(self, emitted: Floats, keys: Sequence[Any]) -> Gradients:
+        """As `gradients`, given a posterior laid out as `table`."""
 
     @abstractmethod
     def extent(self) -> Extent: ...
@@ -81,8 +81,11 @@ class SymbolEvidence(TabledEvidence):
     """From one channel, so that its size does not depend on the data's."""
 
     def __init__(self, key: Any, channel: SymbolSensor, symbols: Integers) -> None:
-        self._key, self._channel, self.symbols = key, channel, symbols
-        self.n_symbols, self.n_states = channel.n_symbols, len(channel.rows.starts) - 1
+        self._key = key
+        self._channel = channel
+        self.symbols = symbols
+        self.n_symbols = channel.n_symbols
+        self.n_states = len(channel.rows.starts) - 1
 
     @property
     def table(self) -> Floats:
@@ -96,35 +99,39 @@ class SymbolEvidence(TabledEvidence):
         return SymbolEvidence(self._key, self._channel, tracks.readings[self._key])
 
     def extent(self) -> Extent:
-        (_, columns, chances), sample = self._channel.rows, self._sampled_symbols()
+        _, columns, probabilities = self._channel.rows
+        sample = self._sampled_symbols()
         # A few rows tell what share of the entries is plausible.
-        some = chances[:: 1 + len(chances) // 10**4 | 1]
+        some = probabilities[:: 1 + len(probabilities) // 10**4 | 1]
         share = np.mean(some > np.exp(-_PLAUSIBLE) * some.max())
         emitters = np.append(np.bincount(columns, minlength=self.n_symbols), self.n_states)  # A gap is -1.
         possible = float(emitters[sample].sum() / max(len(sample), 1))
         return Extent(len(columns), possible, float(share * possible))
 
-    def table_slopes(self, emitted: Floats, keys: Sequence[Any]) -> Slopes:
+    def table_gradients(self, emitted: Floats, keys: Sequence[Any]) -> Gradients:
         rows = self._channel.rows
-        return self._slopes_of(self.unpadded(emitted)[rows.columns, row_of_entry(rows)])
+        return self._gradients_of(self.unpadded(emitted)[rows.columns, row_of_entry(rows)])
 
-    def slopes(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Slopes:
+    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Gradients:
         counts = np.empty(len(emitted))
         counts[self._channel.by_symbol[1]] = emitted
-        return self._slopes_of(counts)
+        return self._gradients_of(counts)
 
-    def _slopes_of(self, counts: Floats) -> Slopes:
-        return {(self._key, "rows"): Slope.of_counts(self._channel.rows, counts)}
+    def _gradients_of(self, counts: Floats) -> Gradients:
+        return {(self._key, "rows"): TableGradient.of_counts(self._channel.rows, counts)}
 
 
 class StepEvidence(TabledEvidence):
     """From any sensors at once: every step is a symbol of its own, and has a row of logs."""
 
     def __init__(self, mdp: MDP, sensors: Sensors, tracks: Tracks) -> None:
-        self._mdp, self._sensors, self._tracks = mdp, sensors, tracks
+        self._mdp = mdp
+        self._sensors = sensors
+        self._tracks = tracks
         self.n_symbols, self.n_states = steps, n_states = int(tracks.offsets[-1]), mdp.n_states
         limits.check("one trajectory's steps * states", steps * cells_a_step(mdp, sensors), limits.CELLS)
-        self.symbols, logs = np.arange(steps, dtype=np.int32), np.zeros((steps, n_states))
+        self.symbols = np.arange(steps, dtype=np.int32)
+        logs = np.zeros((steps, n_states))
         self.constants = np.zeros(steps)
         if any(sensor.per_action for sensor in sensors.values()):
             self.by_action = np.zeros((steps, n_states * mdp.n_actions))
@@ -174,17 +181,20 @@ class StepEvidence(TabledEvidence):
         possible, plausible = (np.sum(logs > least) / max(len(logs), 1) for least in (-np.inf, -_PLAUSIBLE))
         return Extent(self._logs.size, float(possible), float(plausible))
 
-    def table_slopes(self, emitted: Floats, keys: Sequence[Any]) -> Slopes:
-        return sensor_slopes(self._sensors, keys, self._tracks, self.unpadded(emitted), NO_MATRIX)
+    def table_gradients(self, emitted: Floats, keys: Sequence[Any]) -> Gradients:
+        return sensor_gradients(self._sensors, keys, self._tracks, self.unpadded(emitted), NO_MATRIX)
 
-    def slopes(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Slopes:
-        return sensor_slopes(self._sensors, keys, self._tracks, self.log_rows._replace(values=emitted), acted)
+    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Gradients:
+        return sensor_gradients(
+            self._sensors, keys, self._tracks, self.log_rows._replace(values=emitted), acted
+        )
 
 
 def _seen_columns(channel: SymbolSensor, readings: Integers) -> tuple[Floats, Integers]:
     count, of_step, entries, places = seen_entries(channel, readings)
     table = np.zeros((count, len(channel.rows.starts) - 1))
-    table[0], table[places] = 1.0, channel.rows.values[entries]
+    table[0] = 1.0
+    table[places] = channel.rows.values[entries]
     return table, of_step
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from umaxent_bench.estimation.table_gradient import Slope
+from umaxent_bench.estimation.table_gradient import TableGradient
 from umaxent_bench.kernels.sparse import row_sums
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
@@ -19,7 +19,7 @@ from ..model.sensors import Sensors
 from ..model.tracks import Tracks
 from ..planning.contract import Planner
 from .evidence import Evidence
-from .sensor_gradients import Slopes, added
+from .sensor_gradients import Gradients, added
 from .shortlists import BATCH_CELLS, quickest_evidence
 from .smoothing import Agent, Counts, Smoother
 
@@ -29,13 +29,13 @@ class Expectations(NamedTuple):
 
     log_likelihood: float
     counts: list[Counts]  # For each agent.
-    sensor_slopes: Slopes
+    sensor_gradients: Gradients
 
     def plus(self, other: "Expectations") -> "Expectations":
         return Expectations(
             self.log_likelihood + other.log_likelihood,
             [Counts(*map(np.add, *pair)) for pair in zip(self.counts, other.counts, strict=True)],
-            added(self.sensor_slopes, other.sensor_slopes),
+            added(self.sensor_gradients, other.sensor_gradients),
         )
 
 
@@ -62,7 +62,9 @@ class EStep:
     def __init__(
         self, tracks: Tracks, unit: float | None = None, shortest: int = 0, beam_only: bool = False
     ) -> None:
-        self.tracks, self._shortest, self._beam_only = tracks, shortest, beam_only
+        self.tracks = tracks
+        self._shortest = shortest
+        self._beam_only = beam_only
         self._unit = unit or 1 / (tracks.total_weight or 1.0)
         self._sensors: Sensors | None = None
         self._whole: list[_Batch] = []
@@ -70,7 +72,7 @@ class EStep:
     def expect(
         self, agents: Sequence[Agent], sensors: Sensors, moves: bool = False, learned: Sequence[Any] = ()
     ) -> Expectations:
-        """`moves` asks for the transitions' counts, and `learned` names the sensors whose slopes are
+        """`moves` asks for the transitions' counts, and `learned` names the sensors whose gradients are
         wanted.
         """
         total = None
@@ -84,22 +86,25 @@ class EStep:
         self, batch: _Batch, agents: Sequence[Agent], moves: bool, learned: Sequence[Any]
     ) -> Expectations:
         smoothers, evidence = batch
-        weights = smoothers[0].tracks.weights
+        sample_weights = smoothers[0].tracks.sample_weights
         if len(agents) == 1:
-            value, own, slopes = smoothers[0].expect(agents[0], evidence, weights, self._unit, moves, learned)
+            value, own, gradients = smoothers[0].expect(
+                agents[0], evidence, sample_weights, self._unit, moves, learned
+            )
             counts = [own]
         else:
             logs, membership = mixed(_joint_logs(agents, batch))
-            shares = weights * membership if len(weights) else membership
+            shares = sample_weights * membership if len(sample_weights) else membership
             posteriors = [
                 smoother.expect(agent, evidence, share, self._unit, moves, learned)
                 for agent, smoother, share in zip(agents, smoothers, shares, strict=True)
             ]
-            value, counts = self._unit * weighted_sum(logs, weights), [one.counts for one in posteriors]
-            slopes = reduce(added, [one.sensor_slopes for one in posteriors])
+            value = self._unit * weighted_sum(logs, sample_weights)
+            counts = [one.counts for one in posteriors]
+            gradients = reduce(added, [one.sensor_gradients for one in posteriors])
         if len(evidence.constants):
-            value += self._unit * weighted_sum(_constant_of_each(batch), weights)
-        return Expectations(value, counts, slopes)
+            value += self._unit * weighted_sum(_constant_of_each(batch), sample_weights)
+        return Expectations(value, counts, gradients)
 
     def scores(self, agents: Sequence[Agent], sensors: Sensors) -> Scores:
         """Score each trajectory, whatever its weight."""
@@ -114,8 +119,8 @@ class EStep:
 
     def log_likelihood(self, agents: Sequence[Agent], sensors: Sensors) -> float:
         """Return the weighted sum."""
-        if len(agents) > 1 or len(self.tracks.weights):
-            return weighted_sum(self.scores(agents, sensors).log_likelihood, self.tracks.weights)
+        if len(agents) > 1 or len(self.tracks.sample_weights):
+            return weighted_sum(self.scores(agents, sensors).log_likelihood, self.tracks.sample_weights)
         total = 0.0
         for (smoother,), evidence in self._batches(agents, sensors):
             total += smoother.log_likelihood(agents[0], evidence)
@@ -124,11 +129,13 @@ class EStep:
 
     def impossible_steps(self, agents: Sequence[Agent], sensors: Sensors) -> list[tuple[int, int]]:
         """Return each impossible trajectory that has any weight, and its first impossible step."""
-        offsets, weights = self.tracks.offsets, self.tracks.weights
+        offsets, sample_weights = self.tracks.offsets, self.tracks.sample_weights
         steps = np.flatnonzero(self.step_logs(agents, sensors) == -np.inf)
         tracks, firsts = np.unique(np.searchsorted(offsets, steps, side="right") - 1, return_index=True)
         places = zip(tracks.tolist(), (steps[firsts] - offsets[tracks]).tolist(), strict=True)
-        return [(track, step) for track, step in places if not len(weights) or weights[track] > 0]
+        return [
+            (track, step) for track, step in places if not len(sample_weights) or sample_weights[track] > 0
+        ]
 
     def step_logs(self, agents: Sequence[Agent], sensors: Sensors) -> Floats:
         """Return each step's log-probability, given the steps before it."""
@@ -156,13 +163,16 @@ class EStep:
             batches = self.tracks.batches(BATCH_CELLS / cells)
             return (_Batch(smoothers(some), evidence_of(some)) for some in batches)
         kept = self._whole[0].smoothers if self._whole else smoothers(self.tracks)
-        self._sensors, self._whole = sensors, [_Batch(kept, evidence_of(self.tracks))]
+        self._sensors = sensors
+        self._whole = [_Batch(kept, evidence_of(self.tracks))]
         return self._whole
 
 
-def weighted_sum(logs: Floats, weights: Floats) -> float:
+def weighted_sum(logs: Floats, sample_weights: Floats) -> float:
     """A trajectory of no weight may be impossible."""
-    return float(weights[weights > 0] @ logs[weights > 0] if len(weights) else logs.sum())
+    return float(
+        sample_weights[sample_weights > 0] @ logs[sample_weights > 0] if len(sample_weights) else logs.sum()
+    )
 
 
 def _constant_of_each(batch: _Batch) -> Floats:
@@ -196,8 +206,8 @@ def mixed(joint: Floats) -> tuple[Floats, Floats]:
     return peak + np.log(total), odds / total
 
 
-def table_gradients(planner: Planner, counts: Counts) -> tuple[Floats, Slope | None]:
-    """Return the gradient in the (S, A) reward and, if moves were counted, the slope of the transitions.
+def table_gradients(planner: Planner, counts: Counts) -> tuple[Floats, TableGradient | None]:
+    """Return the gradient in the (S, A) reward and, if moves were counted, the gradient in the transitions.
 
     The agent plans with the transitions, so its choices are evidence about them too.
     """
@@ -205,6 +215,7 @@ def table_gradients(planner: Planner, counts: Counts) -> tuple[Floats, Slope | N
         return planner.pull_back(counts.taken, NO_VECTOR), None
     mdp = planner.mdp
     moved = counts.moved if mdp.ends is None else counts.moved * ~mdp.ends[mdp.pattern.sources]
-    in_moves, transitions = moved.copy(), mdp.transition_rows
+    in_moves = moved.copy()
+    transitions = mdp.transition_rows
     in_reward = planner.pull_back(counts.taken, in_moves)
-    return in_reward, Slope(in_moves, row_sums(transitions.starts, moved) * transitions.values)
+    return in_reward, TableGradient(in_moves, row_sums(transitions.starts, moved) * transitions.values)

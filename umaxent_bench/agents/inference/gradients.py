@@ -31,9 +31,11 @@ class Gradients:
     """
 
     def __init__(self, planner: Planner, task: Task, tracks: Tracks) -> None:
-        self._planner, self._sensors, self._tracks = planner, task.sensors, tracks
+        self._planner = planner
+        self._sensors = task.sensors
+        self._tracks = tracks
         self._agent = Agent(planner.mdp, planner.latest)
-        self.sample_weight = tracks.weights.copy() if len(tracks.weights) else None
+        self.sample_weight = tracks.sample_weights.copy() if len(tracks.sample_weights) else None
 
     @cached
     def log_likelihood(self) -> Floats:
@@ -53,26 +55,27 @@ class Gradients:
     @cached
     def transitions(self) -> Any:
         """In the form that the MDP was given them: dense (S, A, S), or sparse (S * A, S)."""
-        mdp, (_, slope) = self._agent.mdp, table_gradients(self._planner, self._expect(moves=True).counts[0])
-        assert slope is not None
-        return _table(mdp.transition_layout, mdp.transition_rows, slope.gradient)
+        mdp = self._agent.mdp
+        _, gradient = table_gradients(self._planner, self._expect(moves=True).counts[0])
+        assert gradient is not None
+        return _table(mdp.transition_layout, mdp.transition_rows, gradient.gradient)
 
     @cached
     def channel(self) -> Any:
         """In the channel's own form. For a `Gaussian`, a dict of those in `means` and in log `std`."""
         learned = [key for key, one in self._sensors.items() if isinstance(one, GaussianSensor) or one.layout]
-        slopes = self._expect(learned=learned).sensor_slopes
+        gradients = self._expect(learned=learned).sensor_gradients
         found: dict[Any, Any] = dict.fromkeys(self._sensors)
         for key in learned:
             sensor = self._sensors[key]
             if isinstance(sensor, GaussianSensor):
                 found[key] = {
-                    "means": sensor.shaped(slopes[key, "means"].gradient),
-                    "std": sensor.shaped(slopes[key, "std"].gradient * sensor.std),
+                    "means": sensor.shaped(gradients[key, "means"].gradient),
+                    "std": sensor.shaped(gradients[key, "std"].gradient * sensor.std),
                 }
             else:
                 assert sensor.layout is not None
-                found[key] = _table(sensor.layout, sensor.rows, slopes[key, "rows"].gradient)
+                found[key] = _table(sensor.layout, sensor.rows, gradients[key, "rows"].gradient)
         return found.get(None, found)
 
     @cached
@@ -121,7 +124,8 @@ def gradients(
     >>> ub.gradients(mdp, [0, 0, 0], [[0, 1, 2]]).reward.sum(axis=1).round(2)
     array([-1.38,  0.44,  0.94])
     """
-    (task,), planner = read_tasks(checked_mdp(mdp), channel), planner_for(mdp)
+    (task,) = read_tasks(checked_mdp(mdp), channel)
+    planner = planner_for(mdp)
     tracks = read_tracks(task, observations, actions, sample_weight=sample_weight)
-    planner.plan(mdp, read_reward(mdp, reward) + mdp.barrier)
+    planner.plan(mdp, read_reward(mdp, reward) + mdp.action_mask)
     return Gradients(planner, task, tracks)

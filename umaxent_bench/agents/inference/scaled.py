@@ -22,7 +22,8 @@ from .evidence import TabledEvidence
 _COSTS = {lanes.WIDTH: (38.0, 12.0), 8: (16.0, 6.0), 1: (6.0, 3.0)}
 # The same, where each band counts as an edge from every state.
 _BANDED_COSTS = {8: (7.0, 2.5), 1: (3.0, 0.8)}
-_MOST_CELLS, _SAMPLED = 10**8, 4096
+_MOST_CELLS = 10**8
+_SAMPLED = 4096
 _TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
 _MOST_PARTS, _LEAST_PART_NANOSECONDS = 16, 2e6
 _LEAST_SPAN_ENTRIES, _MOST_TRIES = 250_000, 3
@@ -36,10 +37,15 @@ class Shape(NamedTuple):
 
 
 def best_shape(mdp: MDP, tracks: Tracks, shortest: int) -> Shape:
-    n_tracks, n_states, n_edges = len(tracks), mdp.n_states, len(mdp.pattern.edges.targets)
-    layers, steps = 1 if tracks.actions is None else mdp.n_actions + 1, max(tracks.longest, shortest) + 1
-    times, bands = mdp.horizon or 1, mdp.pattern.bands[0]
-    padded, n_bands = bands.stride - bands.margin, len(bands.shifts)
+    n_tracks = len(tracks)
+    n_states = mdp.n_states
+    n_edges = len(mdp.pattern.edges.targets)
+    layers = 1 if tracks.actions is None else mdp.n_actions + 1
+    steps = max(tracks.longest, shortest) + 1
+    times = mdp.horizon or 1
+    bands = mdp.pattern.bands[0]
+    padded = bands.stride - bands.margin
+    n_bands = len(bands.shifts)
 
     def step(width: int) -> float:
         return n_states * _COSTS[width][0] + min(layers, width, n_tracks) * n_edges * _COSTS[width][1]
@@ -70,8 +76,11 @@ def best_shape(mdp: MDP, tracks: Tracks, shortest: int) -> Shape:
 
 class ScaledPass:
     def __init__(self, mdp: MDP, tracks: Tracks, shape: Shape, shortest: int) -> None:
-        self.pattern, self._tracks, self._shortest = mdp.pattern, tracks, shortest
-        self._width, self._n_states = shape.width, mdp.n_states
+        self.pattern = mdp.pattern
+        self._tracks = tracks
+        self._shortest = shortest
+        self._width = shape.width
+        self._n_states = mdp.n_states
         self._steps = max(tracks.longest, shortest) + 1
         self._edge_of_entry, chain = self._lay_out_chain(mdp)
         # Aligning a buffer takes longer than it saves a few short tracks.
@@ -97,38 +106,43 @@ class ScaledPass:
         mdp: MDP,
         plan: Plan,
         evidence: TabledEvidence,
-        weights: Floats,
+        sample_weights: Floats,
         unit: float,
         counts: Floats | None = None,
         began: Floats | None = None,
         moved: Floats = NO_VECTOR,
         emitted: Floats = NO_VECTOR,
         track_logs: Floats = NO_VECTOR,
-        step_chances: Floats = NO_VECTOR,
+        step_probabilities: Floats = NO_VECTOR,
     ) -> tuple[float, Integers | None]:
         """As `smooth_blocks`, and with `counts` (T, S, A), as `flow_counts` after it.
 
         Also return the numbers of any tracks that were set aside, which the beam must do.
         """
-        tracks, (starts, _, _) = self._tracks, mdp.transition_rows
+        tracks = self._tracks
+        starts, _, _ = mdp.transition_rows
         chain = starts, self._edge_of_entry, plan.policy, plan.outcomes
         if self._spans:
             in_parallel(lambda span: chain_moves(*_during(chain, span), self._moves[span]), self._spans)
         else:
             chain_moves(*chain, self._moves)
         smooth, model = self._kernel(mdp.start_vector, evidence)
-        shared = *model, unit, self._shortest, counts is None, step_chances
+        shared = *model, unit, self._shortest, counts is None, step_probabilities
         sums = *self._sums[0], np.empty(self._n_states) if began is None else began, emitted
-        value, aside, tries = math.nan, self._set_aside, 0
+        value = math.nan
+        aside = self._set_aside
+        tries = 0
         while value != value:
             if (tries := tries + 1) > _MOST_TRIES:  # The model itself holds a NaN.
                 return -math.inf, np.empty(0, int)
             if self._most_parts == 1:
                 value, n_aside = smooth(
-                    *shared, tracks.offsets, weights, track_logs, aside, self._idle[0], *sums
+                    *shared, tracks.offsets, sample_weights, track_logs, aside, self._idle[0], *sums
                 )
             else:
-                value, n_aside = self._run_in_parts(partial(smooth, *shared), weights, track_logs, sums)
+                value, n_aside = self._run_in_parts(
+                    partial(smooth, *shared), sample_weights, track_logs, sums
+                )
         if counts is not None and self._spans and not len(moved):
             flows, loose = sums[:2]
             in_parallel(
@@ -148,7 +162,11 @@ class ScaledPass:
         return value, numbers
 
     def _run_in_parts(
-        self, smooth: Callable[..., _Found], weights: Floats, track_logs: Floats, sums: tuple[Floats, ...]
+        self,
+        smooth: Callable[..., _Found],
+        sample_weights: Floats,
+        track_logs: Floats,
+        sums: tuple[Floats, ...],
     ) -> _Found:
         """The parts, and the order in which they are added, do not depend on the number of threads."""
         offsets, width, parts = self._tracks.offsets, self._width, self._most_parts
@@ -163,7 +181,7 @@ class ScaledPass:
             except IndexError:
                 scratch = tuple(self._scratch())
             chosen = slice(first, first + size)
-            of_each = weights[chosen], track_logs[chosen], self._set_aside[chosen]
+            of_each = sample_weights[chosen], track_logs[chosen], self._set_aside[chosen]
             found = smooth(offsets[first : first + size + 1], *of_each, scratch, *own)
             self._idle.append(scratch)
             return found, own
@@ -200,10 +218,14 @@ class ScaledPass:
     def _scratch(self) -> Scratch | BandScratch:
         width, steps = self._width, self._steps
         room = 0 if self._tracks.actions is None else min(width, self._moves.shape[1])
-        cells, ends = steps * self._n_states + lanes.COLUMNS, 2 * self._n_states + 2
+        cells = steps * self._n_states + lanes.COLUMNS
+        ends = 2 * self._n_states + 2
         rows = lanes.buffer(2 * cells + ends + steps * room, width)
-        alpha, evidence, rest = rows[:cells], rows[cells : 2 * cells], rows[2 * cells :]
-        places, layers = np.empty((steps, width), np.int32), np.empty((steps, 1 + room), np.int32)
+        alpha = rows[:cells]
+        evidence = rows[cells : 2 * cells]
+        rest = rows[2 * cells :]
+        places = np.empty((steps, width), np.int32)
+        layers = np.empty((steps, 1 + room), np.int32)
         return Scratch(alpha, evidence, rest[2:ends], rest[:2], places, layers, rest[ends:])
 
 
@@ -221,7 +243,8 @@ class BandedPass(ScaledPass):
 
     def _scratch(self) -> BandScratch:
         (_, margin, stride), steps, rows = self._bands, self._steps, self._width
-        betas, ends = steps * rows * stride, (steps + 2) * rows * stride
+        betas = steps * rows * stride
+        ends = (steps + 2) * rows * stride
         last = ends + (2 + len(self._moves)) * stride + margin
         flat = self._buffer((last + (steps + 2) * rows,))
         flat.fill(0.0)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from umaxent_bench.estimation.table_gradient import Slope
+from umaxent_bench.estimation.table_gradient import TableGradient
 from umaxent_bench.kernels.sparse import Rows, compress, row_of_entry
 from umaxent_bench.kernels.types import Floats, Integers
 
@@ -13,28 +13,29 @@ from ..kernels.gaussian import moments
 from ..model.sensors import GaussianSensor, Sensors, SymbolSensor
 from ..model.tracks import GAP, Tracks
 
-Slopes = dict[tuple[Any, str], Slope]  # By a sensor's key and the name of its field.
+Gradients = dict[tuple[Any, str], TableGradient]  # By a sensor's key and the name of its field.
 
 
-def added(left: Slopes, right: Slopes) -> Slopes:
-    return left | {key: slope.plus(left.get(key)) for key, slope in right.items()}
+def added(left: Gradients, right: Gradients) -> Gradients:
+    return left | {key: gradient.plus(left.get(key)) for key, gradient in right.items()}
 
 
-def sensor_slopes(
+def sensor_gradients(
     sensors: Sensors, keys: Sequence[Any], tracks: Tracks, posterior: Floats | Rows, acted: Floats
-) -> Slopes:
+) -> Gradients:
     """`posterior` is (steps, S), dense or not. `acted` (steps, S * A) serves sensors of the action."""
-    found: Slopes = {}
+    found: Gradients = {}
     for key in keys:
-        sensor, readings = sensors[key], tracks.readings[key]
+        sensor = sensors[key]
+        readings = tracks.readings[key]
         if isinstance(sensor, GaussianSensor):
             rows = posterior if isinstance(posterior, Rows) else compress(posterior)
             mass, first, second = moments(readings, *sensor.tables, rows).reshape(3, -1)
-            found[key, "means"] = Slope(first / sensor.std, mass / sensor.std**2)
-            found[key, "std"] = Slope((second - mass) / sensor.std, 2 * mass / sensor.std**2)
+            found[key, "means"] = TableGradient(first / sensor.std, mass / sensor.std**2)
+            found[key, "std"] = TableGradient((second - mass) / sensor.std, 2 * mass / sensor.std**2)
         else:
             counts = _symbol_counts(sensor, readings, acted if sensor.per_action else posterior)
-            found[key, "rows"] = Slope.of_counts(sensor.rows, counts)
+            found[key, "rows"] = TableGradient.of_counts(sensor.rows, counts)
     return found
 
 
@@ -52,7 +53,8 @@ def _symbol_counts(channel: SymbolSensor, readings: Integers, posterior: Floats 
     from scipy import sparse
 
     count, of_step, entries, places = seen_entries(channel, readings)
-    steps, counts = len(of_step), np.zeros(len(channel.rows.values))
+    steps = len(of_step)
+    counts = np.zeros(len(channel.rows.values))
     if isinstance(posterior, Rows):
         cells = of_step[row_of_entry(posterior)], posterior.columns.astype(np.int64)
         by_symbol = sparse.csr_array((posterior.values, cells), shape=(count, len(channel.rows.starts) - 1))

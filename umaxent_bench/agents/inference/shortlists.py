@@ -10,13 +10,13 @@ import numpy as np
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
 
-from ..kernels.shortlists import Atlas, boxes_around, shortlists
+from ..kernels.shortlists import SensorIndex, boxes_around, shortlists
 from ..model.mdp import MDP
 from ..model.sensors import GaussianSensor, Sensors, SymbolSensor
 from ..model.tracks import GAP, Tracks
 from .beam import first_depth
 from .evidence import Evidence, cells_a_step, evidence_of, has_symbols
-from .sensor_gradients import Slopes, sensor_slopes
+from .sensor_gradients import Gradients, sensor_gradients
 
 _FEWEST_STATES, _FEWEST_CELLS = 300, 2 * 10**5  # Below either, a dense table costs less than an index.
 BATCH_CELLS = 10**7  # Of evidence that has a row for every step. More is built afresh, a batch at a time.
@@ -28,9 +28,12 @@ _SAMPLED = 64
 class ShortlistEvidence(Evidence):
     """Every step is a symbol of its own, or a gap."""
 
-    def __init__(self, atlas: Atlas, sensors: Sensors, tracks: Tracks, depth: float) -> None:
-        self._atlas, self._sensors, self._tracks = atlas, sensors, tracks
-        self.n_states, steps = len(atlas.order), int(tracks.offsets[-1])
+    def __init__(self, index: SensorIndex, sensors: Sensors, tracks: Tracks, depth: float) -> None:
+        self._index = index
+        self._sensors = sensors
+        self._tracks = tracks
+        self.n_states = len(index.order)
+        steps = int(tracks.offsets[-1])
         readings, symbols = _side_by_side(sensors, tracks, slice(None))
         is_gap = np.isnan(readings).all(axis=1) & (symbols < 0).all(axis=1)
         self.symbols = np.where(is_gap, GAP, np.arange(steps)).astype(np.int32)
@@ -39,17 +42,17 @@ class ShortlistEvidence(Evidence):
         is_unsure[tracks.offsets] = True
         depths = depth + math.log(self.n_states) * is_unsure[:-1]
         self.constants, self.rest = np.empty(steps), np.empty(steps)
-        self._rows = Rows(*shortlists(atlas, readings, symbols, depths, self.constants, self.rest))
+        self._rows = Rows(*shortlists(index, readings, symbols, depths, self.constants, self.rest))
 
     @property
     def log_rows(self) -> Rows:
         return self._rows
 
     def of(self, tracks: Tracks, depth: float) -> Evidence:
-        return ShortlistEvidence(self._atlas, self._sensors, tracks, depth)
+        return ShortlistEvidence(self._index, self._sensors, tracks, depth)
 
-    def slopes(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Slopes:
-        return sensor_slopes(self._sensors, keys, self._tracks, self._rows._replace(values=emitted), acted)
+    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Gradients:
+        return sensor_gradients(self._sensors, keys, self._tracks, self._rows._replace(values=emitted), acted)
 
 
 def quickest_evidence(
@@ -65,18 +68,20 @@ def quickest_evidence(
         for key, sensor in sensors.items()
     )
     if can_list and mdp.n_states >= _FEWEST_STATES and steps * mdp.n_states >= _FEWEST_CELLS:
-        atlas, depth = _atlas_of(sensors, mdp.n_states), first_depth(mdp.n_states, tracks.longest)
+        index = _index_of(sensors, mdp.n_states)
+        depth = first_depth(mdp.n_states, tracks.longest)
         readings, symbols = _side_by_side(sensors, tracks, slice(None, None, 1 + steps // _SAMPLED | 1))
-        depths, unused = np.full(len(readings), depth), np.empty(len(readings))
-        starts = shortlists(atlas, readings, symbols, depths, unused, unused)[0]
+        depths = np.full(len(readings), depth)
+        unused = np.empty(len(readings))
+        starts = shortlists(index, readings, symbols, depths, unused, unused)[0]
         listed = int(starts[-1]) / max(int(np.count_nonzero(np.diff(starts))), 1)
         is_rebuilt = is_learned or steps * mdp.n_states > BATCH_CELLS
         if listed <= _MOST_LISTED[is_rebuilt] * mdp.n_states:
-            return partial(ShortlistEvidence, atlas, sensors, depth=depth), 2 * listed
+            return partial(ShortlistEvidence, index, sensors, depth=depth), 2 * listed
     return whole, cells_a_step(mdp, sensors)
 
 
-def _atlas_of(sensors: Sensors, n_states: int) -> Atlas:
+def _index_of(sensors: Sensors, n_states: int) -> SensorIndex:
     gaussians = [sensor.tables for sensor in sensors.values() if isinstance(sensor, GaussianSensor)]
     means, std = (np.vstack([np.empty((0, n_states)), *(pair[k] for pair in gaussians)]) for k in (0, 1))
     order = np.arange(n_states)
@@ -85,21 +90,25 @@ def _atlas_of(sensors: Sensors, n_states: int) -> Atlas:
 
         places = means.T / std.mean(axis=1)
         order = cKDTree(places, leafsize=8, compact_nodes=False).indices.astype(np.int64)
-    boxes, leaves = boxes_around(means, std, order), np.empty(n_states, np.int64)
+    boxes = boxes_around(means, std, order)
+    leaves = np.empty(n_states, np.int64)
     leaves[order] = np.arange(len(boxes) - n_states, len(boxes))
     channels = Rows(np.zeros(1, np.uint64), np.empty(0, np.uint32), np.empty(0))
     for sensor in sensors.values():
         if isinstance(sensor, SymbolSensor):
-            (starts, states, logs), own = channels, sensor.logs_by_symbol
+            starts, states, logs = channels
+            own = sensor.logs_by_symbol
             starts = np.append(starts, starts[-1] + own.starts[1:])
             channels = Rows(starts, np.append(states, own.columns), np.append(logs, own.values))
-    return Atlas(boxes, order, leaves, channels)
+    return SensorIndex(boxes, order, leaves, channels)
 
 
 def _side_by_side(sensors: Sensors, tracks: Tracks, steps: slice) -> tuple[Floats, Any]:
     """Return the (steps, D) readings of all the Gaussians, and the atlas's row for each channel's symbol."""
-    count, first_row = len(range(tracks.offsets[-1])[steps]), 0
-    readings, symbols = [np.empty((count, 0))], [np.empty((count, 0), np.int64)]
+    count = len(range(tracks.offsets[-1])[steps])
+    first_row = 0
+    readings = [np.empty((count, 0))]
+    symbols = [np.empty((count, 0), np.int64)]
     for key, sensor in sensors.items():
         own = tracks.readings[key][steps]
         if isinstance(sensor, GaussianSensor):

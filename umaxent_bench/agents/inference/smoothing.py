@@ -16,7 +16,7 @@ from ..model.tracks import Tracks
 from .beam import NOTHING, BeamPass
 from .evidence import Evidence, StepEvidence, TabledEvidence
 from .scaled import BandedPass, ScaledPass, Shape, best_shape
-from .sensor_gradients import Slopes, added
+from .sensor_gradients import Gradients, added
 
 _FEW_CELLS = 2 * 10**4  # Below this, in the evidence and in one step of the chain, a scaled pass always does.
 # Rough nanoseconds in the beam: for a state that a reading allows, one that is kept, and each move from it.
@@ -44,7 +44,7 @@ class Posterior(NamedTuple):
 
     log_likelihood: float
     counts: Counts
-    sensor_slopes: Slopes
+    sensor_gradients: Gradients
 
 
 class Smoother:
@@ -57,7 +57,9 @@ class Smoother:
     """
 
     def __init__(self, tracks: Tracks, shortest: int = 0, beam_only: bool = False) -> None:
-        self.tracks, self._shortest, self._beam_only = tracks, shortest, beam_only
+        self.tracks = tracks
+        self._shortest = shortest
+        self._beam_only = beam_only
         self._scaled: ScaledPass | None = None
         self._taken: Floats | None = None
 
@@ -65,30 +67,33 @@ class Smoother:
         self,
         agent: Agent,
         evidence: Evidence,
-        weights: Floats,
+        sample_weights: Floats,
         unit: float,
         moves: bool = False,
         learned: Sequence[Any] = (),
     ) -> Posterior:
-        """`moves` asks for the transitions' counts, and `learned` for the slopes of those sensors."""
+        """`moves` asks for the transitions' counts, and `learned` for the gradients of those sensors."""
         mdp, plan, _ = agent
         if self._taken is None:
             self._taken = np.empty(plan.policy.shape)
-        taken, first = self._taken, np.empty(mdp.n_states)
+        taken = self._taken
+        first = np.empty(mdp.n_states)
         moved = np.zeros(len(mdp.transition_rows.values)) if moves else NO_VECTOR
-        value, slopes, left = 0.0, {}, None
+        value = 0.0
+        gradients = {}
+        left = None
         if isinstance(evidence, TabledEvidence) and (scaled := self._scaled_pass(mdp, evidence)):
             emitted = np.empty(len(evidence.table)) if learned else NO_VECTOR
-            value, left = scaled.run(mdp, plan, evidence, weights, unit, taken, first, moved, emitted)
+            value, left = scaled.run(mdp, plan, evidence, sample_weights, unit, taken, first, moved, emitted)
             if learned:
-                slopes = evidence.table_slopes(emitted, learned)
+                gradients = evidence.table_gradients(emitted, learned)
             if left is None:
-                return Posterior(value, Counts(taken, first, moved), slopes)
+                return Posterior(value, Counts(taken, first, moved), gradients)
         else:
             taken[:] = first[:] = 0.0
         totals = NOTHING._replace(counts=taken, began=first, moved=moved)
-        more, more_slopes = self._follow(agent, evidence, totals, left, weights, unit, learned)
-        return Posterior(value + more, Counts(taken, first, moved), added(slopes, more_slopes))
+        more, more_gradients = self._follow(agent, evidence, totals, left, sample_weights, unit, learned)
+        return Posterior(value + more, Counts(taken, first, moved), added(gradients, more_gradients))
 
     def log_likelihood(self, agent: Agent, evidence: Evidence) -> float:
         return self._run_forward(agent, evidence, NOTHING)
@@ -107,14 +112,18 @@ class Smoother:
 
     def posteriors(self, agent: Agent, evidence: StepEvidence) -> tuple[float, Floats]:
         """Return the log-likelihood, and the (steps, S) posterior of all the steps, both weighted."""
-        (mdp, plan, _), weights, value, left = agent, self.tracks.weights, 0.0, None
-        emitted, counts = np.zeros(len(evidence.table)), np.zeros(plan.policy.shape)
+        mdp, plan, _ = agent
+        sample_weights = self.tracks.sample_weights
+        value = 0.0
+        left = None
+        emitted = np.zeros(len(evidence.table))
+        counts = np.zeros(plan.policy.shape)
         beliefs = evidence.unpadded(emitted)
         if scaled := self._scaled_pass(mdp, evidence):
-            value, left = scaled.run(mdp, plan, evidence, weights, 1.0, counts, emitted=emitted)
+            value, left = scaled.run(mdp, plan, evidence, sample_weights, 1.0, counts, emitted=emitted)
         if not scaled or left is not None:
             totals = NOTHING._replace(counts=counts, beliefs=beliefs)
-            value += self._follow(agent, evidence, totals, left, weights)[0]
+            value += self._follow(agent, evidence, totals, left, sample_weights)[0]
         return value, beliefs
 
     def smoothed(self, agent: Agent, evidence: Evidence) -> Floats:
@@ -150,11 +159,13 @@ class Smoother:
         return np.asarray(beliefs / beliefs.sum(axis=1, keepdims=True))
 
     def _run_forward(self, agent: Agent, evidence: Evidence, totals: Totals) -> float:
-        (mdp, plan, _), value, left = agent, 0.0, None
+        mdp, plan, _ = agent
+        value = 0.0
+        left = None
         if isinstance(evidence, TabledEvidence) and (scaled := self._scaled_pass(mdp, evidence)):
             steps = totals.step_logs
             value, left = scaled.run(
-                mdp, plan, evidence, NO_VECTOR, 1.0, track_logs=totals.track_logs, step_chances=steps
+                mdp, plan, evidence, NO_VECTOR, 1.0, track_logs=totals.track_logs, step_probabilities=steps
             )
             if len(steps):
                 with np.errstate(divide="ignore", invalid="ignore"):  # Only in tracks that are left.
@@ -169,15 +180,15 @@ class Smoother:
         evidence: Evidence,
         totals: Totals,
         numbers: Integers | None = None,
-        weights: Floats = NO_VECTOR,
+        sample_weights: Floats = NO_VECTOR,
         unit: float = 1.0,
         learned: Sequence[Any] = (),
-    ) -> tuple[float, Slopes]:
+    ) -> tuple[float, Gradients]:
         """Run the beam along the tracks that have these numbers, or along all."""
         beam = BeamPass(agent.mdp, agent.plan, self._shortest, unit, learned)
         if numbers is None:
-            return beam.run(self.tracks, weights, evidence, totals)
-        return beam.run_some(numbers, self.tracks, weights, evidence, totals)
+            return beam.run(self.tracks, sample_weights, evidence, totals)
+        return beam.run_some(numbers, self.tracks, sample_weights, evidence, totals)
 
     def _scaled_pass(self, mdp: MDP, evidence: TabledEvidence, width: int | None = None) -> ScaledPass | None:
         if self._beam_only or len(evidence.by_action):
@@ -191,7 +202,8 @@ class Smoother:
         return self._scaled
 
     def _suits_scaling(self, mdp: MDP, evidence: TabledEvidence, shape: Shape) -> bool:
-        tracks, cells = self.tracks, (1 + evidence.n_symbols) * mdp.n_states
+        tracks = self.tracks
+        cells = (1 + evidence.n_symbols) * mdp.n_states
         layers = 1 if tracks.actions is None else mdp.n_actions + 1
         if shape.nanoseconds == math.inf:
             return False

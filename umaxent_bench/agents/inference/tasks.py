@@ -18,12 +18,13 @@ from .smoothing import Agent
 
 
 def planners_for(model: Population, task: int) -> list[Planner]:
-    return [planner_for(mdp, model.causal) for mdp in model.tasks[task].mdps]
+    return [model.planner() if model.planner else planner_for(mdp) for mdp in model.tasks[task].mdps]
 
 
 def agents_of(model: Population, task: int, planners: Sequence[Planner] | None = None) -> list[Agent]:
     """Plan for each kind of agent in one task."""
-    planners, mdps = planners or planners_for(model, task), model.tasks[task].mdps
+    planners = planners or planners_for(model, task)
+    mdps = model.tasks[task].mdps
     if len(mdps) == 1:
         return [Agent(mdps[0], plan_for_weights(planners[0], mdps[0], model.weights))]
     return [
@@ -45,7 +46,8 @@ def scores(model: Population, sample: Sample) -> Scores:
     ]
     if len(found) == 1:
         return found[0]
-    logs, membership = np.empty(sample.size), np.empty((model.n_kinds, sample.size))
+    logs = np.empty(sample.size)
+    membership = np.empty((model.n_kinds, sample.size))
     for part, own in zip(sample.parts, found, strict=True):
         logs[part.numbers], membership[:, part.numbers] = own
     return Scores(logs, membership)
@@ -76,6 +78,6 @@ def track_weights(sample: Sample) -> Floats:
     """Return each trajectory's sample weight, in the caller's order."""
     weights = np.ones(sample.size)
     for part in sample.parts:
-        if len(part.tracks.weights):
-            weights[slice(None) if part.numbers is None else part.numbers] = part.tracks.weights
+        if len(part.tracks.sample_weights):
+            weights[slice(None) if part.numbers is None else part.numbers] = part.tracks.sample_weights
     return weights

@@ -54,15 +54,20 @@ class BandScratch(NamedTuple):
 def find_bands(transitions: Rows, n_states: int) -> tuple[Integers, int, int, Integers]:
     """Return the fields of `Bands`, and each entry's place in an array that has a vector for each band."""
     starts, targets, _ = transitions
-    n_actions, n_bands, margin = (len(starts) - 1) // n_states, 0, 0
+    n_actions = (len(starts) - 1) // n_states
+    n_bands = 0
+    margin = 0
     band_of, shifts = np.zeros(2 * n_states, np.int64), np.empty(2 * n_states, np.int64)
     for s in range(n_states):
         for j in range(starts[s * n_actions], starts[(s + 1) * n_actions]):
             shift = int(np.int64(targets[j])) - s
             if not band_of[n_states + shift]:
-                shifts[n_bands], band_of[n_states + shift] = shift, n_bands + 1
-                n_bands, margin = n_bands + 1, max(margin, -(-abs(shift) // RUN) * RUN)
-    stride, places = margin - (-n_states // RUN) * RUN, np.empty(len(targets), np.uint32)
+                shifts[n_bands] = shift
+                band_of[n_states + shift] = n_bands + 1
+                n_bands = n_bands + 1
+                margin = max(margin, -(-abs(shift) // RUN) * RUN)
+    stride = margin - (-n_states // RUN) * RUN
+    places = np.empty(len(targets), np.uint32)
     for s in range(n_states):
         for j in range(starts[s * n_actions], starts[(s + 1) * n_actions]):
             places[j] = (band_of[n_states + np.int64(targets[j]) - s] - 1) * stride + margin + s
@@ -80,9 +85,9 @@ def smooth_bands(
     unit: float,
     shortest: int,
     forward_only: bool,
-    step_chances: Floats,
+    step_probabilities: Floats,
     offsets: Integers,
-    weights: Floats,
+    sample_weights: Floats,
     track_logs: Floats,
     set_aside: Mask,
     scratch: BandScratch,
@@ -97,33 +102,47 @@ def smooth_bands(
     """
     shifts, margin, stride = bands
     alpha, beta, ends, shrinks, spare, cells = scratch
-    width, n_states, n_tracks, last_time = len(ones), len(start), len(offsets) - 1, len(moves) - 1
-    zero, a_step = splat(0.0, lanes_of(ones)), width * stride
-    apart, alike, one = spaced(stride, zero), spaced(0, zero), splat(1.0, zero)
+    width = len(ones)
+    n_states = len(start)
+    n_tracks = len(offsets) - 1
+    last_time = len(moves) - 1
+    zero = splat(0.0, lanes_of(ones))
+    a_step = width * stride
+    apart = spaced(stride, zero)
+    alike = spaced(0, zero)
+    one = splat(1.0, zero)
     blank = tile_of(zero)
     flows.fill(0.0)
     ends.fill(0.0)
     emitted.fill(0.0)
     for s in range(n_states):
         ends[margin + s] = start[s]
-    log_likelihood, n_aside, mode = 0.0, 0, flush_subnormals()
+    log_likelihood = 0.0
+    n_aside = 0
+    mode = flush_subnormals()
 
     for first in range(0, n_tracks, width):
         steps = lay_out(offsets, symbols, first, shortest, np.int64(0), n_states, cells)
-        scale, logs = one, zero
+        scale = one
+        logs = zero
         for t in range(steps):
-            row, chain = t * a_step + margin, min(t - 1, last_time) * moves.shape[2] + margin
-            before, shrink, rescale = scale, one, smallest(scale) < SMALL
-            sums, seen = blank, listed(cells, t, one)
+            row = t * a_step + margin
+            chain = min(t - 1, last_time) * moves.shape[2] + margin
+            before = scale
+            shrink = one
+            rescale = smallest(scale) < SMALL
+            sums = blank
+            seen = listed(cells, t, one)
             if rescale:
-                logs, shrink = logs + log(before), one / before
+                logs = logs + log(before)
+                shrink = one / before
             store(shrinks, t, shrink)
             for s in range(0, n_states, RUN):
                 predicted = blank if t else load_tile(ends, alike, margin + s)
                 for band in range(len(shifts) if t else 0):
                     source = s - shifts[np.uint64(band)]
-                    chances = load_tile(moves, alike, chain + band * stride + source)
-                    predicted = predicted + chances * load_tile(alpha, apart, row - a_step + source)
+                    probabilities = load_tile(moves, alike, chain + band * stride + source)
+                    predicted = predicted + probabilities * load_tile(alpha, apart, row - a_step + source)
                 evidence = load_tile(table, seen, s)
                 if rescale:
                     evidence = evidence * tile_of(load(shrinks, t, one))
@@ -134,19 +153,20 @@ def smooth_bands(
                 store(spare, 1, scale)
                 for lane in range(min(width, n_tracks - first)):
                     if not spare[1, lane] > TOO_SMALL:
-                        set_aside[first + lane], spare[1, lane] = True, 1.0
+                        set_aside[first + lane] = True
+                        spare[1, lane] = 1.0
                         for s in range(n_states):
                             alpha[row + lane * stride + s] = start[s]
                 scale = load(spare, 1, one)
-            if len(step_chances):
+            if len(step_probabilities):
                 store(spare, 1, scale / (before * shrink))
                 for lane in range(min(width, n_tracks - first)):
                     if offsets[first + lane] + t < offsets[first + lane + 1]:
-                        step_chances[offsets[first + lane] + t] = spare[1, lane]
+                        step_probabilities[offsets[first + lane] + t] = spare[1, lane]
 
         logs = logs + log(scale)
         store(spare, 1, logs)
-        n_aside += weigh(first, unit, weights, track_logs, set_aside, spare)
+        n_aside += weigh(first, unit, sample_weights, track_logs, set_aside, spare)
         log_likelihood += total(logs * load(spare, 0, one))
         if forward_only and smallest(logs) > SAFE_LOG:
             continue
@@ -154,12 +174,17 @@ def smooth_bands(
         all_betas = zero
 
         for t in range(steps - 1, -1, -1):
-            row, when, seen = t * a_step + margin, min(t, last_time), listed(cells, t, one)
-            here, ahead = (t & 1) * a_step + margin, (~t & 1) * a_step + margin
-            chain, sums = when * moves.shape[2] + margin, blank
+            row = t * a_step + margin
+            when = min(t, last_time)
+            seen = listed(cells, t, one)
+            here = (t & 1) * a_step + margin
+            ahead = (~t & 1) * a_step + margin
+            chain = when * moves.shape[2] + margin
+            sums = blank
             rescaled = smallest(one / load(shrinks, t, one)) < 1
             for s in range(0, n_states, RUN):
-                belief, backward = load_tile(alpha, apart, row + s), blank
+                belief = load_tile(alpha, apart, row + s)
+                backward = blank
                 if t == steps - 1:
                     backward = tile_of(load(spare, 0, one))
                     add_tile(ends, alike, (2 + when) * stride + margin + s, belief * backward)

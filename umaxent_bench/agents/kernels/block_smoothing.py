@@ -26,7 +26,9 @@ from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 # Underflow loses under 1e-308 / scale of an alpha, and so under 1e-308 * beta / scale of a
 # posterior. Keeping scales and betas within these bounds keeps that loss below rounding.
-SMALL, TOO_SMALL, TOO_LARGE = 1e-20, 1e-130, 1e140
+SMALL = 1e-20
+TOO_SMALL = 1e-130
+TOO_LARGE = 1e140
 SAFE_LOG = -600.0  # Evidence is at most 1, so above this likelihood no lost alpha could have mattered.
 
 
@@ -61,16 +63,17 @@ def chain_moves(
     horizon, n_states, n_actions = policy.shape
     summed = moves.shape[1] - 1
     for t in range(horizon):
-        chances, any_action = outcomes[min(t, len(outcomes) - 1)], moves[t, summed]
+        probabilities = outcomes[min(t, len(outcomes) - 1)]
+        any_action = moves[t, summed]
         moves[t].fill(0.0)
         for s in range(n_states):
             for a in range(n_actions):
-                chance = policy[t, s, a]
+                probability = policy[t, s, a]
                 for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                    any_action[of_entry[j]] += chance * chances[j]
+                    any_action[of_entry[j]] += probability * probabilities[j]
                 if summed:
                     for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                        moves[t, a, of_entry[j]] = chance * chances[j]
+                        moves[t, a, of_entry[j]] = probability * probabilities[j]
 
 
 @in_place
@@ -91,20 +94,22 @@ def flow_counts(
     horizon, n_states, n_actions = policy.shape
     summed = flows.shape[1] - 1
     for t in range(horizon):
-        chances, any_action = outcomes[min(t, len(outcomes) - 1)], flows[t, summed]
+        probabilities = outcomes[min(t, len(outcomes) - 1)]
+        any_action = flows[t, summed]
         for s in range(n_states):
             for a in range(n_actions):
-                chance, flow = policy[t, s, a], 0.0
+                probability = policy[t, s, a]
+                flow = 0.0
                 if summed or len(moved):
                     for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
                         along = any_action[of_entry[j]] + (flows[t, a, of_entry[j]] if summed else 0.0)
-                        flow += chances[j] * along
+                        flow += probabilities[j] * along
                         if len(moved):
-                            moved[j] += chance * chances[j] * along
+                            moved[j] += probability * probabilities[j] * along
                 else:
                     for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                        flow += chances[j] * any_action[of_entry[j]]
-                counts[t, s, a] = chance * flow + chance * loose[t, s]
+                        flow += probabilities[j] * any_action[of_entry[j]]
+                counts[t, s, a] = probability * flow + probability * loose[t, s]
 
 
 @inlined
@@ -118,7 +123,9 @@ def lay_out(
     cells: Integers,
 ) -> int:
     """Fill `cells` for the block that begins at track `first`. Return its steps, with `more` gaps added."""
-    n_tracks, width, steps = len(offsets) - 1, cells.shape[1], max(shortest, 1)
+    n_tracks = len(offsets) - 1
+    width = cells.shape[1]
+    steps = max(shortest, 1)
     for track in range(first, min(first + width, n_tracks)):
         steps = max(steps, offsets[track + 1] - offsets[track])
     for lane in range(width):
@@ -133,7 +140,7 @@ def lay_out(
 
 @inlined
 def weigh(
-    first: int, unit: float, weights: Floats, track_logs: Floats, set_aside: Mask, spare: Floats
+    first: int, unit: float, sample_weights: Floats, track_logs: Floats, set_aside: Mask, spare: Floats
 ) -> int:
     """Put a block's weights in the first row of `spare`, and its second row in `track_logs`.
 
@@ -141,11 +148,12 @@ def weigh(
     """
     count = 0
     for lane in range(spare.shape[1]):
-        track, spare[0, lane] = first + lane, 0.0
+        track = first + lane
+        spare[0, lane] = 0.0
         if track < len(set_aside) and set_aside[track]:
             count += 1
         elif track < len(set_aside):
-            spare[0, lane] = unit * weights[track] if len(weights) else unit
+            spare[0, lane] = unit * sample_weights[track] if len(sample_weights) else unit
             if len(track_logs):
                 track_logs[track] = spare[1, lane]
     return count
@@ -170,9 +178,9 @@ def smooth_blocks(
     unit: float,
     shortest: int,
     forward_only: bool,
-    step_chances: Floats,
+    step_probabilities: Floats,
     offsets: Integers,
-    weights: Floats,
+    sample_weights: Floats,
     track_logs: Floats,
     set_aside: Mask,
     scratch: Scratch,
@@ -191,28 +199,35 @@ def smooth_blocks(
     Trajectories are padded with gaps to `shortest` steps, and each
     counts for `unit` times its weight.
 
-    With `forward_only`, the backward pass runs only where it is needed as a check. `weights`,
-    `step_chances`, `track_logs` and `emitted` may be empty. `flows` gets
+    With `forward_only`, the backward pass runs only where it is needed as a check. `sample_weights`,
+    `step_probabilities`, `track_logs` and `emitted` may be empty. `flows` gets
     alpha(source) evidence(target) beta(target) for each edge. `loose` (T, S) gets the posterior mass
     that follows no edge, because its trajectory ends, and `began` (S,) that of the first
     step. `emitted`, shaped as `table`, gets
-    the posterior where each symbol was seen. `step_chances`, laid out as `symbols`, gets the chance
+    the posterior where each symbol was seen. `step_probabilities`, laid out as `symbols`, gets the chance
     of each step's symbol and action given the steps before.
     """
     out_starts, targets, in_starts, in_edges, in_sources, _ = edges
     alpha, evidence, beta, spare, cells, layers, allowed = scratch
-    width, n_states, n_tracks = len(ones), len(start), len(offsets) - 1
-    last_time, summed, room = len(moves) - 1, moves.shape[1] - 1, layers.shape[1] - 1
+    width = len(ones)
+    n_states = len(start)
+    n_tracks = len(offsets) - 1
+    last_time = len(moves) - 1
+    summed = moves.shape[1] - 1
+    room = layers.shape[1] - 1
     zero = splat(0.0, lanes_of(ones))
     one = splat(1.0, zero)
     flows.fill(0.0)
     loose.fill(0.0)
     began.fill(0.0)
     emitted.fill(0.0)
-    log_likelihood, n_aside, mode = 0.0, 0, flush_subnormals()
+    log_likelihood = 0.0
+    n_aside = 0
+    mode = flush_subnormals()
 
     for first in range(0, n_tracks, width):
-        live, more = min(width, n_tracks - first), 0 if actions is None else 1
+        live = min(width, n_tracks - first)
+        more = 0 if actions is None else 1
         # A last recorded action needs an edge to lead along, and so one more step.
         steps = lay_out(offsets, symbols, first, shortest, np.int64(more), n_states, cells)
         if actions is not None:
@@ -223,27 +238,38 @@ def smooth_blocks(
                 length = offsets[min(first + lane + 1, n_tracks)] - begin
                 for t in range(steps):
                     action = actions[begin + t] if t < length else -1
-                    layer, slot = action if action >= 0 else summed, 0
+                    layer = action if action >= 0 else summed
+                    slot = 0
                     while slot < layers[t, 0] and layers[t, 1 + slot] != layer:
                         slot += 1
                     if slot == layers[t, 0]:
-                        layers[t, 0], layers[t, 1 + slot] = slot + 1, layer
+                        layers[t, 0] = slot + 1
+                        layers[t, 1 + slot] = layer
                         store(allowed, t * room + slot, zero)
                     allowed[t * room + slot, lane] = 1.0
 
-        scale, logs = one, zero  # Alphas are rescaled only when their sum nears underflow.
+        # Alphas are rescaled only when their sum nears underflow.
+        scale = one
+        logs = zero
         for t in range(steps):
-            when, row, rescale = max(min(t - 1, last_time), 0), t * n_states, smallest(scale) < SMALL
-            before, shrink, scale, arrived = scale, one, zero, zero
+            when = max(min(t - 1, last_time), 0)
+            row = t * n_states
+            rescale = smallest(scale) < SMALL
+            before = scale
+            shrink = one
+            scale = zero
+            arrived = zero
             if rescale:
-                logs, shrink = logs + log(before), one / before
+                logs = logs + log(before)
+                shrink = one / before
             used = 0 if t == 0 else 1 if actions is None else layers[t - 1, 0]
             for s in range(0, n_states, COLUMNS):
                 take_rows(table, cells, t, s, evidence, row + s, one)
             for s in range(n_states):
                 predicted = zero if t else splat(start[s], one)
                 for slot in range(used):
-                    layer, arriving = 0 if actions is None else layers[t - 1, 1 + slot], zero
+                    layer = 0 if actions is None else layers[t - 1, 1 + slot]
+                    arriving = zero
                     for j in range(in_starts[s], in_starts[s + 1]):
                         source = load(alpha, row - n_states + in_sources[j], one)
                         arriving = arriving + moves[when, np.uint64(layer), in_edges[j]] * source
@@ -262,41 +288,48 @@ def smooth_blocks(
                 store(spare, 1, scale)
                 for lane in range(live):
                     if not spare[1, lane] > TOO_SMALL:  # It starts afresh, only to keep its lane finite.
-                        set_aside[first + lane], spare[1, lane] = True, 1.0
+                        set_aside[first + lane] = True
+                        spare[1, lane] = 1.0
                         for s in range(n_states):
                             alpha[row + s, lane] = start[s]
                 scale = load(spare, 1, one)
-            if len(step_chances):
+            if len(step_probabilities):
                 acting = one if actions is None else arrived / before  # The chance of the last action.
                 store(spare, 0, acting)
                 store(spare, 1, scale / (acting * before * shrink))
                 for lane in range(live):
-                    place, end = offsets[first + lane] + t, offsets[first + lane + 1]
+                    place = offsets[first + lane] + t
+                    end = offsets[first + lane + 1]
                     if t and place <= end:
-                        step_chances[place - 1] *= spare[0, lane]
+                        step_probabilities[place - 1] *= spare[0, lane]
                     if place < end:
-                        step_chances[place] = spare[1, lane]
+                        step_probabilities[place] = spare[1, lane]
 
         logs = logs + log(scale)
         store(spare, 1, logs)
-        n_aside += weigh(first, unit, weights, track_logs, set_aside, spare)
+        n_aside += weigh(first, unit, sample_weights, track_logs, set_aside, spare)
         log_likelihood += total(logs * load(spare, 0, one))
-        ending, all_betas = load(spare, 0, one) / scale, zero
+        ending = load(spare, 0, one) / scale
+        all_betas = zero
 
         if forward_only and smallest(logs) > SAFE_LOG:
             continue
         for t in range(steps - 1, -1, -1):
-            when, row = min(t, last_time), t * n_states
-            here, ahead = (t & 1) * n_states, (~t & 1) * n_states
+            when = min(t, last_time)
+            row = t * n_states
+            here = (t & 1) * n_states
+            ahead = (~t & 1) * n_states
             used = 0 if t == steps - 1 else 1 if actions is None else layers[t, 0]
             for s in range(n_states):
-                source, backward = load(alpha, row + s, one), ending
+                source = load(alpha, row + s, one)
+                backward = ending
                 if actions is None and t == steps - 1:
                     loose[when, s] += total(source * ending)
                 for slot in range(used):
                     layer = 0 if actions is None else layers[t, 1 + slot]
                     mask = one if actions is None else load(allowed, t * room + slot, one)
-                    masked, leaving = source * mask, zero
+                    masked = source * mask
+                    leaving = zero
                     for j in range(out_starts[s], out_starts[s + 1]):
                         target = load(beta, ahead + targets[j], one)
                         leaving = leaving + moves[when, np.uint64(layer), j] * target

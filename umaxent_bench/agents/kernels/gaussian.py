@@ -20,9 +20,11 @@ def add_log_densities(readings: Floats, means: Floats, std: Floats, logs: Floats
     sharpness, constant, costs = np.empty(n_states), np.empty(n_states), np.empty(n_states)
     for d in range(dimensions):
         for s in range(n_states):
-            sharpness[s], constant[s] = 1 / std[d, s], math.log(std[d, s]) + math.log(2 * math.pi) / 2
+            sharpness[s] = 1 / std[d, s]
+            constant[s] = math.log(std[d, s]) + math.log(2 * math.pi) / 2
         for t in range(len(readings)):
-            reading, least = readings[t, d], math.inf
+            reading = readings[t, d]
+            least = math.inf
             if math.isnan(reading):
                 continue
             for s in range(n_states):
@@ -38,15 +40,18 @@ def add_log_densities(readings: Floats, means: Floats, std: Floats, logs: Floats
 @kernel
 def moments(readings: Floats, means: Floats, std: Floats, posterior: Rows) -> Floats:
     """Return (3, D, S): the posterior's sums of 1, z and z², where z is the standardised error."""
-    (dimensions, n_states), (starts, states, masses) = means.shape, posterior
-    sums, sharpness = np.zeros((3, dimensions, n_states)), np.empty(n_states)
+    dimensions, n_states = means.shape
+    starts, states, masses = posterior
+    sums = np.zeros((3, dimensions, n_states))
+    sharpness = np.empty(n_states)
     for d in range(dimensions):
         for s in range(n_states):
             sharpness[s] = 1 / std[d, s]
         for t in range(len(readings)):
             reading = readings[t, d]
             for j in range(starts[t], starts[t if math.isnan(reading) else t + 1]):
-                s, mass = states[j], masses[j]
+                s = states[j]
+                mass = masses[j]
                 z = (reading - means[d, s]) * sharpness[s]
                 sums[0, d, s] += mass
                 sums[1, d, s] += mass * z
@@ -61,17 +66,21 @@ def unexplained(readings: Floats, means: Floats, std: Floats, limit: float) -> F
     The search spreads out from the state that explained the step before, so it is usually short.
     """
     dimensions, n_states = means.shape
-    least, latest = np.empty(len(readings)), 0
+    least = np.empty(len(readings))
+    latest = 0
     for t in range(len(readings)):
-        least[t], middle = math.inf, latest
+        least[t] = math.inf
+        middle = latest
         for k in range(2 * max(middle, n_states - 1 - middle) + 1):
-            s, squares = middle + (k + 1) // 2 * (1 if k & 1 else -1), 0.0
+            s = middle + (k + 1) // 2 * (1 if k & 1 else -1)
+            squares = 0.0
             if 0 <= s < n_states:
                 for d in range(dimensions):
                     z = (readings[t, d] - means[d, s]) / std[d, s]
                     squares += z * z if z == z else 0.0
                 least[t] = min(least[t], squares)
                 if squares <= limit:
-                    least[t], latest = 0.0, s
+                    least[t] = 0.0
+                    latest = s
                     break
     return least

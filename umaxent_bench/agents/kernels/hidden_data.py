@@ -12,14 +12,19 @@ from umaxent_bench.kernels.types import Floats, Integers
 @kernel
 def find_stretches(offsets: Integers, states: Integers, horizon: int, n_states: int) -> Integers:
     """Return each stretch's (time, state + 1, end time, end state + 1), as the digits of one number."""
-    codes, found, base = np.empty(len(states) + len(offsets) - 1, np.int64), 0, (horizon + 1) * (n_states + 1)
+    codes = np.empty(len(states) + len(offsets) - 1, np.int64)
+    found = 0
+    base = (horizon + 1) * (n_states + 1)
     for track in range(len(offsets) - 1):
         beginning = 0
         for t in range(offsets[track + 1] - offsets[track]):
             if states[offsets[track] + t] >= 0:
                 end = t * (n_states + 1) + states[offsets[track] + t] + 1
-                codes[found], found, beginning = beginning * base + end, found + 1, end
-        codes[found], found = beginning * base + horizon * (n_states + 1), found + 1
+                codes[found] = beginning * base + end
+                found = found + 1
+                beginning = end
+        codes[found] = beginning * base + horizon * (n_states + 1)
+        found = found + 1
     return codes[:found]
 
 
@@ -49,16 +54,20 @@ def fill_stretches(
     began.fill(0.0)
     log_likelihood, first = 0.0, 0
     while first < len(stretches):
-        time, state, last = stretches[first, 0], stretches[first, 1], first
+        time = stretches[first, 0]
+        state = stretches[first, 1]
+        last = first
         while last < len(stretches) and stretches[last, 0] == time and stretches[last, 1] == state:
             last += 1
         end = stretches[last - 1, 2]
         for s in range(n_states):
-            alpha[time, s], beta[time, s] = start[s] if state < 0 else s == state, 0.0
+            alpha[time, s] = start[s] if state < 0 else s == state
+            beta[time, s] = 0.0
         for t in range(time, end):
             when = min(t, len(outcomes) - 1)
             for s in range(n_states):
-                alpha[t + 1, s], beta[t + 1, s] = jump / n_states, 0.0
+                alpha[t + 1, s] = jump / n_states
+                beta[t + 1, s] = 0.0
             for s in range(n_states):
                 if alpha[t, s] > 0:
                     for a in range(n_actions):
@@ -74,7 +83,8 @@ def fill_stretches(
                 log_likelihood += shares[row] * math.log(alpha[t, seen])
                 beta[t, seen] += shares[row] / alpha[t, seen]
         for t in range(end - 1, time - 1, -1):
-            when, jumped = min(t, len(outcomes) - 1), 0.0
+            when = min(t, len(outcomes) - 1)
+            jumped = 0.0
             for s in range(n_states):
                 jumped += jump / n_states * beta[t + 1, s]
             for s in range(n_states):

@@ -21,12 +21,11 @@ class Matching(NamedTuple):
 
     transitions: Rows
     features: Rows  # A row for each state, or for each state and action.
-    barrier: Floats  # (S, A): -inf for an unavailable action, or else 0
+    action_mask: Floats  # (S, A): -inf for an unavailable action, or else 0
     start: Floats
     target: Floats
     discount: float
     ridge: Floats
-    causal: bool
     full_hessian: bool
     plan: Plan  # This and the next two are outputs, from where it was last evaluated.
     visits: Floats  # (T, S)
@@ -52,8 +51,8 @@ class Matching(NamedTuple):
 @kernel
 def _evaluate(dual: Matching, weights: Floats) -> tuple[float, Floats]:
     n_states, n_actions = dual.totals.shape
-    reward = linear_reward(dual.features, weights, dual.barrier)
-    back_up(dual.transitions, reward, dual.discount, dual.causal, dual.plan)
+    reward = linear_reward(dual.features, weights, dual.action_mask)
+    back_up(dual.transitions, reward, dual.discount, dual.plan)
     totals = visit(dual.transitions, dual.start, dual.plan, dual.discount, dual.visits)
     for s in range(n_states):
         for a in range(n_actions):
@@ -79,7 +78,8 @@ def linear_reward(features: Rows, weights: Floats, base: Floats) -> Floats:
     starts, columns, values = features
     n_states, n_actions = base.shape
     per_state = len(starts) == n_states + 1
-    reward, linear = np.empty((n_states, n_actions)), 0.0
+    reward = np.empty((n_states, n_actions))
+    linear = 0.0
     for s in range(n_states):
         for a in range(n_actions):
             row = s if per_state else s * n_actions + a
@@ -110,7 +110,9 @@ def feature_totals(features: Rows, mass: Floats, size: int) -> Floats:
 def feature_variances(features: Rows, mass: Floats, ridge: Floats) -> Floats:
     """Return a diagonal stand-in for the Hessian that ignores the correlation between steps."""
     starts, columns, values = features
-    squares, whole, size = np.empty(len(values)), 1e-300, len(ridge)
+    squares = np.empty(len(values))
+    whole = 1e-300
+    size = len(ridge)
     for j in range(len(values)):
         squares[j] = values[j] * values[j]
     for s in range(mass.shape[0]):
@@ -142,8 +144,10 @@ def hessian(
     starts, successors, _ = transitions
     policy, outcomes = plan.policy, plan.outcomes
     horizon, n_states, n_actions = policy.shape
-    size, like = len(ridge), lanes_of(_ONES)
-    n_pairs, tilted = n_states * n_actions, len(outcomes) > 1
+    size = len(ridge)
+    like = lanes_of(_ONES)
+    n_pairs = n_states * n_actions
+    tilted = len(outcomes) > 1
     n_terms = n_pairs + (len(successors) if tilted else 0)
     # A K-vector is cut into chunks of WIDTH, and an array holds all its first chunks first.
     chunks = (size + WIDTH - 1) // WIDTH
@@ -155,16 +159,19 @@ def hessian(
             dense[k // WIDTH * n_pairs + pair, k % WIDTH] = features.values[j]
     later, now = np.zeros((chunks * n_states, WIDTH)), np.zeros((chunks * n_states, WIDTH))
     # One step's covariance is the sum over terms of mass * outer(offset, offset).
-    offsets, masses = np.empty((chunks * n_terms, WIDTH)), np.empty(n_terms)
+    offsets = np.empty((chunks * n_terms, WIDTH))
+    masses = np.empty(n_terms)
     sums = np.zeros((chunks * WIDTH * chunks, WIDTH))
     for t in range(horizon - 1, -1, -1):
-        when, weight = min(t, len(outcomes) - 1), decay**t
+        when = min(t, len(outcomes) - 1)
+        weight = decay**t
         for chunk in range(chunks):
             ahead, terms = chunk * n_states, chunk * n_terms
             for s in range(n_states):
                 value = splat(0.0, like)
                 for a in range(n_actions):
-                    pair, future = s * n_actions + a, splat(0.0, like)
+                    pair = s * n_actions + a
+                    future = splat(0.0, like)
                     masses[pair] = weight * visits[t, s] * policy[t, s, a]
                     for j in range(starts[pair], starts[pair + 1]):
                         future = future + outcomes[when, j] * load(later, ahead + successors[j], like)
@@ -184,7 +191,8 @@ def hessian(
         # At the last step, features of the state alone are the same for every action.
         varied = size if t < horizon - 1 or len(features.starts) == n_pairs + 1 else 0
         for k in range(0, varied, 4):  # Four rows at a time, so that their sums overlap.
-            own, lane = np.uint64(k // WIDTH * n_terms), np.uint64(k % WIDTH)
+            own = np.uint64(k // WIDTH * n_terms)
+            lane = np.uint64(k % WIDTH)
             for chunk in range(k // WIDTH + 1):
                 first = second = third = fourth = splat(0.0, like)
                 for term in range(np.uint64(n_terms)):

@@ -30,14 +30,14 @@ def action_values(
     transitions: Rows, reward: Floats, later: Floats, discount: float, q: Floats, best: Floats
 ) -> None:
     """The one backup: fill `q` (S, A) with  r + discount P later,  and `best` with each row's largest."""
-    starts, successors, chances = transitions
+    starts, successors, probabilities = transitions
     n_states, n_actions = reward.shape
     for s in range(n_states):
         peak = -math.inf
         for a in range(n_actions):
             future = 0.0
             for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                future += chances[j] * later[successors[j]]
+                future += probabilities[j] * later[successors[j]]
             q[s, a] = reward[s, a] + discount * future
             peak = max(peak, q[s, a])
         best[s] = peak
@@ -48,17 +48,19 @@ def _tilt(
     transitions: Rows, reward: Floats, later: Floats, outcomes: Floats, q: Floats, best: Floats
 ) -> None:
     """The non-causal model has  Q = r + log(P exp V'),  and tilts each outcome by exp V'."""
-    starts, successors, chances = transitions
+    starts, successors, probabilities = transitions
     n_states, n_actions = reward.shape
     for s in range(n_states):
         best[s] = -math.inf
         for a in range(n_actions):
-            first, last = starts[s * n_actions + a], starts[s * n_actions + a + 1]
-            peak, future = -math.inf, 0.0
+            first = starts[s * n_actions + a]
+            last = starts[s * n_actions + a + 1]
+            peak = -math.inf
+            future = 0.0
             for j in range(first, last):
                 peak = max(peak, later[successors[j]])
             for j in range(first, last):
-                outcomes[j] = chances[j] * math.exp(max(later[successors[j]] - peak, _STEEPEST_TILT))
+                outcomes[j] = probabilities[j] * math.exp(max(later[successors[j]] - peak, _STEEPEST_TILT))
                 future += outcomes[j]
             for j in range(first, last):
                 outcomes[j] /= future
@@ -67,18 +69,25 @@ def _tilt(
 
 
 @kernel
-def back_up(transitions: Rows, reward: Floats, discount: float, causal: bool, plan: Plan) -> None:
-    """Fill `plan` from its last row of values, with  V = logsumexp Q."""
+def back_up(transitions: Rows, reward: Floats, discount: float, plan: Plan) -> None:
+    """Fill `plan` from its last row of values, with  V = logsumexp Q.
+
+    A plan with outcomes of its own for each step is the non-causal model's.
+    """
     policy, log_policy, values, outcomes = plan
     horizon, n_states, n_actions = policy.shape
-    like, pair_blocks = lanes_of(ONES), (n_states * n_actions + WIDTH - 1) // WIDTH
+    like = lanes_of(ONES)
+    pair_blocks = (n_states * n_actions + WIDTH - 1) // WIDTH
     state_blocks = (n_states + WIDTH - 1) // WIDTH
     blocks = np.empty((pair_blocks + state_blocks, WIDTH))
     flat = blocks.reshape(blocks.size)
-    odds, sums = flat[: pair_blocks * WIDTH], flat[pair_blocks * WIDTH :]
+    odds = flat[: pair_blocks * WIDTH]
+    sums = flat[pair_blocks * WIDTH :]
     for t in range(horizon - 1, -1, -1):
-        q, chances, best = log_policy[t], policy[t], values[t]
-        if causal:
+        q = log_policy[t]
+        probabilities = policy[t]
+        best = values[t]
+        if len(outcomes) == 1:
             action_values(transitions, reward, values[t + 1], discount, q, best)
         else:
             _tilt(transitions, reward, values[t + 1], outcomes[t], q, best)
@@ -94,9 +103,10 @@ def back_up(transitions: Rows, reward: Floats, discount: float, causal: bool, pl
             total = 0.0
             for a in range(n_actions):
                 total += odds[np.uint64(s * n_actions + a)]
-            sums[s], share = total, 1 / total
+            sums[s] = total
+            share = 1 / total
             for a in range(n_actions):
-                chances[s, a] = odds[np.uint64(s * n_actions + a)] * share
+                probabilities[s, a] = odds[np.uint64(s * n_actions + a)] * share
         for s in range(n_states, len(sums)):
             sums[s] = 1.0
         for block in range(pair_blocks, len(blocks)):
@@ -115,7 +125,8 @@ def greedy(
     n_states, n_actions = reward.shape
     q, policy = np.empty((n_states, n_actions)), np.empty((n_states, n_actions))
     for _ in range(sweeps):
-        later, values = values, np.empty(n_states)
+        later = values
+        values = np.empty(n_states)
         action_values(transitions, reward, later, discount, q, values)
     for s in range(n_states):
         tied = 0
@@ -131,12 +142,12 @@ def chain_entries(
     transitions: Rows, policy: Floats, discount: float, places: Integers, matrix: Floats
 ) -> None:
     """Add to a flat `matrix` the discounted chain that an (S, A) policy induces."""
-    starts, _, chances = transitions
+    starts, _, probabilities = transitions
     n_states, n_actions = policy.shape
     for s in range(n_states):
         for a in range(n_actions):
             for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                matrix[places[j]] += discount * policy[s, a] * chances[j]
+                matrix[places[j]] += discount * policy[s, a] * probabilities[j]
 
 
 @kernel
@@ -145,14 +156,17 @@ def visit(transitions: Rows, start: Floats, plan: Plan, discount: float, visits:
     starts, successors, _ = transitions
     policy, outcomes = plan.policy, plan.outcomes
     _, n_states, n_actions = policy.shape
-    totals, arriving = np.zeros((n_states, n_actions)), np.empty(n_states)
+    totals = np.zeros((n_states, n_actions))
+    arriving = np.empty(n_states)
     for s in range(n_states):
         arriving[s] = start[s]
     weight = 1.0
     for t in range(len(visits)):
-        when, acting = min(t, len(outcomes) - 1), policy[min(t, len(policy) - 1)]
+        when = min(t, len(outcomes) - 1)
+        acting = policy[min(t, len(policy) - 1)]
         for s in range(n_states):
-            visits[t, s], arriving[s] = arriving[s], 0.0
+            visits[t, s] = arriving[s]
+            arriving[s] = 0.0
         for s in range(n_states):
             for a in range(n_actions):
                 mass = visits[t, s] * acting[s, a]
@@ -177,7 +191,7 @@ def reward_gradient(
 
     `planned`, unless empty, gains its gradient with respect to the log of each transition.
     """
-    starts, successors, chances = transitions
+    starts, successors, probabilities = transitions
     horizon, n_states, n_actions = policy.shape
     inherited, passed_on = np.zeros(n_states), np.zeros(n_states)
     for t in range(horizon):
@@ -190,8 +204,8 @@ def reward_gradient(
                 excess = counts[t, s, a] - demand * policy[t, s, a]
                 gradient[s, a] += excess
                 for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                    passed_on[successors[j]] += excess * chances[j]
+                    passed_on[successors[j]] += excess * probabilities[j]
                 if len(planned):
                     for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                        planned[j] += discount * excess * chances[j] * values[t + 1, successors[j]]
+                        planned[j] += discount * excess * probabilities[j] * values[t + 1, successors[j]]
         inherited, passed_on = passed_on, inherited

@@ -14,7 +14,7 @@ _SHORT_ROW = 200  # A symbol with no more emitters than this is a better index t
 _LOW, _HIGH, _SHARPNESS, _LOG_STD = range(4)
 
 
-class Atlas(NamedTuple):
+class SensorIndex(NamedTuple):
     """Any sensors at once: a tree of boxes around the Gaussians' means, and the channels by symbol."""
 
     boxes: Floats  # (nodes, D, 4): the least and greatest mean, the least 1 / std, and the least log std
@@ -27,41 +27,57 @@ class Atlas(NamedTuple):
 def boxes_around(means: Floats, std: Floats, order: Integers) -> Floats:
     """`means` and `std` are (D, S). Neighbours in `order` should have like means."""
     dimensions, n_states = means.shape
-    inner, width = 0, 1
+    inner = 0
+    width = 1
     while width < n_states:
-        inner, width = inner + width, width * _FAN
+        inner = inner + width
+        width = width * _FAN
     boxes = np.empty((inner + n_states, dimensions, 4))
     for d in range(dimensions):
         for leaf in range(n_states):
-            s, node = order[leaf], inner + leaf
+            s = order[leaf]
+            node = inner + leaf
             boxes[node, d, _LOW] = boxes[node, d, _HIGH] = means[d, s]
-            boxes[node, d, _SHARPNESS], boxes[node, d, _LOG_STD] = 1 / std[d, s], math.log(std[d, s])
+            boxes[node, d, _SHARPNESS] = 1 / std[d, s]
+            boxes[node, d, _LOG_STD] = math.log(std[d, s])
         for node in range(inner - 1, -1, -1):
-            low, high, sharpness, log_std = math.inf, -math.inf, math.inf, math.inf
+            low = math.inf
+            high = -math.inf
+            sharpness = math.inf
+            log_std = math.inf
             for child in range(_FAN * node + 1, min(_FAN * node + _FAN + 1, len(boxes))):
-                low, high = min(low, boxes[child, d, _LOW]), max(high, boxes[child, d, _HIGH])
+                low = min(low, boxes[child, d, _LOW])
+                high = max(high, boxes[child, d, _HIGH])
                 sharpness = min(sharpness, boxes[child, d, _SHARPNESS])
                 log_std = min(log_std, boxes[child, d, _LOG_STD])
-            boxes[node, d, _LOW], boxes[node, d, _HIGH] = low, high
-            boxes[node, d, _SHARPNESS], boxes[node, d, _LOG_STD] = sharpness, log_std
+            boxes[node, d, _LOW] = low
+            boxes[node, d, _HIGH] = high
+            boxes[node, d, _SHARPNESS] = sharpness
+            boxes[node, d, _LOG_STD] = log_std
     return boxes
 
 
 @kernel
 def shortlists(
-    atlas: Atlas, readings: Floats, symbols: Integers, depths: Floats, peaks: Floats, rests: Floats
+    index: SensorIndex, readings: Floats, symbols: Integers, depths: Floats, peaks: Floats, rests: Floats
 ) -> tuple[Integers, Integers, Floats]:
     """Return the fields of `Rows`: for each step, the states within its depth of the best, and their logs.
 
     `readings` is (steps, D), and `symbols` (steps, channels) holds rows of the channels, or -1. Each
     step's best log goes to `peaks`, and is taken from the others. `rests` bounds those left out.
     """
-    boxes, order, leaves, (row_starts, emitters, symbol_logs) = atlas
-    (steps, dimensions), inner = readings.shape, len(boxes) - len(order)
-    starts, columns, values = np.zeros(steps + 1, np.uint64), np.empty(1024, np.uint32), np.empty(1024)
-    found, costs = np.empty(len(order), np.uint32), np.empty(len(order))
-    stack, stacked_costs = np.empty(30 * _FAN, np.int64), np.empty(30 * _FAN)
-    floors, size = np.empty(dimensions), 0
+    boxes, order, leaves, (row_starts, emitters, symbol_logs) = index
+    steps, dimensions = readings.shape
+    inner = len(boxes) - len(order)
+    starts = np.zeros(steps + 1, np.uint64)
+    columns = np.empty(1024, np.uint32)
+    values = np.empty(1024)
+    found = np.empty(len(order), np.uint32)
+    costs = np.empty(len(order))
+    stack = np.empty(30 * _FAN, np.int64)
+    stacked_costs = np.empty(30 * _FAN)
+    floors = np.empty(dimensions)
+    size = 0
 
     def gaussian_cost(t: int, node: int) -> float:
         """At most minus the log-density of any state in the box, less the floors."""
@@ -78,7 +94,8 @@ def shortlists(
         cost = 0.0
         for k in range(symbols.shape[1]):
             if symbols[t, k] >= 0:
-                first, end = np.int64(row_starts[symbols[t, k]]), np.int64(row_starts[symbols[t, k] + 1])
+                first = np.int64(row_starts[symbols[t, k]])
+                end = np.int64(row_starts[symbols[t, k] + 1])
                 last = end
                 while first < last:
                     middle = (first + last) // 2
@@ -88,30 +105,43 @@ def shortlists(
 
     for t in range(steps):
         # Each reading's least cost is taken out by itself, so that a wild one cannot round away the others.
-        peaks[t], has_reading = 0.0, False
+        peaks[t] = 0.0
+        has_reading = False
         for d in range(dimensions):
             if not math.isnan(readings[t, d]):
                 miss = max(boxes[0, d, _LOW] - readings[t, d], readings[t, d] - boxes[0, d, _HIGH], 0.0)
                 z = miss * boxes[0, d, _SHARPNESS]
-                floors[d], has_reading = z * z / 2 + boxes[0, d, _LOG_STD], True
+                floors[d] = z * z / 2 + boxes[0, d, _LOG_STD]
+                has_reading = True
                 peaks[t] -= floors[d] + math.log(2 * math.pi) / 2
-        first, end = 0, len(order) + 1  # The entries of the symbol that has fewest.
+        # The entries of the symbol that has fewest.
+        first = 0
+        end = len(order) + 1
         for k in range(symbols.shape[1]):
             row = symbols[t, k]
             if row >= 0 and np.int64(row_starts[row + 1] - row_starts[row]) < end - first:
-                first, end = int(np.int64(row_starts[row])), int(np.int64(row_starts[row + 1]))
+                first = int(np.int64(row_starts[row]))
+                end = int(np.int64(row_starts[row + 1]))
 
-        count, best, depth = 0, math.inf, math.inf
+        count = 0
+        best = math.inf
+        depth = math.inf
         if end - first <= (min(_SHORT_ROW, len(order)) if has_reading else len(order)):
             for j in range(first, end):
                 s = emitters[j]
-                found[count], costs[count] = s, gaussian_cost(t, leaves[s]) + symbol_cost(t, s)
-                best, count = costs[count] if costs[count] < best else best, count + 1
+                found[count] = s
+                costs[count] = gaussian_cost(t, leaves[s]) + symbol_cost(t, s)
+                best = costs[count] if costs[count] < best else best
+                count = count + 1
         elif has_reading:
-            stack[0], stacked_costs[0], height, depth = 0, 0.0, 1, depths[t]
+            stack[0] = 0
+            stacked_costs[0] = 0.0
+            height = 1
+            depth = depths[t]
             while height:
                 height -= 1
-                node, bottom = stack[height], height
+                node = stack[height]
+                bottom = height
                 if not stacked_costs[height] <= best + depth:
                     continue
                 for child in range(_FAN * node + 1, min(_FAN * node + _FAN + 1, len(boxes))):
@@ -120,30 +150,39 @@ def shortlists(
                         continue
                     if child >= inner:
                         s = order[child - inner]
-                        found[count], costs[count] = s, cost + symbol_cost(t, s)
-                        best, count = min(best, costs[count]), count + 1
+                        found[count] = s
+                        costs[count] = cost + symbol_cost(t, s)
+                        best = min(best, costs[count])
+                        count = count + 1
                         continue
                     place = height  # The cheapest box goes on top, so that `best` falls early.
                     while place > bottom and stacked_costs[place - 1] < cost:
-                        stack[place], stacked_costs[place] = stack[place - 1], stacked_costs[place - 1]
+                        stack[place] = stack[place - 1]
+                        stacked_costs[place] = stacked_costs[place - 1]
                         place -= 1
-                    stack[place], stacked_costs[place], height = child, cost, height + 1
+                    stack[place] = child
+                    stacked_costs[place] = cost
+                    height = height + 1
 
         if size + count > len(columns):
             capacity = max(size + count, min(4 * size, (size + count) * steps // (t + 1) * 9 // 8))
             columns, values = _enlarged(columns, values, size, max(capacity, size + size // 8))
         for i in range(count):
             if costs[i] <= best + depth and costs[i] < math.inf:
-                columns[size], values[size] = found[i], best - costs[i]
+                columns[size] = found[i]
+                values[size] = best - costs[i]
                 size += 1
-        starts[t + 1], rests[t] = size, -depth if best < math.inf else -math.inf
+        starts[t + 1] = size
+        rests[t] = -depth if best < math.inf else -math.inf
         peaks[t] = peaks[t] - best if best < math.inf else 0.0
     return starts, columns[:size], values[:size]
 
 
 @kernel
 def _enlarged(columns: Integers, values: Floats, size: int, capacity: int) -> tuple[Any, Any]:
-    more_columns, more_values = np.empty(capacity, np.uint32), np.empty(capacity)
+    more_columns = np.empty(capacity, np.uint32)
+    more_values = np.empty(capacity)
     for j in range(size):
-        more_columns[j], more_values[j] = columns[j], values[j]
+        more_columns[j] = columns[j]
+        more_values[j] = values[j]
     return more_columns, more_values

@@ -31,9 +31,11 @@ def tidy(mass: float, tier: float) -> Tiered:
     if mass == 0:
         return ZERO
     while mass < TINY:
-        mass, tier = mass / TINY, tier + 1
+        mass = mass / TINY
+        tier = tier + 1
     while mass > 1 and tier > 0:
-        mass, tier = mass * TINY, tier - 1
+        mass = mass * TINY
+        tier = tier - 1
     return mass, tier
 
 

@@ -10,12 +10,13 @@ from umaxent_bench.kernels.types import Floats, Integers
 
 
 @inlined
-def _pick(chances: Floats, first: np.int64, last: np.int64, draw: float) -> np.int64:
+def _pick(probabilities: Floats, first: np.int64, last: np.int64, draw: float) -> np.int64:
     """Return the entry at which the running sum passes `draw`, and never one of chance 0."""
     picked = first
     for j in range(first, last):
-        if chances[j] > 0:
-            picked, draw = np.int64(j), draw - chances[j]
+        if probabilities[j] > 0:
+            picked = np.int64(j)
+            draw = draw - probabilities[j]
             if draw < 0:
                 break
     return picked
@@ -26,7 +27,8 @@ def draw_columns(table: Rows, rows: Integers, draws: Floats) -> Integers:
     """Draw a column from each of the given rows, by uniform `draws`."""
     out = np.empty(len(rows), np.int64)
     for i in range(len(rows)):
-        first, last = np.int64(table.starts[rows[i]]), np.int64(table.starts[rows[i] + 1])
+        first = np.int64(table.starts[rows[i]])
+        last = np.int64(table.starts[rows[i] + 1])
         out[i] = table.columns[_pick(table.values, first, last, draws[i])]
     return out
 
@@ -37,7 +39,8 @@ def draw_paths(
 ) -> tuple[Integers, Integers]:
     """Return (N, T) states and actions. `draws[i, t]` picks the move into step t, and the action before."""
     n_tracks, steps, _ = draws.shape
-    n_actions, starts = policy.shape[2], transitions.starts
+    n_actions = policy.shape[2]
+    starts = transitions.starts
     states, actions = np.empty((n_tracks, steps), np.int64), np.empty((n_tracks, steps), np.int64)
     for i in range(n_tracks):
         s = firsts[i]
@@ -46,8 +49,10 @@ def draw_paths(
             a = _pick(
                 policy[min(t, len(policy) - 1), s], np.int64(0), np.int64(n_actions), draws[i, after, 1]
             )
-            states[i, t], actions[i, t] = s, a
-            first, last = np.int64(starts[s * n_actions + a]), np.int64(starts[s * n_actions + a + 1])
+            states[i, t] = s
+            actions[i, t] = a
+            first = np.int64(starts[s * n_actions + a])
+            last = np.int64(starts[s * n_actions + a + 1])
             s = np.int64(transitions.columns[_pick(transitions.values, first, last, draws[i, after, 0])])
     return states, actions
 
@@ -69,23 +74,30 @@ def best_path(
     """
     starts, successors, _ = transitions
     _, n_states, n_actions = log_policy.shape
-    steps, path = len(symbols), np.empty(len(symbols), np.int64)
+    steps = len(symbols)
+    path = np.empty(len(symbols), np.int64)
     came_from = np.empty((steps, n_states), np.uint32)
     arriving, scores, acts = np.empty(n_states), np.empty(n_states), np.empty(n_actions)
     # For each target, `reach` is relative to `top`, the likeliest action that leads there.
-    best, reach, top = -math.inf, np.empty(n_states), np.empty(n_states)
+    best = -math.inf
+    reach = np.empty(n_states)
+    top = np.empty(n_states)
     for s in range(n_states):
-        arriving[s], reach[s], top[s] = math.log(start[s]) if start[s] else -math.inf, 0.0, -math.inf
+        arriving[s] = math.log(start[s]) if start[s] else -math.inf
+        reach[s] = 0.0
+        top[s] = -math.inf
     for t in range(steps):
         path[t] = 0
-        action, when = actions[t] if len(actions) else -1, min(t, len(outcomes) - 1)
+        action = actions[t] if len(actions) else -1
+        when = min(t, len(outcomes) - 1)
         for s in range(n_states):
             scores[s] = arriving[s] if symbols[t] < 0 else -math.inf
         for j in range(evidence.starts[max(symbols[t], 0)], evidence.starts[symbols[t] + 1]):
             scores[evidence.columns[j]] = arriving[evidence.columns[j]] + evidence.values[j]
         arriving.fill(-math.inf)
         for s in range(n_states):
-            peak, staying = -math.inf, 0.0
+            peak = -math.inf
+            staying = 0.0
             for a in range(n_actions):
                 acts[a] = (
                     log_policy[min(t, len(log_policy) - 1), s, a] if action < 0 or action == a else -math.inf
@@ -100,23 +112,26 @@ def best_path(
                     if outcomes[when, j] > 0:
                         top[successors[j]] = max(top[successors[j]], acts[a])
             for a in range(n_actions):
-                chance = math.exp(acts[a] - peak)
-                staying += chance
+                probability = math.exp(acts[a] - peak)
+                staying += probability
                 for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
                     target = successors[j]
                     if top[target] == peak:
-                        reach[target] += chance * outcomes[when, j]
+                        reach[target] += probability * outcomes[when, j]
                     elif acts[a] > -math.inf and outcomes[when, j] > 0:
                         reach[target] += math.exp(acts[a] - top[target]) * outcomes[when, j]
             for j in range(starts[s * n_actions], starts[(s + 1) * n_actions]):
                 target = successors[j]
                 if reach[target] > 0:
                     score = scores[s] + top[target] + math.log(reach[target])
-                    reach[target], top[target] = 0.0, -math.inf
+                    reach[target] = 0.0
+                    top[target] = -math.inf
                     if score > arriving[target]:
-                        arriving[target], came_from[t, target] = score, s
+                        arriving[target] = score
+                        came_from[t, target] = s
             if t == steps - 1 and scores[s] + peak + math.log(staying) > best:
-                best, path[t] = scores[s] + peak + math.log(staying), s
+                best = scores[s] + peak + math.log(staying)
+                path[t] = s
     for t in range(steps - 2 if best > -math.inf else -1, -1, -1):
         path[t] = came_from[t, path[t + 1]]
     return path, best if steps else 0.0
@@ -128,10 +143,13 @@ def first_copies(offsets: Integers, symbols: Integers, actions: Integers) -> Int
 
     If the early ones hardly ever repeat, each later one is taken as its own.
     """
-    n_tracks, size = len(offsets) - 1, 4
+    n_tracks = len(offsets) - 1
+    size = 4
     while size < 2 * n_tracks:
         size *= 2
-    slots, firsts, copies = np.empty(size, np.int64), np.empty(n_tracks, np.int64), 0
+    slots = np.empty(size, np.int64)
+    firsts = np.empty(n_tracks, np.int64)
+    copies = 0
     for slot in range(size):
         slots[slot] = 0
     for track in range(n_tracks):
@@ -139,7 +157,9 @@ def first_copies(offsets: Integers, symbols: Integers, actions: Integers) -> Int
     for track in range(n_tracks):
         if track == max(n_tracks // 8, 256) and copies < track // 100:  # Too few to be worth the search.
             break
-        begin, length, code = offsets[track], offsets[track + 1] - offsets[track], 0
+        begin = offsets[track]
+        length = offsets[track + 1] - offsets[track]
+        code = 0
         for t in range(begin, begin + length):
             code = (
                 code * 48271 + int(symbols[t]) + 2 + (7919 * int(actions[t]) if len(actions) else 0)
@@ -170,7 +190,9 @@ def state_totals(states: Integers, discounts: Floats, n_states: int, n_actions: 
 
     Also return what scales them to one whole trajectory, or 0 if there are none.
     """
-    totals, seen, whole = np.zeros((n_states + 1, n_actions)), 0.0, 0.0
+    totals = np.zeros((n_states + 1, n_actions))
+    seen = 0.0
+    whole = 0.0
     for track in range(len(states)):
         for t in range(states.shape[1]):
             totals[np.uint64(states[track, t] + 1), 0] += discounts[t]

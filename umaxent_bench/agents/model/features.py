@@ -19,7 +19,7 @@ from ..kernels.matching import feature_totals
 class Features:
     rows: Rows  # One for each state, or for each state and action.
     names: Sequence[Any]
-    spread: Floats  # Each feature's range: the natural unit of its weight is 1 / spread.
+    ranges: Floats  # Each feature's range: the natural unit of its weight is 1 / range.
     layout: Layout | None  # None for one indicator a state.
 
     def vector(self, name: str, values: Any) -> Floats:
@@ -34,7 +34,7 @@ class Features:
         rows = arrays.sparse_rows("features", arrays.to_scipy(self.rows, len(self.names))[:, columns])
         layout = self.layout or Layout((len(self.names), 0), sparse=True)
         layout = layout._replace(shape=(*layout.shape[:-1], len(columns)))
-        return Features(rows, [self.names[k] for k in columns], self.spread[columns], layout)
+        return Features(rows, [self.names[k] for k in columns], self.ranges[columns], layout)
 
     def dense(self, n_actions: int, n_states: int) -> Floats:
         """Return (S, A, K)."""
@@ -51,7 +51,8 @@ def read_features(features: Any, n_states: int, n_actions: int) -> Features:
     if arrays.is_pandas(features) and features.ndim == 2:
         features, names = _by_label(features, n_states, n_actions), features.columns.tolist()
     if is_sparse := arrays.is_sparse(features):
-        rows, shape = arrays.sparse_rows("features", features), features.shape
+        rows = arrays.sparse_rows("features", features)
+        shape = features.shape
         wrong = ~(np.abs(rows.values) <= limits.MAGNITUDE)
         if wrong.any():
             j = wrong.argmax()
@@ -61,10 +62,8 @@ def read_features(features: Any, n_states: int, n_actions: int) -> Features:
             )
     else:
         dense = arrays.floats("features", features, {2: "(S, K)", 3: "(S, A, K)"})
-        rows, shape = (
-            compress(arrays.require_finite("features", dense).reshape(-1, dense.shape[-1])),
-            dense.shape,
-        )
+        rows = compress(arrays.require_finite("features", dense).reshape(-1, dense.shape[-1]))
+        shape = dense.shape
     if shape[:-1] == (n_states * n_actions,) and n_actions > 1:
         shape = (n_states, n_actions, shape[1])
     if shape[:-1] not in ((n_states,), (n_states, n_actions)) or not shape[-1]:
@@ -86,7 +85,8 @@ def _by_label(frame: Any, n_states: int, n_actions: int) -> Any:
 def _ranges(rows: Rows, size: int) -> Floats:
     """A constant feature has no range, and gets its own size instead, or 1."""
     has_zeros = np.bincount(rows.columns, minlength=size) < len(rows.starts) - 1
-    low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
+    low = np.where(has_zeros, 0.0, np.inf)
+    high = np.where(has_zeros, 0.0, -np.inf)
     np.minimum.at(low, rows.columns, rows.values)
     np.maximum.at(high, rows.columns, rows.values)
     varies = high - low > SAME_VALUE * np.maximum(np.abs(low), np.abs(high))

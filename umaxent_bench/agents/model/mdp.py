@@ -12,13 +12,13 @@ from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.labels import order_of
 from umaxent_bench.core.probabilities import Layout, read_start
-from umaxent_bench.estimation.unknown import Filling, Slot, bound
+from umaxent_bench.estimation.unknown import LearnedTable, TableValues, bound
 from umaxent_bench.kernels.sparse import Rows, row_of_entry, same_pattern
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from ..kernels.matching import linear_reward
 from .features import Features, read_features
-from .moves import read_barrier, read_ends, read_transitions
+from .moves import read_action_mask, read_ends, read_transitions
 from .pattern import Pattern
 from .toy_text import toy_text_tables
 
@@ -67,10 +67,10 @@ class MDP(arrays.Portable):
     transition_layout: Layout  # In which they were given.
     pattern: Pattern
     start_rows: Rows  # One row.
-    barrier: Floats  # (S, A), to add to a reward: -inf for an unavailable action, or else 0.
+    action_mask: Floats  # (S, A), to add to a reward: -inf for an unavailable action, or else 0.
     ends: Mask | None  # (S,), the terminal states, if there are any
     feature_table: Features
-    slots: Mapping[str, Slot]  # The fields that are to be learned.
+    learned_tables: Mapping[str, LearnedTable]  # The fields that are to be learned.
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class MDP(arrays.Portable):
         if horizon is not None:
             horizon = arrays.whole_number("horizon", horizon)
             limits.check("horizon", horizon, limits.HORIZON)
-        moves, layout, moves_slot = bound(
+        moves, layout, learned_moves = bound(
             "transitions", transitions, partial(read_transitions, available, terminal)
         )
         n_states, n_actions, _ = layout.shape
@@ -101,14 +101,14 @@ class MDP(arrays.Portable):
                 "with no horizon, discount must be below 1, or values are infinite. For episodes that end, "
                 "list the end states in terminal="
             )
-        barrier = read_barrier(available, ends, n_actions)
+        action_mask = read_action_mask(available, ends, n_actions)
         if (
-            moves_slot
+            learned_moves
         ):  # A Parametric is read again at each evaluation, by when the caller's arrays may differ.
-            read = partial(read_transitions, barrier == 0, ends if ends.any() else None)
-            moves_slot = replace(moves_slot, read=read, ignored=ends.repeat(n_actions))
-        first, _, first_slot = bound("start", start, partial(read_start, n_states))
-        slots = {"transition_rows": moves_slot, "start_rows": first_slot}
+            read = partial(read_transitions, action_mask == 0, ends if ends.any() else None)
+            learned_moves = replace(learned_moves, read=read, ignored=ends.repeat(n_actions))
+        first, _, learned_start = bound("start", start, partial(read_start, n_states))
+        learned_tables = {"transition_rows": learned_moves, "start_rows": learned_start}
         vars(self).update(
             n_states=n_states,
             n_actions=n_actions,
@@ -118,10 +118,12 @@ class MDP(arrays.Portable):
             transition_layout=layout,
             pattern=Pattern(moves, n_states),
             start_rows=first,
-            barrier=barrier,
+            action_mask=action_mask,
             ends=ends if ends.any() else None,
             feature_table=read_features(features, n_states, n_actions),
-            slots={field: slot for field, slot in slots.items() if slot},
+            learned_tables={
+                field: learned_table for field, learned_table in learned_tables.items() if learned_table
+            },
         )
         if horizon is None and discount == 1:
             self._refuse_traps()
@@ -156,7 +158,7 @@ class MDP(arrays.Portable):
     @property
     def available(self) -> Any:
         """(S, A) booleans: the actions that each state allows."""
-        return self.barrier == 0
+        return self.action_mask == 0
 
     @property
     def terminal(self) -> Integers:
@@ -188,7 +190,7 @@ class MDP(arrays.Portable):
         return self.pattern.moves_needed(self._usable_entries(), self.ends, backwards=True)
 
     def _usable_entries(self) -> Mask:
-        return np.asarray(self.barrier.ravel()[row_of_entry(self.transition_rows)] == 0)
+        return np.asarray(self.action_mask.ravel()[row_of_entry(self.transition_rows)] == 0)
 
     def _refuse_traps(self) -> None:
         reached = self.pattern.moves_needed(self._usable_entries(), self.start_vector > 0, backwards=False)
@@ -214,11 +216,15 @@ def changed(mdp: MDP, **changes: Any) -> MDP:
     return new
 
 
-def filled(mdp: MDP, tables: Filling) -> MDP:
+def filled(mdp: MDP, tables: TableValues) -> MDP:
     """Return a plain MDP, with these values for its learned tables."""
-    if not mdp.slots:
+    if not mdp.learned_tables:
         return mdp
-    return changed(mdp, slots={}, **{field: tables[slot] for field, slot in mdp.slots.items()})
+    return changed(
+        mdp,
+        learned_tables={},
+        **{field: tables[learned_table] for field, learned_table in mdp.learned_tables.items()},
+    )
 
 
 def with_features_as(mdp: MDP, names: Sequence[Any], name: str, other: str) -> MDP:
@@ -235,7 +241,7 @@ def checked_mdp(mdp: object, name: str = "mdp") -> MDP:
 
 def reward_from(mdp: MDP, weights: Floats) -> Floats:
     """Return the (S, A) linear reward, which is finite even for an unavailable action."""
-    return linear_reward(mdp.feature_table.rows, weights, np.zeros(mdp.barrier.shape))
+    return linear_reward(mdp.feature_table.rows, weights, np.zeros(mdp.action_mask.shape))
 
 
 def read_reward(mdp: MDP, reward: Any, name: str = "reward") -> Floats:

@@ -17,14 +17,16 @@ def read_transitions(available: Any, terminal: Any, transitions: Any) -> tuple[R
     if listed and any(map(arrays.is_sparse, transitions)):
         transitions = _interleaved(list(transitions))
     if is_sparse := arrays.is_sparse(transitions):
-        rows, n_states = arrays.sparse_rows("transitions", transitions), transitions.shape[-1]
+        rows = arrays.sparse_rows("transitions", transitions)
+        n_states = transitions.shape[-1]
         pairs = len(rows.starts) - 1
         if not pairs or not n_states or pairs % n_states:
             raise ValueError(f"sparse transitions must have shape (S * A, S), not {transitions.shape}")
         shape = transitions.shape if transitions.ndim == 3 else (n_states, pairs // n_states, n_states)
     else:
         transitions = arrays.floats("transitions", transitions, {3: "(S, A, S)"})
-        rows, shape = compress(transitions.reshape(-1, transitions.shape[2])), transitions.shape
+        rows = compress(transitions.reshape(-1, transitions.shape[2]))
+        shape = transitions.shape
     if shape[0] != shape[2]:
         turn = ". For (A, S, S), pass its transpose(1, 0, 2)" if shape[1] == shape[2] else ""
         raise ValueError(f"transitions must have shape (S, A, S), not {shape}{turn}")
@@ -39,13 +41,15 @@ def read_transitions(available: Any, terminal: Any, transitions: Any) -> tuple[R
     ends = read_ends(terminal, shape[0])
     if terminal is not None:
         rows = _with_ends_staying(rows, ends)
-    optional = NO_VECTOR if available is None else read_barrier(available, ends, shape[1]).ravel()
+    optional = NO_VECTOR if available is None else read_action_mask(available, ends, shape[1]).ravel()
     return distributions(rows, place, hint, optional), Layout(shape, is_sparse)
 
 
 def _with_ends_staying(rows: Rows, ends: Mask) -> Rows:
-    n_actions, pairs = (len(rows.starts) - 1) // len(ends), row_of_entry(rows)
-    kept, staying = ~ends[pairs // n_actions], np.flatnonzero(ends.repeat(n_actions))
+    n_actions = (len(rows.starts) - 1) // len(ends)
+    pairs = row_of_entry(rows)
+    kept = ~ends[pairs // n_actions]
+    staying = np.flatnonzero(ends.repeat(n_actions))
     pairs = np.concatenate([pairs[kept], staying])
     order = np.argsort(pairs, kind="stable")
     return Rows(
@@ -94,7 +98,7 @@ def _interleaved(matrices: list[Any]) -> Any:
     return stacked[np.arange(stacked.shape[0]).reshape(len(matrices), -1).T.ravel()]
 
 
-def read_barrier(available: Any, ends: Mask, n_actions: int) -> Floats:
+def read_action_mask(available: Any, ends: Mask, n_actions: int) -> Floats:
     """Return what is added to an (S, A) reward: -inf for an unavailable action, or else 0."""
     n_states = len(ends)
     if available is None:

@@ -15,7 +15,8 @@ class Pattern:
     """Learned transitions keep their pattern from one evaluation to the next, and so all of this."""
 
     def __init__(self, transitions: Rows, n_states: int) -> None:
-        self._transitions, self._n_states = transitions, n_states
+        self._transitions = transitions
+        self._n_states = n_states
 
     @property
     def sources(self) -> Integers:
@@ -28,7 +29,8 @@ class Pattern:
         size = self._n_states
         pairs, of_entry = np.unique(self.sources * size + self._transitions.columns, return_inverse=True)
         sources, targets = np.divmod(pairs, size)
-        order, states = np.argsort(targets, kind="stable"), np.arange(size + 1)
+        order = np.argsort(targets, kind="stable")
+        states = np.arange(size + 1)
         return Edges(
             np.searchsorted(sources, states).astype(np.uint64),
             targets.astype(np.uint32),
@@ -57,7 +59,8 @@ class Pattern:
         size, edges = self._n_states, self.edges
         parts = np.ones(len(edges.targets)), edges.targets.astype(np.int32), edges.out_starts.astype(np.int32)
         graph = sparse.csr_array(parts, shape=(size, size))
-        place, entries = np.argsort(reverse_cuthill_mckee(graph)), graph.tocoo()
+        place = np.argsort(reverse_cuthill_mckee(graph))
+        entries = graph.tocoo()
         return bool(np.abs(place[entries.row] - place[entries.col]).mean() ** 2 > 9 * size)
 
     def moves_needed(self, usable: Mask, states: Mask, backwards: bool) -> np.ndarray:

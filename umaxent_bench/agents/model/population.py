@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core import limits
-from umaxent_bench.estimation.unknown import WEIGHTS, Filling, Slot
+from umaxent_bench.estimation.unknown import WEIGHTS, LearnedTable, TableValues
 from umaxent_bench.kernels.sparse import Rows, compress
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
@@ -28,9 +28,9 @@ class Population(NamedTuple):
     tasks: Sequence[Task]
     has_tasks: bool = False  # Whether the caller listed tasks, even if only one.
     own_weights: bool = False  # Whether each kind has weights of its own.
-    causal: bool = True  # False for Ziebart's 2008 model, which some baselines fit.
+    planner: Any = None  # A class of planner, in place of the one that suits each MDP.
     shares: Rows = EVERYONE  # Of the kinds.
-    shares_slot: Slot | None = None
+    learned_shares: LearnedTable | None = None
     weights: Floats = NO_VECTOR  # End to end, if they are the kinds' own.
 
     @property
@@ -46,26 +46,29 @@ class Population(NamedTuple):
     def feature_names(self) -> Sequence[Any]:
         return _feature_names(self.mdps)
 
-    def slots(self) -> list[Slot]:
-        found = [slot for task in self.tasks for slot in _slots_of(task)]
-        return list(dict.fromkeys([*found, self.shares_slot] if self.shares_slot else found))
+    def learned_tables(self) -> list[LearnedTable]:
+        found = [learned_table for task in self.tasks for learned_table in _learned_tables_of(task)]
+        return list(dict.fromkeys([*found, self.learned_shares] if self.learned_shares else found))
 
-    def filled(self, tables: Filling) -> "Population":
-        tasks, shares = self.tasks, tables[self.shares_slot] if self.shares_slot else self.shares
+    def filled(self, tables: TableValues) -> "Population":
+        tasks = self.tasks
+        shares = tables[self.learned_shares] if self.learned_shares else self.shares
         if len(tables) > 1:
             mdps = {mdp: filled(mdp, tables) for mdp in self.mdps}
             distinct = {id(task.sensors): task.sensors for task in tasks}
             seen_by = {key: sensors.filled(shared, tables) for key, shared in distinct.items()}
             tasks = [Task([mdps[mdp] for mdp in task.mdps], seen_by[id(task.sensors)]) for task in tasks]
-        return Population(tasks, self.has_tasks, self.own_weights, self.causal, shares, None, tables[WEIGHTS])
+        return Population(
+            tasks, self.has_tasks, self.own_weights, self.planner, shares, None, tables[WEIGHTS]
+        )
 
     def weights_of(self, kind: int) -> Floats:
         return self.weights.reshape(self.n_kinds, -1)[kind] if self.own_weights else self.weights
 
 
-def _slots_of(task: Task) -> Iterator[Slot]:
+def _learned_tables_of(task: Task) -> Iterator[LearnedTable]:
     for part in (*task.sensors.values(), *task.mdps):
-        yield from part.slots.values()
+        yield from part.learned_tables.values()
 
 
 def _feature_names(mdps: Sequence[MDP]) -> Sequence[Any]:
@@ -115,7 +118,9 @@ def read_tasks(mdp: Any, channel: Any, kinds: int = 1) -> list[Task]:
     channels = channel if _lists_channels(channel, mdps) else [channel] * len(mdps)
     if len(channels) != len(mdps):
         raise ValueError(f"channel lists {len(channels)} sensors, but mdp lists {len(mdps)} tasks")
-    tasks, read = list[Task](), dict[Any, Sensors]()  # Tasks of one size share a sensor's tables.
+    # Tasks of one size share a sensor's tables.
+    tasks = list[Task]()
+    read = dict[Any, Sensors]()
     for number, (own, given) in enumerate(zip(mdps, channels, strict=True)):
         key = id(given), own.n_states, own.n_actions
         if key not in read:

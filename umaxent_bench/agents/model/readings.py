@@ -23,14 +23,16 @@ _SAMPLED, _LISTED = 200, 3
 
 
 def warn_of_unexplained_readings(tasks: Sequence[Task], parts: Sequence[Part]) -> None:
-    places, count = list[str](), 0
+    places = list[str]()
+    count = 0
     for task, tracks, numbers in parts:
         for key, sensor in tasks[task].sensors.items():
             if isinstance(sensor, GaussianSensor):
-                readings, steps = tracks.readings[key], Steps(tracks.offsets, None, numbers)
+                readings = tracks.readings[key]
+                steps = Steps(tracks.offsets, None, numbers)
                 wild = _wild_steps(sensor, readings)
-                if len(tracks.weights):
-                    wild = wild[tracks.weights.repeat(tracks.lengths)[wild] > 0]
+                if len(tracks.sample_weights):
+                    wild = wild[tracks.sample_weights.repeat(tracks.lengths)[wild] > 0]
                 of = "" if key is None else f" of {key!r}"
                 places += [
                     f"{steps.place(step)}{of} reads {readings[step].tolist()}" for step in wild[:_LISTED]
@@ -46,9 +48,10 @@ def warn_of_unexplained_readings(tasks: Sequence[Task], parts: Sequence[Part]) -
 
 
 def _wild_steps(sensor: GaussianSensor, readings: Floats) -> Integers:
-    tables, limit = sensor.tables, _WILD_STDS**2 + 2 * sensor.shape[0]
+    tables = sensor.tables
+    limit = _WILD_STDS**2 + 2 * sensor.shape[0]
     wild = np.flatnonzero(unexplained(readings, *tables, limit))
-    if len(wild) and sensor.slots:
+    if len(wild) and sensor.learned_tables:
         some = readings[~np.isnan(readings).all(axis=1)]
         typical = np.median(unexplained(some[:: 1 + len(some) // _SAMPLED].copy(), *tables, 0.0))
         wild = wild[unexplained(readings[wild], *tables, limit + _WILD_MEDIANS**2 * typical) > 0]

@@ -23,7 +23,7 @@ class _Recording(NamedTuple):
 
     observations: dict[Any, Any]  # By sensor.
     actions: Any
-    weights: Floats
+    sample_weights: Floats
 
 
 def read_sample(
@@ -53,7 +53,9 @@ def read_sample(
     recording = _Recording(seen, taken, read_sample_weight(sample_weight, size, labels))
 
     groups = [(0, None)] if task is None else by_task(one_each("task", task, size, labels), len(tasks))
-    parts, is_blank, shows_no_choice = [], not may_be_blank, size > 1 and not may_be_impossible
+    parts = []
+    is_blank = not may_be_blank
+    shows_no_choice = size > 1 and not may_be_impossible
     for k, numbers in groups:
         parts.append(part := Part(k, _tracks(tasks[k], recording, numbers, may_be_impossible), numbers))
         is_blank = is_blank and _is_empty(part, tasks[k])
@@ -68,7 +70,10 @@ def read_sample(
         )
     warn_of_unexplained_readings(tasks, parts)
     return Sample(
-        parts, size, float(recording.weights.sum()) if len(recording.weights) else float(size), labels
+        parts,
+        size,
+        float(recording.sample_weights.sum()) if len(recording.sample_weights) else float(size),
+        labels,
     )
 
 
@@ -90,7 +95,10 @@ def _beside(name: str, given: Any, leader: str, size: int, labels: Any) -> Any:
 
 
 def _tracks(task: Task, recording: _Recording, numbers: Integers | None, may_be_impossible: bool) -> Tracks:
-    mdp, leader, offsets, readings = task.mdps[0], _name(next(iter(recording.observations))), None, {}
+    mdp = task.mdps[0]
+    leader = _name(next(iter(recording.observations)))
+    offsets = None
+    readings = {}
     for key, given in recording.observations.items():
         steps, readings[key] = _readings(_name(key), given, task.sensors[key], numbers)
         if offsets is None:
@@ -101,17 +109,19 @@ def _tracks(task: Task, recording: _Recording, numbers: Integers | None, may_be_
     taken = (
         None if recording.actions is None else _actions(recording.actions, offsets, mdp.n_actions, numbers)
     )
-    weights = (
-        recording.weights[numbers] if numbers is not None and len(recording.weights) else recording.weights
+    sample_weights = (
+        recording.sample_weights[numbers]
+        if numbers is not None and len(recording.sample_weights)
+        else recording.sample_weights
     )
-    tracks = Tracks(offsets, readings, taken, weights)
+    tracks = Tracks(offsets, readings, taken, sample_weights)
     if mdp.horizon is not None and tracks.longest > mdp.horizon:
         hint = ". The state after the last action is a step too" if tracks.longest == mdp.horizon + 1 else ""
         raise ValueError(
             f"observations: trajectory {number_of(int(tracks.lengths.argmax()), numbers)} has "
             f"{tracks.longest} steps, but the horizon is {mdp.horizon}{hint}"
         )
-    if taken is not None and not may_be_impossible and mdp.barrier.any():
+    if taken is not None and not may_be_impossible and mdp.action_mask.any():
         _refuse_unavailable(tracks, Steps(offsets, taken, numbers), task)
     return tracks
 
@@ -234,10 +244,11 @@ def _actions(actions: Any, offsets: Integers, n_actions: int, numbers: Integers 
 
 def _refuse_unavailable(tracks: Tracks, actions: Steps, task: Task) -> None:
     """Where states are hidden, such an action shows as an impossible trajectory instead."""
-    allowed = np.any([mdp.barrier == 0 for mdp in dict.fromkeys(task.mdps)], axis=0)
-    taken, recorded = actions.values, actions.values != GAP
-    if len(tracks.weights):
-        recorded &= (tracks.weights > 0).repeat(tracks.lengths)
+    allowed = np.any([mdp.action_mask == 0 for mdp in dict.fromkeys(task.mdps)], axis=0)
+    taken = actions.values
+    recorded = actions.values != GAP
+    if len(tracks.sample_weights):
+        recorded &= (tracks.sample_weights > 0).repeat(tracks.lengths)
     wrong = recorded & ~allowed.any(axis=0)[taken]
     if wrong.any():
         where = int(wrong.argmax())

@@ -10,7 +10,7 @@ import numpy as np
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.probabilities import Layout, read_channel
-from umaxent_bench.estimation.unknown import Filling, Parametric, Slot, Unknown, bound
+from umaxent_bench.estimation.unknown import LearnedTable, Parametric, TableValues, Unknown, bound
 from umaxent_bench.kernels.extensions.tiles import RUN
 from umaxent_bench.kernels.sparse import Rows, fill_transposed, identity, transposed
 from umaxent_bench.kernels.types import Floats, Integers
@@ -52,7 +52,7 @@ class SymbolSensor:
 
     rows: Rows  # One for each state, or for each state and action.
     layout: Layout | None
-    slots: Mapping[str, Slot] = field(default_factory=dict)
+    learned_tables: Mapping[str, LearnedTable] = field(default_factory=dict)
 
     @property
     def n_symbols(self) -> int:
@@ -68,9 +68,9 @@ class SymbolSensor:
 
     @cached
     def logs_by_symbol(self) -> Rows:
-        starts, states, chances = self.by_symbol[0]
+        starts, states, probabilities = self.by_symbol[0]
         with np.errstate(divide="ignore"):
-            return Rows(starts, states, np.log(chances))
+            return Rows(starts, states, np.log(probabilities))
 
     @cached
     def evidence_table(self) -> Floats:
@@ -93,11 +93,13 @@ class GaussianSensor:
     std: Floats
     shape: tuple[int, int]  # (D, S)
     layouts: tuple[Layout, Layout]
-    slots: Mapping[str, Slot] = field(default_factory=dict)
+    learned_tables: Mapping[str, LearnedTable] = field(default_factory=dict)
     per_action = False
 
     def public(self) -> Gaussian:
-        means, std, (layout, given) = self.shaped(self.means), self.shaped(self.std), self.layouts
+        means = self.shaped(self.means)
+        std = self.shaped(self.std)
+        layout, given = self.layouts
         padded = (1,) * (std.ndim - len(given.shape)) + given.shape
         std = std[tuple(slice(size) for size in padded)].reshape(given.shape)[()]  # Undoes the broadcast.
         if layout.labels:
@@ -128,13 +130,17 @@ def read_sensors(channel: Any, mdp: MDP) -> Sensors:
     return {key: _sensor(key, sensor, mdp) for key, sensor in channel.items()}
 
 
-def filled(sensors: Sensors, tables: Filling) -> Sensors:
+def filled(sensors: Sensors, tables: TableValues) -> Sensors:
     """Return plain sensors, with these values for their learned tables."""
-    if not any(sensor.slots for sensor in sensors.values()):
+    if not any(sensor.learned_tables for sensor in sensors.values()):
         return sensors
     return {
-        key: replace(sensor, slots={}, **{name: tables[slot] for name, slot in sensor.slots.items()})
-        if sensor.slots
+        key: replace(
+            sensor,
+            learned_tables={},
+            **{name: tables[learned_table] for name, learned_table in sensor.learned_tables.items()},
+        )
+        if sensor.learned_tables
         else sensor
         for key, sensor in sensors.items()
     }
@@ -152,8 +158,8 @@ def _sensor(key: Any, given: Any, mdp: MDP) -> Sensor:
         return _gaussian(prefix, given, mdp.n_states)
     name = "channel" if key is None else f"channel[{key!r}]"
     read = partial(read_channel, name, range(mdp.n_states), "states", mdp.n_actions)
-    rows, layout, slot = bound(f"{prefix}channel", given, read)
-    return SymbolSensor(rows, layout, {"rows": slot} if slot else {})
+    rows, layout, learned_table = bound(f"{prefix}channel", given, read)
+    return SymbolSensor(rows, layout, {"rows": learned_table} if learned_table else {})
 
 
 def _gaussian(prefix: str, given: Gaussian, n_states: int | None) -> GaussianSensor:
@@ -162,13 +168,15 @@ def _gaussian(prefix: str, given: Gaussian, n_states: int | None) -> GaussianSen
             raise ValueError(f"{name} cannot be an Unknown, which is for probabilities; use a Parametric")
     if isinstance(given.means, Parametric) and given.means is given.std:
         raise ValueError("means and std must not be the same Parametric")
-    means, layout, means_slot = bound(f"{prefix}means", given.means, partial(_read_means, n_states))
-    std, std_layout, std_slot = bound(f"{prefix}std", given.std, partial(_read_std, layout))
-    slots = {
-        name: replace(slot, unit=std) for name, slot in (("means", means_slot), ("std", std_slot)) if slot
+    means, layout, learned_means = bound(f"{prefix}means", given.means, partial(_read_means, n_states))
+    std, std_layout, learned_std = bound(f"{prefix}std", given.std, partial(_read_std, layout))
+    learned_tables = {
+        name: replace(learned_table, unit=std)
+        for name, learned_table in (("means", learned_means), ("std", learned_std))
+        if learned_table
     }
     return GaussianSensor(
-        means, std, (len(means) // layout.shape[0], layout.shape[0]), (layout, std_layout), slots
+        means, std, (len(means) // layout.shape[0], layout.shape[0]), (layout, std_layout), learned_tables
     )
 
 

@@ -25,13 +25,16 @@ def toy_text_tables(env: Any) -> tuple[Any, Any]:
             "the model would be wrong; make it with fickle_passenger=False"
         )
     _refuse_changes_by_wrappers(env, inner)
-    n_states, n_actions = len(inner.P), len(inner.P[0])
+    n_states = len(inner.P)
+    n_actions = len(inner.P[0])
     outcomes = [(s, a, *outcome) for s in inner.P for a in inner.P[s] for outcome in inner.P[s][a]]
-    ends = {successor for _, _, chance, successor, _, done in outcomes if done and chance > 0}
+    ends = {successor for _, _, probability, successor, _, done in outcomes if done and probability > 0}
     entries = [(p, s * n_actions + a, successor) for s, a, p, successor, _, _ in outcomes if s not in ends]
     entries += [(1.0, s * n_actions + a, s) for s in ends for a in range(n_actions)]
-    chances, pairs, successors = map(np.array, zip(*entries, strict=True))
-    transitions = sparse.coo_array((chances, (pairs, successors)), shape=(n_states * n_actions, n_states))
+    probabilities, pairs, successors = map(np.array, zip(*entries, strict=True))
+    transitions = sparse.coo_array(
+        (probabilities, (pairs, successors)), shape=(n_states * n_actions, n_states)
+    )
     return transitions, inner.initial_state_distrib
 
 

@@ -30,7 +30,8 @@ class ImpossibleTrackError(ValueError):
         )
 
     def __str__(self) -> str:
-        (track, step), others = self.places[0], self.places[1:_LISTED]
+        track, step = self.places[0]
+        others = self.places[1:_LISTED]
         listed = "".join(f", trajectory {track} at step {step}" for track, step in others)
         more = ", and more" if len(self.places) > _LISTED else ""
         count = f"{len(self.places):,} trajectories are impossible: " if others else ""
@@ -44,14 +45,14 @@ class Tracks:
     """Trajectories end to end: number `i` has the steps from `offsets[i]` to `offsets[i + 1]`."""
 
     def __init__(
-        self, offsets: Integers, readings: Mapping[Any, Any], actions: Integers | None, weights: Floats
+        self, offsets: Integers, readings: Mapping[Any, Any], actions: Integers | None, sample_weights: Floats
     ) -> None:
         self.offsets = offsets  # int64
         self.readings = readings  # For each sensor: int32 symbols, or a row of floats for each step.
         self.actions = actions  # int32
-        self.weights = weights  # Empty where every trajectory counts once.
+        self.sample_weights = sample_weights  # Empty where every trajectory counts once.
         self.longest = longest_of(offsets)
-        self.total_weight = float(weights.sum()) if len(weights) else len(offsets) - 1.0
+        self.total_weight = float(sample_weights.sum()) if len(sample_weights) else len(offsets) - 1.0
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -65,7 +66,7 @@ class Tracks:
             return self
         steps = slice(self.offsets[first], self.offsets[last])
         return self._picked(
-            self.offsets[first : last + 1] - self.offsets[first], steps, self.weights[first:last]
+            self.offsets[first : last + 1] - self.offsets[first], steps, self.sample_weights[first:last]
         )
 
     def batches(self, most_steps: float) -> Iterator["Tracks"]:
@@ -78,30 +79,39 @@ class Tracks:
 
     def compacted(self) -> "Tracks":
         """Return data with the same likelihood: repeats weighted, and lengths in order to fill blocks."""
-        weights, (symbols, *others) = self.weights, self.readings.values()
-        if len(self) <= 8 and not len(weights):
+        sample_weights = self.sample_weights
+        symbols, *others = self.readings.values()
+        if len(self) <= 8 and not len(sample_weights):
             return self
         if not others and symbols.ndim == 1 and len(self) > 64:
             firsts = first_copies(self.offsets, symbols, NO_ACTIONS if self.actions is None else self.actions)
-            merged = np.bincount(firsts, weights if len(weights) else None, len(self))
+            merged = np.bincount(firsts, sample_weights if len(sample_weights) else None, len(self))
             if np.count_nonzero(merged) < 0.8 * len(self):
-                weights = merged.astype(float)
+                sample_weights = merged.astype(float)
         ragged = self.longest * len(self) > 1.2 * self.offsets[-1]
-        if not ragged and weights.all():
-            return Tracks(self.offsets, self.readings, self.actions, weights) if len(weights) else self
-        kept = np.flatnonzero(weights) if len(weights) else np.arange(len(self))
+        if not ragged and sample_weights.all():
+            return (
+                Tracks(self.offsets, self.readings, self.actions, sample_weights)
+                if len(sample_weights)
+                else self
+            )
+        kept = np.flatnonzero(sample_weights) if len(sample_weights) else np.arange(len(self))
         kept = kept[np.argsort(-self.lengths[kept], kind="stable")]
-        return self.chosen(kept, weights)[0]
+        return self.chosen(kept, sample_weights)[0]
 
-    def chosen(self, numbers: Integers, weights: Floats) -> tuple["Tracks", Integers]:
-        """Return some of the tracks with their share of `weights`, and where their steps are among all."""
+    def chosen(self, numbers: Integers, sample_weights: Floats) -> tuple["Tracks", Integers]:
+        """Return some tracks with their share of `sample_weights`, and the places of their steps."""
         offsets = np.concatenate([[0], self.lengths[numbers].cumsum()])
         steps = np.arange(offsets[-1]) + (self.offsets[numbers] - offsets[:-1]).repeat(self.lengths[numbers])
-        return self._picked(offsets, steps, weights[numbers] if len(weights) else weights), steps
+        return self._picked(
+            offsets, steps, sample_weights[numbers] if len(sample_weights) else sample_weights
+        ), steps
 
-    def _picked(self, offsets: Integers, steps: Any, weights: Floats) -> "Tracks":
+    def _picked(self, offsets: Integers, steps: Any, sample_weights: Floats) -> "Tracks":
         readings = {key: values[steps] for key, values in self.readings.items()}
-        return Tracks(offsets, readings, None if self.actions is None else self.actions[steps], weights)
+        return Tracks(
+            offsets, readings, None if self.actions is None else self.actions[steps], sample_weights
+        )
 
 
 class Part(NamedTuple):

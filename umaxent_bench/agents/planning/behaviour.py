@@ -18,9 +18,9 @@ def planned(mdp: MDP, weights: Any, reward: Any = None) -> Planner:
         raise ValueError("give either weights, or a table as reward=, and not both")
     if reward is None:
         features = mdp.feature_table
-        planner.plan(mdp, linear_reward(features.rows, features.vector("weights", weights), mdp.barrier))
+        planner.plan(mdp, linear_reward(features.rows, features.vector("weights", weights), mdp.action_mask))
     else:
-        planner.plan(mdp, read_reward(mdp, reward) + mdp.barrier)
+        planner.plan(mdp, read_reward(mdp, reward) + mdp.action_mask)
     return planner
 
 

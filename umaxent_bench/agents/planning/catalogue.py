@@ -11,16 +11,16 @@ from .discounted import DiscountedPlanner
 from .horizon import HorizonPlanner
 
 
-def planner_for(mdp: MDP, causal: bool = True) -> Planner:
+def planner_for(mdp: MDP) -> Planner:
     if mdp.horizon is not None:
-        return HorizonPlanner(causal)
+        return HorizonPlanner()
     return DiscountedPlanner() if mdp.ends is None else ArrivalPlanner()
 
 
 def plan_for_weights(planner: Planner, mdp: MDP, weights: Floats) -> Plan:
-    return planner.plan(mdp, linear_reward(mdp.feature_table.rows, weights, mdp.barrier))
+    return planner.plan(mdp, linear_reward(mdp.feature_table.rows, weights, mdp.action_mask))
 
 
-def soft_plan(mdp: MDP, reward: Floats, causal: bool = True) -> Plan:
+def soft_plan(mdp: MDP, reward: Floats) -> Plan:
     """Plan once, for a finite (S, A) reward."""
-    return planner_for(mdp, causal).plan(mdp, reward + mdp.barrier)
+    return planner_for(mdp).plan(mdp, reward + mdp.action_mask)

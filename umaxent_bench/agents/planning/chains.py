@@ -26,8 +26,11 @@ class Chain:
     def __init__(
         self, pattern: Pattern, moves: Rows, policy: Floats, discount: float, stops: Mask | None
     ) -> None:
-        self._pattern, self._moves, self._policy = pattern, moves, policy
-        self._discount, self._stops = discount, stops
+        self._pattern = pattern
+        self._moves = moves
+        self._policy = policy
+        self._discount = discount
+        self._stops = stops
 
     def solve(self, right: Floats, transposed: bool = False) -> Floats:
         """The solution is infinite if the chain can go on for ever, undiscounted."""
@@ -43,7 +46,8 @@ class Chain:
     @cached
     def _factors(self) -> Floats | None:
         elimination = self._pattern.elimination
-        factors, exits = np.zeros(elimination.size), np.full(len(self._policy), 1 - self._discount)
+        factors = np.zeros(elimination.size)
+        exits = np.full(len(self._policy), 1 - self._discount)
         chain_entries(self._moves, self._policy, self._discount, elimination.places, factors)
         if self._stops is not None:
             exits[elimination.rank[self._stops]] = 1.0
@@ -53,15 +57,16 @@ class Chain:
     def _matrix(self) -> Any:
         from scipy import sparse
 
-        chances = self._policy.ravel()[row_of_entry(self._moves)] * self._moves.values
+        probabilities = self._policy.ravel()[row_of_entry(self._moves)] * self._moves.values
         places = self._pattern.sources, self._moves.columns.astype(np.int64)
-        return sparse.csr_array((chances, places), shape=(len(self._policy),) * 2)
+        return sparse.csr_array((probabilities, places), shape=(len(self._policy),) * 2)
 
     def _iterate(self, right: Floats, transposed: bool) -> Floats | None:
         """Solve by BiCGSTAB. With no stop the chain has the eigenvalue 1, which is taken out and put back."""
         from scipy.sparse.linalg import LinearOperator, bicgstab
 
-        matrix, discount = self._matrix.T if transposed else self._matrix, self._discount
+        matrix = self._matrix.T if transposed else self._matrix
+        discount = self._discount
         deflates = self._stops is None
         constant = discount / (1 - discount) if deflates else 0.0
         system = LinearOperator(
@@ -84,7 +89,8 @@ def long_run_shares(mdp: MDP, log_policy: Floats) -> Floats:
     from scipy.sparse.csgraph import connected_components
 
     moves, elimination, size = mdp.transition_rows, mdp.pattern.elimination, mdp.n_states
-    chain, log_start = np.full(elimination.size, -np.inf), np.empty(size)
+    chain = np.full(elimination.size, -np.inf)
+    log_start = np.empty(size)
     with np.errstate(divide="ignore"):
         logs = log_policy.ravel()[row_of_entry(moves)] + np.log(moves.values)
         log_start[elimination.rank] = np.log(mdp.start_vector)

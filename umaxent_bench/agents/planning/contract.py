@@ -29,7 +29,7 @@ class Planner(ABC):
             self._onward = onward_rows(mdp, self._stops)
             reward = collected_once(mdp, reward, self._stops)
             # Take back the entropy that the backup would credit for a choice of action.
-            reward[self._stops] -= np.log(np.sum(mdp.barrier[self._stops] == 0, axis=1, keepdims=True))
+            reward[self._stops] -= np.log(np.sum(mdp.action_mask[self._stops] == 0, axis=1, keepdims=True))
         self.latest = self._solve(reward)
         return self.latest
 
@@ -69,21 +69,22 @@ class Planner(ABC):
     def _information(self, visits: Floats) -> Floats: ...
 
 
-def empty_plan(mdp: MDP, tilted: bool = False) -> Plan:
+def empty_plan(mdp: MDP) -> Plan:
     steps = mdp.horizon or 1
-    shape, chances = (steps, mdp.n_states, mdp.n_actions), mdp.transition_rows.values
-    outcomes = np.empty((steps, len(chances))) if tilted else chances[None]
+    shape = (steps, mdp.n_states, mdp.n_actions)
+    outcomes = mdp.transition_rows.values[None]
     return Plan(np.empty(shape), np.empty(shape), np.zeros((steps + 1, mdp.n_states)), outcomes)
 
 
 def onward_rows(mdp: MDP, stops: Mask) -> Rows:
-    starts, successors, chances = mdp.transition_rows
+    starts, successors, probabilities = mdp.transition_rows
     entries_of_state = np.diff(starts.view(np.int64)[:: mdp.n_actions])
-    return Rows(starts, successors, chances * ~stops.repeat(entries_of_state))
+    return Rows(starts, successors, probabilities * ~stops.repeat(entries_of_state))
 
 
 def collected_once(mdp: MDP, reward: Floats, stops: Mask) -> Floats:
     """Return the reward, with each stop's replaced by the mean over its available actions."""
-    reward, allowed = reward.copy(), mdp.barrier[stops] == 0
-    reward[stops] = mdp.barrier[stops] + reward[stops].mean(axis=1, keepdims=True, where=allowed)
+    reward = reward.copy()
+    allowed = mdp.action_mask[stops] == 0
+    reward[stops] = mdp.action_mask[stops] + reward[stops].mean(axis=1, keepdims=True, where=allowed)
     return reward

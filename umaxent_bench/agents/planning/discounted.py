@@ -22,9 +22,10 @@ class DiscountedPlanner(StationaryPlanner):
 
     def _solve(self, reward: Floats) -> Plan:
         """Newton's method on  V = backup(V),  which is soft policy iteration."""
-        plan, discount = self._plan_to_improve(), self.mdp.discount
+        plan = self._plan_to_improve()
+        discount = self.mdp.discount
         backed_up, values = plan.values
-        back_up(self._onward, reward, discount, True, plan)
+        back_up(self._onward, reward, discount, plan)
         for _ in range(MOST_NEWTON_STEPS):
             gap = backed_up - values
             gap -= gap.sum() / len(gap)
@@ -32,7 +33,7 @@ class DiscountedPlanner(StationaryPlanner):
             if size > 1e-15:
                 values += self._chain(plan).solve(gap)
                 values -= values.sum() / len(gap)
-                back_up(self._onward, reward, discount, True, plan)
+                back_up(self._onward, reward, discount, plan)
             if not size > 1e-10:  # Convergence is quadratic, so that last step reached rounding error.
                 self._warm_start = values if np.isfinite(size) else None
                 return plan

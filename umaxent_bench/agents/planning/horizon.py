@@ -6,14 +6,14 @@ from umaxent_bench.kernels.types import Floats
 
 from ..kernels.matching import hessian
 from ..kernels.planning import Plan, back_up, reward_gradient, visit
+from ..model.mdp import MDP
 from .contract import Planner, empty_plan
 
 
 class HorizonPlanner(Planner):
-    """Unless `causal`, the agent plans as if it could choose its luck: Ziebart's 2008 model."""
-
-    def __init__(self, causal: bool = True) -> None:
-        self._causal = causal
+    @staticmethod
+    def empty_plan(mdp: MDP) -> Plan:
+        return empty_plan(mdp)
 
     def occupancy(self) -> Floats:
         visits = np.empty(self.latest.policy.shape[:2])
@@ -22,19 +22,21 @@ class HorizonPlanner(Planner):
 
     def _solve(self, reward: Floats) -> Plan:
         mdp = self.mdp
-        plan = self.latest if hasattr(self, "latest") else empty_plan(mdp, tilted=not self._causal)
-        if self._causal and plan.outcomes.base is not mdp.transition_rows.values:
+        plan = self.latest if hasattr(self, "latest") else self.empty_plan(mdp)
+        if len(plan.outcomes) == 1 and plan.outcomes.base is not mdp.transition_rows.values:
             plan = plan._replace(outcomes=mdp.transition_rows.values[None])
-        back_up(self._onward, reward, mdp.discount, self._causal, plan)
+        back_up(self._onward, reward, mdp.discount, plan)
         return plan
 
     def _pull_back(self, taken: Floats, in_moves: Floats) -> Floats:
-        (policy, _, values, _), gradient = self.latest, np.zeros(taken.shape[1:])
+        policy, _, values, _ = self.latest
+        gradient = np.zeros(taken.shape[1:])
         reward_gradient(self._onward, policy, values, taken, self.mdp.discount, in_moves, gradient)
         return gradient
 
     def _information(self, visits: Floats) -> Floats:
-        mdp, no_ridge = self.mdp, np.zeros(self.mdp.n_features)
+        mdp = self.mdp
+        no_ridge = np.zeros(self.mdp.n_features)
         return hessian(
             self._onward, mdp.feature_table.rows, self._until_the_end(), visits, mdp.discount, 1.0, no_ridge
         )

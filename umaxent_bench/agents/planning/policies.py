@@ -13,7 +13,8 @@ TIE = 1e-9
 
 def greedy_plan(mdp: MDP, reward: Floats) -> Plan:
     """Return the optimal plan over a horizon, with tied actions mixed evenly. No state may be terminal."""
-    plan, reward = empty_plan(mdp), reward + mdp.barrier
+    plan = empty_plan(mdp)
+    reward = reward + mdp.action_mask
     for t in reversed(range(len(plan.policy))):
         q, plan.policy[t] = greedy(mdp.transition_rows, reward, plan.values[t + 1], mdp.discount, TIE, 1)
         plan.values[t] = q.max(axis=1)
@@ -23,7 +24,7 @@ def greedy_plan(mdp: MDP, reward: Floats) -> Plan:
 
 
 def uniform_policy(mdp: MDP) -> Floats:
-    allowed = mdp.barrier == 0
+    allowed = mdp.action_mask == 0
     return np.asarray(allowed / allowed.sum(axis=1, keepdims=True))
 
 
@@ -31,7 +32,8 @@ def plan_of_policy(mdp: MDP, policy: Floats) -> Plan:
     """Wrap a (T, S, A) or (S, A) policy that no reward gave."""
     plan = empty_plan(mdp)
     with np.errstate(divide="ignore"):
-        plan.policy[:], plan.log_policy[:] = policy, np.log(policy)
+        plan.policy[:] = policy
+        plan.log_policy[:] = np.log(policy)
     return plan
 
 

@@ -20,7 +20,8 @@ class Regret:
     """Scores learned rewards against one true (S, A) reward, with no horizon."""
 
     def __init__(self, mdp: MDP, true_reward: Floats, discount: float) -> None:
-        self._mdp, self._discount = mdp, discount
+        self._mdp = mdp
+        self._discount = discount
         self._moves = mdp.transition_rows if mdp.ends is None else onward_rows(mdp, mdp.ends)
         q = self._optimal(true_reward)[0]
         self._losses = np.where(q > -np.inf, q.max(axis=1, keepdims=True) - q, 0.0)
@@ -38,19 +39,21 @@ class Regret:
     def _optimal(self, reward: Floats) -> tuple[Floats, Floats]:
         """Return Q* and the policy that mixes tied actions evenly, by policy iteration."""
         mdp, discount = self._mdp, self._discount
-        allowed = reward + mdp.barrier
+        allowed = reward + mdp.action_mask
         if mdp.ends is not None:
             allowed = collected_once(mdp, allowed, mdp.ends)
-            reward = np.where(mdp.barrier == 0, allowed, 0.0)
+            reward = np.where(mdp.action_mask == 0, allowed, 0.0)
         task = self._moves, allowed
-        policy, worth = greedy(*task, np.zeros(mdp.n_states), discount, 0.0, _WARM_UP_SWEEPS)[1], -np.inf
+        policy = greedy(*task, np.zeros(mdp.n_states), discount, 0.0, _WARM_UP_SWEEPS)[1]
+        worth = -np.inf
         while True:
             values = self._values(policy, (policy * reward).sum(axis=1))
             improved = greedy(*task, values, discount, 0.0, 1)[1]
             # Rounding can swap tied actions for ever, so a value that stops rising ends it too.
             if np.array_equal(improved, policy) or not values.sum() > worth:
                 return greedy(*task, values, discount, TIE, 1)
-            policy, worth = improved, values.sum()
+            policy = improved
+            worth = values.sum()
 
 
 def inverse_learning_error(

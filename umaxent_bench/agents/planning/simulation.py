@@ -75,7 +75,8 @@ def simulate(
     array([[0, 1, 2],
            [0, 1, 2]])
     """
-    policy, n = planned(mdp, weights, reward).latest.policy, arrays.whole_number("n", n)
+    policy = planned(mdp, weights, reward).latest.policy
+    n = arrays.whole_number("n", n)
     sensors = read_sensors(channel, mdp)
     walking, *reading = np.random.default_rng(arrays.whole_number("seed", seed, least=0)).spawn(
         1 + len(sensors)
@@ -83,7 +84,8 @@ def simulate(
     streams = dict(zip(sorted(sensors, key=repr), reading, strict=True))
     if steps is None and mdp.horizon is None:
         states, actions = _until_arrival(mdp, policy, n, walking)
-        pairs, cuts = states * mdp.n_actions + actions, range(0, states.shape[1], _BLOCK)
+        pairs = states * mdp.n_actions + actions
+        cuts = range(0, states.shape[1], _BLOCK)
         length = 1 + np.isin(states, mdp.terminal).argmax(axis=1).max()
         seen = {}
         for key, sensor in sensors.items():

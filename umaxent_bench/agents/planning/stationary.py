@@ -41,7 +41,9 @@ class StationaryPlanner(Planner):
         return gradient
 
     def _information(self, visits: Floats) -> Floats:
-        mdp, policy, chain = self.mdp, self.latest.policy[0], self._chain(self.latest)
+        mdp = self.mdp
+        policy = self.latest.policy[0]
+        chain = self._chain(self.latest)
         features = mdp.feature_table.dense(mdp.n_actions, mdp.n_states)
         expected = np.einsum("sa,sak->ks", policy, features)
         if self._stops is None:  # A constant changes no choice, and would cost digits.

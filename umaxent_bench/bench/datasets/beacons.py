@@ -23,7 +23,8 @@ def read_walks(folder: Path, seconds: float) -> Walks:
     if folder.is_file():
         raise ValueError(f"{folder} is a file, but this suite needs the folder that holds cnf/ and trk/")
     devices = files.only(folder, "tetam.dev")
-    paths, receivers = files.find(devices.parent.parent, "*_all_sensors.mbd"), _receivers(devices)
+    paths = files.find(devices.parent.parent, "*_all_sensors.mbd")
+    receivers = _receivers(devices)
     signals, positions, dropped = zip(*(_walk(path, list(receivers), seconds) for path in paths), strict=True)
     return Walks(
         np.array(list(receivers.values())), list(signals), list(positions), [devices, *paths], sum(dropped)

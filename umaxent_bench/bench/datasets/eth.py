@@ -21,7 +21,8 @@ class Scene(NamedTuple):
 def read_scene(path: Path) -> Scene:
     """Read obsmat.txt, whose columns begin frame, person, x, z, y, and destinations.txt beside it."""
     observed = files.only(path, "obsmat.txt") if path.is_dir() else path
-    table, exits = files.numbers(observed, 8, "an ETH obsmat.txt"), observed.with_name("destinations.txt")
+    table = files.numbers(observed, 8, "an ETH obsmat.txt")
+    exits = observed.with_name("destinations.txt")
     table = table[np.lexsort((table[:, 0], table[:, 1]))]
     strides = np.diff(table[:, 0])[np.diff(table[:, 1]) == 0]
     if not len(strides) or strides.min() <= 0 or np.any(table[:, :2] % 1):

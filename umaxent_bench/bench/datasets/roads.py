@@ -14,7 +14,8 @@ from . import files
 
 _LEFT, _BACK = -0.5236, 3.1  # Radians, in Borlänge's own angles, where left is negative.
 _SHARP = 0.7
-_MAIN_ROADS, _SIDE_STREETS = "primary|secondary", "residential|living|unclassified"
+_MAIN_ROADS = "primary|secondary"
+_SIDE_STREETS = "residential|living|unclassified"
 
 
 class City(NamedTuple):
@@ -58,7 +59,9 @@ def read_borlange(folder: Path) -> City:
 
 def street_features(turns: pd.DataFrame) -> pd.DataFrame:
     """Lengths are in hundreds of metres."""
-    length, kind, onward = turns["length"] / 100, turns["highway"].astype(str), ~turns["u_turn"]
+    length = turns["length"] / 100
+    kind = turns["highway"].astype(str)
+    onward = ~turns["u_turn"]
     features = {
         "length": length,
         "main_road": length * kind.str.contains(_MAIN_ROADS),

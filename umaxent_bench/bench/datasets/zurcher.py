@@ -14,7 +14,8 @@ from ..worlds.replacement import ACTIONS
 from . import MissingDataError, files
 
 MILES_A_STATE = 5000
-_HEADER, _REPLACED_AT = 11, [5, 8]
+_HEADER = 11
+_REPLACED_AT = [5, 8]
 # Rust's groups 1 to 4: the numbers for each bus, and the buses.
 _GROUPS = {"g870": (36, 15), "rt50": (60, 4), "t8h203": (81, 48), "a530875": (128, 37)}
 
@@ -40,7 +41,9 @@ class Fleet(NamedTuple):
 
 def _gains(states: Integers, actions: Integers) -> Integers:
     """As in Rust's estimates, the month of a replacement counts as at least one state."""
-    before, after, action = states[..., :-1], states[..., 1:], actions[..., :-1]
+    before = states[..., :-1]
+    after = states[..., 1:]
+    action = actions[..., :-1]
     seen = (before != GAP) & (after != GAP) & (action != GAP)
     gains = np.where(action == 1, np.maximum(after, 1), after - before)[seen]
     return np.asarray(gains[gains >= 0])
@@ -117,7 +120,8 @@ def _raw(path: Path, n_states: int) -> list[tuple[Integers, Integers]]:
         )
     buses: list[tuple[Integers, Integers]] = []
     for row in rows:
-        odometer, replaced_at = row[_HEADER:], np.unique([0, *row[_REPLACED_AT]])
+        odometer = row[_HEADER:]
+        replaced_at = np.unique([0, *row[_REPLACED_AT]])
         engine = np.searchsorted(replaced_at, odometer, side="right") - 1
         states = ((odometer - replaced_at[engine]) // MILES_A_STATE).astype(np.int64)
         if states.max() >= n_states:

@@ -34,7 +34,8 @@ class MetricError(BlameError):
     def __init__(self, faults: Mapping[str, BaseException], scores: Scored) -> None:
         reasons = (f"metric {name!r}: {type(error).__name__}: {error}" for name, error in faults.items())
         super().__init__("; ".join(reasons))
-        self.scores, self.__cause__ = scores, next(iter(faults.values()))
+        self.scores = scores
+        self.__cause__ = next(iter(faults.values()))
 
 
 class Extension(NamedTuple):

@@ -21,7 +21,8 @@ class Expert:
     """`behaviour` is a policy, or a list of (share, policy)."""
 
     def __init__(self, mdp: MDP, behaviour: Any, key: Any) -> None:
-        self._mdp, self._key = mdp, key
+        self._mdp = mdp
+        self._key = key
         is_mixture = isinstance(behaviour, (list, tuple)) and all(
             isinstance(kind, (list, tuple)) and len(kind) == 2 and np.ndim(kind[0]) == 0 < np.ndim(kind[1])
             for kind in behaviour
@@ -62,7 +63,8 @@ def read_answer(mdp: MDP, answer: Any) -> tuple[Floats | None, Floats]:
         if log_policy.shape != shape:
             raise ValueError(f"the fit's policy has shape {log_policy.shape}, but the problem's has {shape}")
         return answer.reward.copy(), log_policy
-    estimate, reward = answer if isinstance(answer, Estimate) else Estimate(weights=answer), None
+    estimate = answer if isinstance(answer, Estimate) else Estimate(weights=answer)
+    reward = None
     if estimate.reward is not None:
         reward = read_reward(mdp, estimate.reward)
     elif estimate.reward_of is not None:
@@ -95,7 +97,7 @@ def read_policy(mdp: MDP, given: Any) -> Floats:
     distributions(
         compress(policy.reshape(-1, mdp.n_actions)), lambda row: f"policy in state {row % mdp.n_states}"
     )
-    barred = (policy > 0) & (mdp.barrier < 0)
+    barred = (policy > 0) & (mdp.action_mask < 0)
     if barred.any():
         *_, state, action = arrays.first_true(barred)
         raise ValueError(f"policy takes action {action} in state {state}, where it is unavailable")

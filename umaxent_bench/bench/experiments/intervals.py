@@ -36,7 +36,8 @@ def median_interval(values: Floats) -> tuple[float, float]:
     """Return the 95% interval of the median from order statistics."""
     if len(values) < 2:
         return np.nan, np.nan
-    ordered, rank = np.sort(values), max(int(len(values) / 2 - 0.98 * np.sqrt(len(values))) - 1, 0)
+    ordered = np.sort(values)
+    rank = max(int(len(values) / 2 - 0.98 * np.sqrt(len(values))) - 1, 0)
     return float(ordered[rank]), float(ordered[-1 - rank])
 
 
@@ -48,12 +49,15 @@ def skewed_mean_interval(values: Floats) -> tuple[Floats, Floats]:
     """
     from scipy.special import stdtrit
 
-    n, finite = values.shape[-1], np.asarray(np.isfinite(values).all(axis=-1))
+    n = values.shape[-1]
+    finite = np.asarray(np.isfinite(values).all(axis=-1))
     values = np.where(finite[..., None], values, 0.0)
-    mean, error = values.mean(axis=-1), values.std(axis=-1, ddof=1) / n**0.5
+    mean = values.mean(axis=-1)
+    error = values.std(axis=-1, ddof=1) / n**0.5
     again = values[..., np.random.default_rng(0).integers(n, size=(1000, n))]
     # A resample that misses every large score has almost no spread, and would stretch it without bound.
     errors = np.maximum(again.std(axis=-1, ddof=1) / n**0.5, 0.1 * error[..., None] + 1e-300)
     least, most = np.quantile((again.mean(axis=-1) - mean[..., None]) / errors, [0.025, 0.975], axis=-1)
-    student, mean = stdtrit(n - 1, 0.975), np.where(finite, mean, np.nan)
+    student = stdtrit(n - 1, 0.975)
+    mean = np.where(finite, mean, np.nan)
     return mean - error * np.maximum(most, student), mean + error * np.maximum(-least, student)

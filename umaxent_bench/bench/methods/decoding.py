@@ -62,7 +62,8 @@ def hidden_data_em(
     if not 0 < epsilon < 1:
         raise ValueError(f"epsilon must lie between 0 and 1, not {epsilon}")
     require_horizon(problem, causal)
-    (states, actions), mdp = _read(problem, reading, drop_unseen=True), problem.mdp
+    states, actions = _read(problem, reading, drop_unseen=True)
+    mdp = problem.mdp
     if not (start := mdp.start).all():
         states = np.column_stack([np.where(start[states[:, :1]] > 0, states[:, :1], GAP), states[:, 1:]])
     if actions is None and np.all(states == GAP):
@@ -95,7 +96,8 @@ def _read(problem: IRLProblem, reading: str | None, drop_unseen: bool) -> tuple[
         return symbols, data.padded_actions()
     n_states, n_symbols = table.shape
     meaning = np.empty(n_symbols + 1, np.int32)  # The last is a gap's.
-    meaning[:-1], meaning[-1] = table.argmax(axis=0), GAP
+    meaning[:-1] = table.argmax(axis=0)
+    meaning[-1] = GAP
     if reading == "named":
         if n_symbols < n_states:
             raise NotApplicableError("reading='named' needs a symbol for each state")
@@ -121,7 +123,9 @@ def _match_states(
 ) -> IRLFit | Floats:
     """Match the mean features of the recorded steps, scaled up to a whole trajectory."""
     require_horizon(problem, causal)
-    mdp, first, target = problem.mdp, None, totals_of_states(problem.mdp, states, actions)
+    mdp = problem.mdp
+    first = None
+    target = totals_of_states(problem.mdp, states, actions)
     if target is None:
         return np.zeros(mdp.n_features)
     if not rescale:

@@ -12,11 +12,14 @@ from .rebuilt import FeatureRows
 
 def deep_maxent(problem: IRLProblem, hidden: int = 16, tol: float = 1e-5, max_iter: int = 300) -> Estimate:
     """One layer of tanh units. Every weight has the problem's prior, and L-BFGS maximises the posterior."""
-    mdp, rows, precision = problem.mdp, FeatureRows(problem.mdp), (problem.prior_std or np.inf) ** -2
-    centre, spread = rows.own.mean(axis=0), np.where(np.ptp(rows.own, axis=0) > 0, rows.own.std(axis=0), 1)
+    mdp = problem.mdp
+    rows = FeatureRows(problem.mdp)
+    precision = (problem.prior_std or np.inf) ** -2
+    centre = rows.own.mean(axis=0)
+    scale = np.where(np.ptp(rows.own, axis=0) > 0, rows.own.std(axis=0), 1)
 
     def inputs_of(features: Floats) -> Floats:
-        return np.column_stack([(features - centre) / spread, np.ones(len(features))])
+        return np.column_stack([(features - centre) / scale, np.ones(len(features))])
 
     def forward(x: Floats, inputs: Floats) -> tuple[Floats, Floats]:
         units = np.tanh(inputs @ x[hidden:].reshape(-1, hidden))
@@ -29,9 +32,10 @@ def deep_maxent(problem: IRLProblem, hidden: int = 16, tol: float = 1e-5, max_it
         found = ub.gradients(
             mdp, rows.shaped(reward), problem.observations, problem.channel, actions=problem.actions
         )
-        slope = found.reward.reshape(len(reward), -1).sum(axis=1)
-        in_first = inputs.T @ (slope[:, None] * x[:hidden] * (1 - units**2))
-        gradient, n = np.concatenate([slope @ units, in_first.ravel()]), len(found.log_likelihood)
+        in_rows = found.reward.reshape(len(reward), -1).sum(axis=1)
+        in_first = inputs.T @ (in_rows[:, None] * x[:hidden] * (1 - units**2))
+        gradient = np.concatenate([in_rows @ units, in_first.ravel()])
+        n = len(found.log_likelihood)
         return (precision * x @ x / 2 - found.log_likelihood.sum()) / n, (precision * x - gradient) / n
 
     first = problem.rng.normal(scale=inputs.shape[1] ** -0.5, size=inputs.shape[1] * hidden)

@@ -12,6 +12,7 @@ from umaxent_bench.agents.kernels.planning import Plan
 from umaxent_bench.agents.model.mdp import changed
 from umaxent_bench.agents.model.population import Population
 from umaxent_bench.agents.model.tracks import Sample
+from umaxent_bench.agents.planning.noncausal import NonCausalPlanner
 from umaxent_bench.estimation.estimation import MAX_ITER
 from umaxent_bench.estimation.search import search
 from umaxent_bench.kernels.sparse import compress, row_of_entry
@@ -24,7 +25,7 @@ from .observed import Observed
 class _BaselineEM(EMEstimation):
     def __init__(self, problem: IRLProblem, tol: float, causal: bool, max_iter: int) -> None:
         data = Observed(problem)
-        population = Population([data.task], causal=causal)
+        population = Population([data.task], planner=None if causal else NonCausalPlanner)
         super().__init__(population, Sample.of(data.tracks), problem.prior_std, None, "em", tol, max_iter)
         self.own_starts = problem.own_starts
 
@@ -34,10 +35,13 @@ class _JumpingEM(_BaselineEM):
 
     def __init__(self, problem: IRLProblem, jump: float, tol: float, causal: bool, max_iter: int) -> None:
         super().__init__(problem, tol, causal, max_iter)
-        self._jump, self.dimensions = jump, None
+        self._jump = jump
+        self.dimensions = None
 
     def e_step(self) -> Expect:
-        mdp, tracks, horizon = self.mdp, self.sample.parts[0].tracks, self.mdp.horizon or 1
+        mdp = self.mdp
+        tracks = self.sample.parts[0].tracks
+        horizon = self.mdp.horizon or 1
         codes = find_stretches(tracks.offsets, tracks.readings[None], horizon, mdp.n_states)
         codes, repeats = np.unique(codes, return_counts=True)
         stretches: Any = np.column_stack(np.unravel_index(codes, (horizon + 1, mdp.n_states + 1) * 2)) - [
@@ -47,7 +51,7 @@ class _JumpingEM(_BaselineEM):
             1,
         ]
         shares = repeats / len(tracks)
-        counts = Counts(np.empty((horizon, *mdp.barrier.shape)), np.empty(mdp.n_states), NO_VECTOR)
+        counts = Counts(np.empty((horizon, *mdp.action_mask.shape)), np.empty(mdp.n_states), NO_VECTOR)
 
         def expect(plan: Plan) -> tuple[float, Counts]:
             model = mdp.transition_rows, mdp.start_vector, plan.policy, plan.outcomes

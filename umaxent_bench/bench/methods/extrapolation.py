@@ -10,7 +10,9 @@ from umaxent_bench.kernels.types import Floats
 
 from .forecasting import ForecastProblem, Forecasts
 
-_LINE_STARTS, _LINE_STEPS, _LINE_TOL = 5, 500, 1e-5
+_LINE_STARTS = 5
+_LINE_STEPS = 500
+_LINE_TOL = 1e-5
 
 
 class _Lines(NamedTuple):
@@ -23,7 +25,8 @@ class _Lines(NamedTuple):
 
 def straight_lines(problem: ForecastProblem, kinds: int = 2) -> Forecasts:
     """Each track is a straight line at one speed, drawn from a mixture of Gaussians that EM fits."""
-    rng, training = problem.rng, _line_evidence(problem.training, problem.noise)
+    rng = problem.rng
+    training = _line_evidence(problem.training, problem.noise)
     _, converged, lines = max(
         (_fit_lines(training, kinds, rng) for _ in range(_LINE_STARTS)), key=lambda found: found[0]
     )
@@ -32,7 +35,8 @@ def straight_lines(problem: ForecastProblem, kinds: int = 2) -> Forecasts:
         _, membership, means, _ = _line_posterior(lines, _line_evidence(tracks, problem.noise))
         return np.asarray(np.einsum("kn,kni->ni", membership, means))
 
-    whole, begun = expected(problem.held_out), expected([track[: problem.seen] for track in problem.held_out])
+    whole = expected(problem.held_out)
+    begun = expected([track[: problem.seen] for track in problem.held_out])
     positions = [
         line[:2] + np.arange(len(track))[:, None] * line[2:]
         for line, track in zip(whole, problem.held_out, strict=True)
@@ -55,7 +59,8 @@ def _line_posterior(lines: _Lines, evidence: tuple[Floats, Floats]) -> tuple[flo
     """Return the mean log-likelihood up to a constant, and by kind and track: chances, means, covariances."""
     prior = np.linalg.inv(lines.covariances)
     drawn = np.einsum("kij,kj->ki", prior, lines.means)
-    covariances, pulls = np.linalg.inv(prior[:, None] + evidence[0]), drawn[:, None] + evidence[1]
+    covariances = np.linalg.inv(prior[:, None] + evidence[0])
+    pulls = drawn[:, None] + evidence[1]
     means = np.einsum("knij,knj->kni", covariances, pulls)
     before = (drawn * lines.means).sum(axis=1) + np.linalg.slogdet(lines.covariances)[1]
     after = (pulls * means).sum(axis=2) + np.linalg.slogdet(covariances)[1]
@@ -68,13 +73,15 @@ def _fit_lines(
     evidence: tuple[Floats, Floats], kinds: int, rng: np.random.Generator
 ) -> tuple[float, bool, _Lines]:
     own = np.linalg.solve(evidence[0] + 1e-3 * np.eye(4), evidence[1][..., None])[..., 0]
-    spread = np.tile(np.cov(own.T) + 1e-3 * np.eye(4), (kinds, 1, 1))
-    lines, best = _Lines(np.full(kinds, 1 / kinds), rng.choice(own, kinds, replace=False), spread), -np.inf
+    scale = np.tile(np.cov(own.T) + 1e-3 * np.eye(4), (kinds, 1, 1))
+    lines = _Lines(np.full(kinds, 1 / kinds), rng.choice(own, kinds, replace=False), scale)
+    best = -np.inf
     for _ in range(_LINE_STEPS):
         value, membership, means, covariances = _line_posterior(lines, evidence)
         if value - best < _LINE_TOL:
             return value, True, lines
-        best, sizes = value, membership.sum(axis=1) + 1e-12
+        best = value
+        sizes = membership.sum(axis=1) + 1e-12
         centres = np.einsum("kn,kni->ki", membership, means) / sizes[:, None]
         apart = means - centres[:, None]
         scatter = np.einsum("kn,knij->kij", membership, covariances + apart[..., None] * apart[..., None, :])
@@ -87,7 +94,9 @@ def kalman(problem: ForecastProblem) -> Forecasts:
     on the training tracks, by maximum likelihood.
     """
     training, held_out = _padded(problem.training), _padded(problem.held_out)
-    positions, forecasts, converged = np.empty(held_out.shape), np.empty((held_out.shape[1], 2)), True
+    positions = np.empty(held_out.shape)
+    forecasts = np.empty((held_out.shape[1], 2))
+    converged = True
     for axis in range(2):
         readings = training[..., axis]
         guess = [np.nanmean(readings[0]), 0.0, np.log(np.nanstd(readings)), np.log(0.5), 0.0, np.log(0.05)]
@@ -96,10 +105,8 @@ def kalman(problem: ForecastProblem) -> Forecasts:
         )
         _, means, covariances = _filter(held_out[..., axis], tuned.x, problem.noise)
         forecasts[:, axis] = means[problem.seen - 1] @ [1, problem.ahead]
-        positions[..., axis], converged = (
-            _smoothed(means, covariances, tuned.x)[..., 0],
-            converged and tuned.success,
-        )
+        positions[..., axis] = _smoothed(means, covariances, tuned.x)[..., 0]
+        converged = converged and tuned.success
     return Forecasts(
         [positions[: len(track), i] for i, track in enumerate(problem.held_out)], forecasts, converged
     )
@@ -119,24 +126,21 @@ def _padded(tracks: list[Floats]) -> Floats:
 def _filter(readings: Floats, x: Floats, noise: float) -> tuple[float, Floats, Floats]:
     """Filter (T, N) readings. `x` is the first mean, its log spreads, their tilt and log acceleration."""
     root = np.array([[np.exp(x[2]), 0], [x[4] * np.exp(x[3]), np.exp(x[3])]])
-    mean, covariance = (
-        np.tile(x[:2], (readings.shape[1], 1)),
-        np.tile(root @ root.T, (readings.shape[1], 1, 1)),
-    )
-    log_likelihood, means, covariances = 0.0, [], []
+    mean = np.tile(x[:2], (readings.shape[1], 1))
+    covariance = np.tile(root @ root.T, (readings.shape[1], 1, 1))
+    log_likelihood = 0.0
+    means = []
+    covariances = []
     for reading in readings:
-        seen, variance = ~np.isnan(reading), covariance[:, 0, 0] + noise**2
-        surprise, gain = (
-            np.where(seen, reading - mean[:, 0], 0.0),
-            seen[:, None] * covariance[:, 0] / variance[:, None],
-        )
+        seen = ~np.isnan(reading)
+        variance = covariance[:, 0, 0] + noise**2
+        surprise = np.where(seen, reading - mean[:, 0], 0.0)
+        gain = seen[:, None] * covariance[:, 0] / variance[:, None]
         log_likelihood -= float(seen @ (np.log(2 * np.pi * variance) + surprise**2 / variance)) / 2
         means.append(mean + gain * surprise[:, None])
         covariances.append(covariance - gain[..., None] * covariance[:, :1])
-        mean, covariance = (
-            means[-1] @ _DRIFT.T,
-            _DRIFT @ covariances[-1] @ _DRIFT.T + np.exp(2 * x[5]) * _SHAKE,
-        )
+        mean = means[-1] @ _DRIFT.T
+        covariance = _DRIFT @ covariances[-1] @ _DRIFT.T + np.exp(2 * x[5]) * _SHAKE
     return log_likelihood, np.array(means), np.array(covariances)
 
 

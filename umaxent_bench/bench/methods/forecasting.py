@@ -33,11 +33,10 @@ class Forecasts(NamedTuple):
 
 
 def _from_fit(problem: ForecastProblem, fit: Any) -> Forecasts:
-    places, numbers = problem.grid.places, range(len(problem.held_out))
-    whole, begun = (
-        fit.infer(problem.held_out),
-        fit.infer([track[: problem.seen] for track in problem.held_out]),
-    )
+    places = problem.grid.places
+    numbers = range(len(problem.held_out))
+    whole = fit.infer(problem.held_out)
+    begun = fit.infer([track[: problem.seen] for track in problem.held_out])
     forecasts = np.array([begun.forecast(i, problem.ahead)[-1] @ places for i in numbers])
     return Forecasts(
         [whole.smoothed(i) @ places for i in numbers], forecasts, fit.converged, fit.iterations, fit
@@ -104,7 +103,8 @@ def planned_exit(problem: ForecastProblem, tol: float = 1e-4, max_iter: int = 30
 
     No feature tells of progress, so it must come from planning against the costs of time and of moving.
     """
-    places, (moving, diagonal) = problem.grid.places, _gait(problem)
+    places = problem.grid.places
+    moving, diagonal = _gait(problem)
     ends = [int(np.linalg.norm(places - goal, axis=1).argmin()) for goal in problem.exits]
     time, none = np.ones(moving.shape), np.zeros(moving.shape)
     mdps = [_mdp(problem, time, moving, diagonal, none, none, ends=[end]) for end in ends]

@@ -30,10 +30,14 @@ def projection(problem: IRLProblem, tol: float = 1e-3, max_iter: int = 2000) -> 
     mdp = problem.mdp
     target = Observed(problem).totals_under_chance()[0]
     visits, totals = best_response(mdp, None)
-    chance, slack, iterations, converged = visits, tol * (mdp.horizon or 1), 0, False
+    probability = visits
+    slack = tol * (mdp.horizon or 1)
+    iterations = 0
+    converged = False
     corners = [(visits, totals)]
     while not converged and iterations < max_iter:
-        weights, iterations = target - totals, iterations + 1
+        weights = target - totals
+        iterations = iterations + 1
         margin = np.linalg.norm(weights)
         corners.append(best_response(mdp, weights / (margin or 1.0)))
         converged = bool(margin <= slack or weights @ (corners[-1][1] - totals) <= slack * margin)
@@ -42,7 +46,7 @@ def projection(problem: IRLProblem, tol: float = 1e-3, max_iter: int = 2000) -> 
         used = [corner for corner, share in zip(corners, shares, strict=True) if share > 0]
         corners = [(visits, totals)] if iterations < _PLAIN_STEPS else used
     # Where the mixture never goes, it acts as the uniform policy from which it began.
-    visits = visits + 1e-9 * chance + 1e-100 * mdp.available
+    visits = visits + 1e-9 * probability + 1e-100 * mdp.available
     return Estimate(
         policy=visits / visits.sum(axis=2, keepdims=True), converged=converged, iterations=iterations
     )

@@ -18,8 +18,8 @@ def kernel(problem: IRLProblem, width: float = 0.5, rank: int = 64, tol: float =
     the kernel is not learned.
     """
     rows = FeatureRows(problem.mdp)
-    spread = np.where(np.ptp(rows.own, axis=0) > 0, np.ptp(rows.own, axis=0), 1)
-    anchors = problem.rng.permutation(np.unique(rows.own / spread, axis=0))[:_MOST_ANCHORS]
+    scale = np.where(np.ptp(rows.own, axis=0) > 0, np.ptp(rows.own, axis=0), 1)
+    anchors = problem.rng.permutation(np.unique(rows.own / scale, axis=0))[:_MOST_ANCHORS]
     length = width * np.median(pdist(anchors)) if len(anchors) > 1 else 1.0
 
     def likeness(scaled: Floats) -> Floats:
@@ -29,7 +29,7 @@ def kernel(problem: IRLProblem, width: float = 0.5, rank: int = 64, tol: float =
     kept = np.flatnonzero(sizes > 1e-8 * sizes[-1])[-rank:]
 
     def expanded(features: Floats) -> Floats:
-        smooth = likeness(features / spread) @ directions[:, kept] / np.sqrt(sizes[kept])
+        smooth = likeness(features / scale) @ directions[:, kept] / np.sqrt(sizes[kept])
         return rows.shaped(np.hstack([features, smooth]))
 
     fit = fitted(problem, rebuilt(problem.mdp, features=expanded(rows.own)), tol=tol)

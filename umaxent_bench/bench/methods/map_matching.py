@@ -34,7 +34,9 @@ class Matcher:
     def __init__(self, network: Network, std: float, u_turn: float = 0.0) -> None:
         assert network.geometry is not None
         limits.check("the number of links, for this matcher,", len(network.ids), 5000)
-        self._network, self._geometry, self._std = network, network.geometry, std
+        self._network = network
+        self._geometry = network.geometry
+        self._std = std
         costs = self._geometry.lengths[network.before] + u_turn * network.turns["u_turn"].to_numpy(float)
         self._between, self._previous = dijkstra(network.graph(costs), return_predecessors=True)
 
@@ -61,7 +63,8 @@ class Matcher:
         """Run Viterbi's algorithm."""
         near, excesses = prepared
         misfits = [(found.distances / (std_factor * self._std)) ** 2 / 2 for found in near]
-        costs, pointers = misfits[0], []
+        costs = misfits[0]
+        pointers = []
         for excess, misfit in zip(excesses, misfits[1:], strict=True):
             options = costs[:, None] + np.minimum(excess, 1e7) / beta
             pointers.append(options.argmin(axis=0))
@@ -77,10 +80,8 @@ class Matcher:
     def _near(self, position: Floats) -> _Near:
         geometry = self._geometry
         firsts, owners = geometry.pieces
-        spans, relative = (
-            geometry.points[firsts + 1] - geometry.points[firsts],
-            position - geometry.points[firsts],
-        )
+        spans = geometry.points[firsts + 1] - geometry.points[firsts]
+        relative = position - geometry.points[firsts]
         lengths = np.linalg.norm(spans, axis=1)
         shares = np.clip((relative * spans).sum(axis=1) / lengths**2, 0, 1)
         distances = np.linalg.norm(relative - shares[:, None] * spans, axis=1)
@@ -97,7 +98,8 @@ def tuned_matches(
     network: Network, std: float, trips: Sequence[Floats], tuning: Sequence[tuple[Floats, Sequence[Any]]]
 ) -> list[list[Any]]:
     """Match trips, with the settings that best recover the known routes of the `tuning` trips."""
-    truths, errors = [route for _, route in tuning], {}
+    truths = [route for _, route in tuning]
+    errors = {}
     matchers = {u_turn: Matcher(network, std, u_turn) for u_turn in _U_TURN_METRES}
     for u_turn, matcher in matchers.items():
         prepared = [matcher.prepared(fixes) for fixes, _ in tuning]
@@ -111,7 +113,8 @@ def tuned_matches(
 def route_errors(network: Network, found: Sequence[Sequence[Any]], truths: Sequence[Sequence[Any]]) -> Floats:
     """Return their measure for each route: the length wrongly added or missed, over the true length."""
     assert network.geometry is not None
-    lengths, errors = network.geometry.lengths, []
+    lengths = network.geometry.lengths
+    errors = []
     for route, truth in zip(found, truths, strict=True):
         ours, theirs = (
             np.bincount(network.codes("a route", one), minlength=len(lengths)) for one in (route, truth)

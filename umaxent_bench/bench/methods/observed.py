@@ -56,16 +56,21 @@ class Observed:
     def likeliest_states(self) -> Integers:
         """Return the (N, T) state that best explains each step alone; a gap where all do equally."""
         evidence = StepEvidence(self.mdp, self.sensors, self.tracks)
-        chances = evidence.unpadded(evidence.table)
+        probabilities = evidence.unpadded(evidence.table)
         if len(evidence.by_action):
-            chances = chances * np.exp(evidence.by_action).reshape(*chances.shape, -1).mean(axis=2)
-        return self._padded(np.where(np.ptp(chances, axis=1) > 0, chances.argmax(axis=1), GAP))
+            probabilities = probabilities * np.exp(evidence.by_action).reshape(*probabilities.shape, -1).mean(
+                axis=2
+            )
+        return self._padded(np.where(np.ptp(probabilities, axis=1) > 0, probabilities.argmax(axis=1), GAP))
 
     def best_paths(self) -> Integers:
         """Return (N, T) Viterbi paths under the uniform policy."""
-        mdp, plan, paths = self.mdp, self._chance, []
-        for batch in self.tracks.batches(10**7 / mdp.barrier.size):
-            evidence, actions = evidence_of(mdp, self.sensors, batch), batch.actions
+        mdp = self.mdp
+        plan = self._probability
+        paths = []
+        for batch in self.tracks.batches(10**7 / mdp.action_mask.size):
+            evidence = evidence_of(mdp, self.sensors, batch)
+            actions = batch.actions
             model = mdp.transition_rows, plan.outcomes, mdp.start_vector, plan.log_policy, evidence.log_rows
             for steps in map(slice, batch.offsets[:-1], batch.offsets[1:]):
                 taken = NO_ACTIONS if actions is None else actions[steps]
@@ -77,16 +82,19 @@ class Observed:
 
     def totals_under_chance(self) -> tuple[Floats, Floats]:
         """Return the feature totals and the first states that the data imply under the uniform policy."""
-        counts = self._expect(EStep(self.tracks, shortest=self.mdp.horizon or 0), self._chance)
+        counts = self._expect(EStep(self.tracks, shortest=self.mdp.horizon or 0), self._probability)
         return totals_of_visits(self.mdp, counts.taken), counts.first
 
     def baum_welch(self, pseudocount: float, tol: float) -> tuple[Floats, bool, int]:
         """Return the (S, A) policy at EM's fixed point, whether it converged, and the iterations."""
-        mdp, e_step, allowed = self.mdp, EStep(self.tracks.compacted()), self.mdp.barrier == 0
-        imagined, expect = allowed * pseudocount / len(self), self._expect
+        mdp = self.mdp
+        e_step = EStep(self.tracks.compacted())
+        allowed = self.mdp.action_mask == 0
+        imagined = allowed * pseudocount / len(self)
+        expect = self._expect
 
         def policy_of(logits: Floats) -> Floats:
-            odds = mdp.barrier.copy()
+            odds = mdp.action_mask.copy()
             odds[allowed] = logits
             odds = np.exp(odds - odds.max(axis=1, keepdims=True))
             return np.asarray(odds / odds.sum(axis=1, keepdims=True))
@@ -105,7 +113,7 @@ class Observed:
         return policy_of(logits), bool(left <= tol), iterations
 
     @cached
-    def _chance(self) -> Plan:
+    def _probability(self) -> Plan:
         return plan_of_policy(self.mdp, uniform_policy(self.mdp))
 
     def _expect(self, e_step: EStep, plan: Plan) -> Counts:
@@ -115,7 +123,9 @@ class Observed:
         return counts
 
     def _refuse_impossible(self) -> None:
-        refuse_impossible(EStep(self.tracks).impossible_steps([Agent(self.mdp, self._chance)], self.sensors))
+        refuse_impossible(
+            EStep(self.tracks).impossible_steps([Agent(self.mdp, self._probability)], self.sensors)
+        )
 
     def _padded(self, flat: Integers) -> Integers:
         tracks = self.tracks

@@ -9,6 +9,7 @@ from umaxent_bench.agents.fitting.matching import TargetEstimation
 from umaxent_bench.agents.kernels.tracks import state_totals
 from umaxent_bench.agents.model.mdp import MDP, reward_from
 from umaxent_bench.agents.model.tracks import GAP
+from umaxent_bench.agents.planning.noncausal import NonCausalPlanner
 from umaxent_bench.agents.planning.policies import greedy_plan, plan_of_policy, state_visits, uniform_policy
 from umaxent_bench.estimation.estimation import MAX_ITER
 from umaxent_bench.estimation.search import search
@@ -26,7 +27,13 @@ def matched(
     first: Floats | None = None,
 ) -> IRLFit:
     """As `match_features`. `causal=False` is Ziebart's 2008 model, and `first` replaces the MDP's start."""
-    return IRLFit(*search(TargetEstimation(mdp, target, n, prior_std, tol, MAX_ITER, causal, first)))
+    return IRLFit(
+        *search(
+            TargetEstimation(
+                mdp, target, n, prior_std, tol, MAX_ITER, None if causal else NonCausalPlanner, first
+            )
+        )
+    )
 
 
 def totals_of_visits(mdp: MDP, visits: Floats) -> Floats:
@@ -61,7 +68,7 @@ def totals_of_states(mdp: MDP, states: Integers, actions: Integers | None) -> Fl
         steps, which = np.unique(
             np.column_stack([states[kept], taken[kept], following[kept]]), axis=0, return_inverse=True
         )
-        mass = np.zeros(mdp.barrier.shape)
+        mass = np.zeros(mdp.action_mask.shape)
         np.add.at(
             mass,
             steps[:, 0],
@@ -71,11 +78,12 @@ def totals_of_states(mdp: MDP, states: Integers, actions: Integers | None) -> Fl
 
 
 def _action_shares(mdp: MDP, states: Integers, taken: Integers, following: Integers) -> Floats:
-    size, actions = mdp.n_states, np.arange(mdp.n_actions)
+    size = mdp.n_states
+    actions = np.arange(mdp.n_actions)
     keys = row_of_entry(mdp.transition_rows) * size + mdp.transition_rows.columns
     wanted = (states[:, None] * len(actions) + actions) * size + following[:, None]
     places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    allowed = mdp.barrier[states] == 0
+    allowed = mdp.action_mask[states] == 0
     odds = mdp.transition_rows.values[places] * (
         (keys[places] == wanted) & (following != GAP)[:, None] & allowed
     )

@@ -26,25 +26,29 @@ def discounted(
     fits = [fitted(problem, problem.mdp, tol=tol)]
     for discount in discounts:
         fits.append(fitted(problem, rebuilt(problem.mdp, discount=discount), tol=tol, init=fits[-1]))
-    best, iterations = max(fits, key=lambda fit: fit.log_likelihood), sum(fit.iterations for fit in fits)
+    best = max(fits, key=lambda fit: fit.log_likelihood)
+    iterations = sum(fit.iterations for fit in fits)
     return Estimate(weights=best.weights, policy=best.policy, converged=best.converged, iterations=iterations)
 
 
 def mixture(problem: IRLProblem, tol: float = 1e-5) -> Estimate:
     """Some tracks may follow another reward. Choose one kind or two by BIC, and answer with the larger."""
-    data, seed = (problem.mdp, problem.observations, problem.channel), int(problem.rng.integers(2**32))
+    data = (problem.mdp, problem.observations, problem.channel)
+    seed = int(problem.rng.integers(2**32))
     one = fitted(problem, problem.mdp, tol=tol)
     two = ub.fit_mixture(
         *data, kinds=2, actions=problem.actions, prior_std=problem.prior_std, tol=tol, seed=seed
     )
     best, weights = (two, two.weights[0]) if two.bic < one.bic else (one, one.weights)
-    policy, iterations = ub.soft_policy(problem.mdp, weights), one.iterations + two.iterations
+    policy = ub.soft_policy(problem.mdp, weights)
+    iterations = one.iterations + two.iterations
     return Estimate(weights=weights, policy=policy, converged=best.converged, iterations=iterations)
 
 
 def tabular(problem: IRLProblem, tol: float = TOL) -> Estimate:
     """One weight for each state. It ignores the features, so of a new map it knows nothing."""
-    fit, given = fitted(problem, rebuilt(problem.mdp, features=None), tol=tol), problem.mdp.features
+    fit = fitted(problem, rebuilt(problem.mdp, features=None), tol=tol)
+    given = problem.mdp.features
     rows_a_state = 1 if given is None else given.shape[0] // problem.mdp.n_states
     return Estimate(
         reward=fit.reward,

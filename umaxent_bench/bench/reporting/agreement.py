@@ -8,12 +8,14 @@ from .results import Results
 
 # Another processor rounds differently, which can tip a near tie in one trial, and so move a mean.
 _SHARE_OF_INTERVAL = 0.25
-_RELATIVE_ROUNDING, _ROUNDING = 1e-4, 1e-6
+_RELATIVE_ROUNDING = 1e-4
+_ROUNDING = 1e-6
 
 
 def disagreements(stored: Results, new: Results) -> Iterator[str]:
     """Yield each way in which two runs differ, other than in their times and by rounding."""
-    before, after = stored.manifest["suite"], new.manifest["suite"]
+    before = stored.manifest["suite"]
+    after = new.manifest["suite"]
     if changed := [key for key in before | after if key != "title" and before.get(key) != after.get(key)]:
         yield f"The suites differ in {', '.join(changed)}"
         return

@@ -33,7 +33,8 @@ def same_trials_as(stored: Results, overrides: dict[str, Any]) -> dict[str, Any]
 
 
 def check_fits_beside(run: Run, stored: Results) -> None:
-    experiment, manifest = run.job.experiment, stored.manifest
+    experiment = run.job.experiment
+    manifest = stored.manifest
     if experiment.settings() != manifest["settings"] or experiment.directions() != manifest["metrics"]:
         raise ValueError(
             "beside: only methods can be added to stored results, not worlds, experts or metrics"

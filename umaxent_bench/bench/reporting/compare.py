@@ -126,5 +126,6 @@ def _unpaired(both: pd.DataFrame, signs: dict[str, int]) -> Iterator[tuple[Any, 
             size = (before.abs() + after.abs()) / 2 + _NEGLIGIBLE
             widths = [(rows[f"mean_high_{side}"] - rows[f"mean_low_{side}"]) / 2 for side in ("base", "new")]
             # Sizes share their trials, so their uncertainties are averaged, not pooled.
-            change, reach = (sign * (after - before) / size).mean(), (np.hypot(*widths) / size).mean()
+            change = (sign * (after - before) / size).mean()
+            reach = (np.hypot(*widths) / size).mean()
             yield method, metric, before.mean(), after.mean(), change, change - reach, change + reach

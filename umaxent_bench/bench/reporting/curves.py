@@ -129,7 +129,8 @@ def draw_curves(spec: Curves, results: Results) -> Figure:
 
 
 def draw_drift(spec: Drift, results: Results) -> Figure:
-    looks, summary = styles(results.methods, results.experiment.is_the_papers), results.summary
+    looks = styles(results.methods, results.experiment.is_the_papers)
+    summary = results.summary
     last = summary[summary["n"] == summary["n"].max()].sort_values(spec.setting)
     reference: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1}
     key = Line2D([], [], label=spec.reference_label, **reference)
@@ -150,24 +151,21 @@ def draw_drift(spec: Drift, results: Results) -> Figure:
 
 def draw_accuracy_against_time(results: Results) -> Figure:
     """One point for each method and size. Many settings are averaged into one panel."""
-    metric, looks, settings = (
-        results.headline_metric,
-        styles(results.methods, results.experiment.is_the_papers),
-        results.manifest["settings"],
-    )
+    metric = results.headline_metric
+    looks = styles(results.methods, results.experiment.is_the_papers)
+    settings = results.manifest["settings"]
     if results.manifest["metrics"][metric] is None:
         metric = next(name for name, better in results.manifest["metrics"].items() if better)
-    better, pooled = results.manifest["metrics"][metric], len(settings) > _MOST_TIME_PANELS
+    better = results.manifest["metrics"][metric]
+    pooled = len(settings) > _MOST_TIME_PANELS
     failing = results.standings.with_failures if results.standings else set()
     named = {method + " !" * (method in failing): looks[method] for method in results.methods}
     figure, all_axes = _panels(1 if pooled else len(settings), list(named), named, share=True)
     panels: list[dict[str, Any]] = [{}] if pooled else settings
     for axes, setting in zip(all_axes, panels, strict=True):
         table = within(results.summary, setting).groupby(["metric", "method", "n"])[["mean", "median"]].mean()
-        scores, seconds = (
-            table.loc[metric, "mean"].replace(np.inf, np.nan),
-            1000 * table.loc["seconds", "median"],
-        )
+        scores = table.loc[metric, "mean"].replace(np.inf, np.nan)
+        seconds = 1000 * table.loc["seconds", "median"]
         for method in results.methods:
             if scores[method].isna().all():
                 continue

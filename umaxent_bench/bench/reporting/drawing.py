@@ -51,7 +51,9 @@ def drawings(results: Results) -> Iterator[Drawing]:
         painters[:0] = [(spec, partial(draw, results.standings)) for spec, draw in RANKINGS]
     with lettering(names_in(results)):
         for spec, paint in painters:
-            png, pdf, figure = io.BytesIO(), io.BytesIO(), paint()
+            png = io.BytesIO()
+            pdf = io.BytesIO()
+            figure = paint()
             figure.savefig(png, format="png", metadata={"Software": None})
             figure.set_layout_engine("none")  # The layout is done, and is the slow part.
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})

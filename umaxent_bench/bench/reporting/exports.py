@@ -78,7 +78,8 @@ def _latex_letter(letter: str) -> str:
     ):
         return _LATEX.get(letter, letter)
     if greek := re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(letter, "")):
-        name, small = greek[2].lower().replace("lamda", "lambda"), greek[1] == "SMALL"
+        name = greek[2].lower().replace("lamda", "lambda")
+        small = greek[1] == "SMALL"
         if letter in "ΑΒΕΖΗΙΚΜΝΟΡΤΧο":  # These look Latin, and have no command.
             return "ABEZHIKMNOPTXo"["ΑΒΕΖΗΙΚΜΝΟΡΤΧο".index(letter)]
         if "Α" <= letter <= "ω":
@@ -104,10 +105,8 @@ def to_latex(tables: Mapping[str, pd.DataFrame], floating: bool = False) -> byte
     parts = []
     for title, table in tables.items():
         header, *body = (" & ".join(row) + r" \\" for row in _rows(table, _latex_text, r"\textbf{%s}"))
-        rules, caption = (
-            [r"\toprule", header, r"\midrule", *body, r"\bottomrule"],
-            rf"\caption{{{_latex_text(title)}}}",
-        )
+        rules = [r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+        caption = rf"\caption{{{_latex_text(title)}}}"
         if floating:
             top = [
                 r"\begin{table}",

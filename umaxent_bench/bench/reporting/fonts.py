@@ -17,10 +17,8 @@ _USUAL = "DejaVu Sans"
 @lru_cache(maxsize=8)
 def _fonts_for(letters: frozenset[str]) -> tuple[list[str], set[str]]:
     """Return the installed families that cover these letters, and the letters that none has."""
-    families, lacking = (
-        list[str](),
-        {letter for letter in letters if not letter.isascii() and letter.isprintable()},
-    )
+    families = list[str]()
+    lacking = {letter for letter in letters if not letter.isascii() and letter.isprintable()}
     for font in sorted(
         font_manager.fontManager.ttflist,
         key=lambda font: (font.name != _USUAL, "Sans" not in font.name, font.name),
@@ -31,7 +29,8 @@ def _fonts_for(letters: frozenset[str]) -> tuple[list[str], set[str]]:
             with suppress(OSError, RuntimeError):
                 known = font_manager.get_font(font.fname).get_charmap()
                 if covered := {letter for letter in lacking if ord(letter) in known}:
-                    families, lacking = [*families, font.name], lacking - covered
+                    families = [*families, font.name]
+                    lacking = lacking - covered
     return list(dict.fromkeys([_USUAL, *families])), lacking
 
 

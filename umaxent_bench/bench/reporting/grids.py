@@ -41,13 +41,12 @@ def _cell_text(value: float, scale: str) -> str:
 
 def draw_grids(spec: Grids, _: object) -> Figure:
     values = np.array(list(spec.panels.values()), dtype=float)
-    norm, palette = Normalize(0, 1), colormaps["Blues"]
+    norm = Normalize(0, 1)
+    palette = colormaps["Blues"]
     if spec.scale == "log":
         usable = values[np.isfinite(values) & (values > 0)]
-        norm, palette = (
-            LogNorm(usable.min(initial=0.1), usable.max(initial=1), clip=True),
-            colormaps["cividis"],
-        )
+        norm = LogNorm(usable.min(initial=0.1), usable.max(initial=1), clip=True)
+        palette = colormaps["cividis"]
     columns = min(len(values), max(1, 26 // len(spec.columns)))
     rows = math.ceil(len(values) / columns)
     size = (
@@ -89,12 +88,14 @@ def draw_grids(spec: Grids, _: object) -> Figure:
 
 def draw_map(spec: Map, _: object) -> Figure:
     terrain = spec.terrain
-    height, width = len(terrain.rows), len(terrain.rows[0])
+    height = len(terrain.rows)
+    width = len(terrain.rows[0])
     missed = np.full((height, width), np.nan)
     missed[tuple(np.transpose(terrain.cells))] = terrain.missed
     inches = min(1.25, 12 / max(height, width))  # Of one cell.
     figure = Figure((inches * width + 1.2, max(inches * height + 0.2, 2.5)), layout="constrained")
-    axes, palette = figure.subplots(), colormaps["Oranges"].with_extremes(bad="white")
+    axes = figure.subplots()
+    palette = colormaps["Oranges"].with_extremes(bad="white")
     mesh = axes.pcolormesh(missed, cmap=palette, vmin=0, vmax=1, edgecolors="white", linewidth=2)
     axes.set(aspect="equal", ylim=(height, 0))
     axes.set_axis_off()

@@ -85,7 +85,8 @@ def at_size(n: int) -> str:
 def _overall(standings: Standings, n: int) -> dict[str, pd.DataFrame]:
     """The first is what a reader wants. With divisions, the other metrics have a table of their own."""
     headline, *others = standings.signs
-    first, worst = standings.ranking(headline, n), (standings.worst_worlds(n), _world_cell)
+    first = standings.ranking(headline, n)
+    worst = (standings.worst_worlds(n), _world_cell)
     of_others = {
         name + " (higher is better)" * (standings.signs[name] < 0): (standings.ranking(name, n), _cell)
         for name in others
@@ -110,7 +111,8 @@ def _overall(standings: Standings, n: int) -> dict[str, pd.DataFrame]:
 
 def leaders(standings: Standings) -> pd.DataFrame:
     """Who leads each division, and by how much."""
-    rows, n = [], standings.largest
+    rows = []
+    n = standings.largest
     parts = [("division", name) for name, metric in standings.divisions.items() if metric]
     for column, name in [(None, "Overall"), *parts]:
         ranking = standings.ranking(standings.headline, n, column, name if column else None)
@@ -118,7 +120,8 @@ def leaders(standings: Standings) -> pd.DataFrame:
         if not ranking["bold"].any():
             rows.append((name, "No one: too few trials, or no scores", "", "", ""))
             continue
-        (best, *level), behind = ranking[ranking["bold"]].itertuples(), ranking[~ranking["bold"]].head(1)
+        best, *level = ranking[ranking["bold"]].itertuples()
+        behind = ranking[~ranking["bold"]].head(1)
         gaps = [f"{row.Index}{marks(row)}, by {_text(row.mean - best.mean)}" for row in behind.itertuples()]
         ties = ", ".join(f"{row.Index}{marks(row)}" for row in level)
         rows.append(

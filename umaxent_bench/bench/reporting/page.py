@@ -17,7 +17,8 @@ REPORT = "report.html"
 
 
 def report_files(results: Results) -> dict[str, bytes]:
-    figures, readable = list(drawings(results)), tables.exported(results)
+    figures = list(drawings(results))
+    readable = tables.exported(results)
     differences = tables.paired_differences(results)
     environment = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined

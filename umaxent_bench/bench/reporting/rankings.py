@@ -18,7 +18,8 @@ _SHOWN = "division", "world", "sensor"
 
 
 def _draw_scores(standings: Standings) -> Figure:
-    order, sizes = standings.order(), sorted({standings.sizes[0], standings.largest})
+    order = standings.order()
+    sizes = sorted({standings.sizes[0], standings.largest})
     panels: dict[str, tuple[str, tuple[str, ...]]] = {metric: (metric, ()) for metric in standings.signs}
     if standings.divisions:
         ranked = [name for name, metric in standings.divisions.items() if metric]
@@ -29,11 +30,10 @@ def _draw_scores(standings: Standings) -> Figure:
     all_axes = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
     for axes, (name, (metric, part)) in zip(all_axes, shown, strict=True):
         for n in sizes:
-            table, last = (
-                standings.ranking(metric, n, *part).loc[order].replace([np.inf, -np.inf], np.nan),
-                n == standings.largest,
-            )
-            rows, colour = np.arange(len(order)) + (0 if last else 0.25), BLUE if last else "0.55"
+            table = standings.ranking(metric, n, *part).loc[order].replace([np.inf, -np.inf], np.nan)
+            last = n == standings.largest
+            rows = np.arange(len(order)) + (0 if last else 0.25)
+            colour = BLUE if last else "0.55"
             axes.hlines(rows, table["mean_low"], table["mean_high"], color=colour, linewidth=2 if last else 1)
             axes.plot(
                 table["mean"],
@@ -61,7 +61,8 @@ def _draw_scores(standings: Standings) -> Figure:
 
 
 def _draw_profiles(standings: Standings) -> Figure:
-    order, thresholds = standings.order(), np.geomspace(1e-3, 2, 80)
+    order = standings.order()
+    thresholds = np.geomspace(1e-3, 2, 80)
     columns = min(len(order), 4)
     figure = Figure((0.8 + 2.3 * columns, 0.6 + 1.6 * math.ceil(len(order) / columns)), layout="constrained")
     panels = list(
@@ -88,19 +89,18 @@ def _draw_profiles(standings: Standings) -> Figure:
 
 
 def _draw_parts(standings: Standings) -> Figure:
-    order, parts = (
-        standings.order(),
-        [
-            (column, group)
-            for column in standings.setting
-            if column in _SHOWN
-            for group in standings.groups(column)
-        ],
-    )
+    order = standings.order()
+    parts = [
+        (column, group)
+        for column in standings.setting
+        if column in _SHOWN
+        for group in standings.groups(column)
+    ]
     scores = [
         standings.ranking(standings.headline, standings.largest, *part).loc[order, "mean"] for part in parts
     ]
-    rows, columns = [marked(standings, method) for method in order], [str(group) for _, group in parts]
+    rows = [marked(standings, method) for method in order]
+    columns = [str(group) for _, group in parts]
     panels = {f"Mean{at_size(standings.largest)}": np.transpose(scores)}
     return draw_grids(figures.Grids("", "", panels, rows, columns, "", "", standings.headline, "score"), None)
 

@@ -74,7 +74,8 @@ class Results:
 
 
 def results_of(run: Run, outcomes: Outcomes) -> Results:
-    experiment, rows = run.job.experiment, outcomes.rows
+    experiment = run.job.experiment
+    rows = outcomes.rows
     settings, metrics = experiment.settings(), experiment.directions()
     columns = [*settings[0], *KEYS, *metrics, *OUTCOMES]
     types = {**dict.fromkeys([*metrics, "seconds"], float), "iterations": "Int64"}

@@ -51,20 +51,23 @@ class Standings:
         divisions: Mapping[str, str | None] | None = None,
         edition: str = "",
     ) -> None:
-        self.trials, self.methods, self.controls = trials, list(methods), list(controls)
-        self.divisions, self.edition = dict(divisions or {}), edition
+        self.trials = trials
+        self.methods = list(methods)
+        self.controls = list(controls)
+        self.divisions = dict(divisions or {})
+        self.edition = edition
         self.with_failures = set(trials.loc[trials["error"].notna(), "method"])
         self.signs = {
             metric: 1 if better == "lower" else -1 for metric, better in directions.items() if better
         }
-        self.setting, self.sizes = SETTING, sorted(trials["n"].unique().tolist())
+        self.setting = SETTING
+        self.sizes = sorted(trials["n"].unique().tolist())
         if self.divisions:
-            self.signs, self.setting, self.sizes = (
-                {RANKED: 1} | self.signs,
-                ["division", *SETTING],
-                [EVERY_SIZE],
-            )
-        self.headline, self.largest = next(iter(self.signs)), self.sizes[-1]
+            self.signs = {RANKED: 1} | self.signs
+            self.setting = ["division", *SETTING]
+            self.sizes = [EVERY_SIZE]
+        self.headline = next(iter(self.signs))
+        self.largest = self.sizes[-1]
         self.scores, self.ranking = cache(self._scores), cache(self._ranking)
 
     def groups(self, column: str) -> list[Any]:
@@ -112,7 +115,8 @@ class Standings:
             for name in ("score", "applied", "failed")
         )
         # Where no method has a score, as when a world has no transfer task, none is at fault.
-        ranked, floor = scores.notna().any(axis=1), 1.0 if metric in _CHANCE_IS_ONE else -np.inf
+        ranked = scores.notna().any(axis=1)
+        floor = 1.0 if metric in _CHANCE_IS_ONE else -np.inf
         if metric in (self.headline, "regret"):
             ranked |= failures.any(axis=1)
         scores = scores[ranked]
@@ -126,7 +130,8 @@ class Standings:
     ) -> list[pd.DataFrame]:
         """A division that is only shown counts in its own tables and its worlds', and in no other."""
         tables = self.scores(metric, n)
-        index, chosen = tables[0].index, np.ones(len(tables[0]), bool)
+        index = tables[0].index
+        chosen = np.ones(len(tables[0]), bool)
         if column is not None:
             chosen = index.get_level_values(column) == group
         if self.divisions:
@@ -146,7 +151,8 @@ class Standings:
     def _resampling(self, index: pd.MultiIndex) -> Floats:
         """Return a first row of ones, then how often each resample holds each row."""
         worlds, trials = (pd.factorize(index.get_level_values(name))[0] for name in ("world", "trial"))
-        rng, weights = np.random.default_rng(0), np.ones((1 + _RESAMPLES, len(index)))
+        rng = np.random.default_rng(0)
+        weights = np.ones((1 + _RESAMPLES, len(index)))
         for world in np.unique(worlds):
             own, which = np.unique(trials[worlds == world], return_inverse=True)
             weights[1:, worlds == world] = rng.multinomial(
@@ -168,13 +174,16 @@ class Standings:
         )
         if scores.empty:
             return table
-        table["applied"], table["failed"], sign = applied.mean(), failed.sum(), self.signs[metric]
+        table["applied"] = applied.mean()
+        table["failed"] = failed.sum()
+        sign = self.signs[metric]
         rivals = ~table.index.isin(self.controls) & (applied & ~failed).any().to_numpy()
         weights, by_trial = self._resampling(scores.index), self._trial_means(scores)
         middles = np.array(
             [interquartile_mean(scores[method].to_numpy(), weights) for method in self.methods]
         )
-        table["score"], table["mean"] = sign * middles[:, 0], sign * by_trial.mean(axis=1)
+        table["score"] = sign * middles[:, 0]
+        table["mean"] = sign * by_trial.mean(axis=1)
         n_trials = by_trial.shape[1]
         if n_trials > 1:
             table["low"], table["high"] = _interval(sign * middles[:, 1:])

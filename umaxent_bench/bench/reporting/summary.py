@@ -19,14 +19,18 @@ def failed_in(trials: pd.DataFrame, metric: str) -> Any:
 
 def summarise(trials: pd.DataFrame, setting_columns: list[str], metrics: list[str]) -> pd.DataFrame:
     """Failed fits and scores that do not apply are left out. Unconverged fits are counted and kept."""
-    keys, measures = [*setting_columns, "n", "method"], [*metrics, "seconds"]
-    values, failures = trials[measures].to_numpy().T, [failed_in(trials, measure) for measure in measures]
+    keys = [*setting_columns, "n", "method"]
+    measures = [*metrics, "seconds"]
+    values = trials[measures].to_numpy().T
+    failures = [failed_in(trials, measure) for measure in measures]
     unconverged = ~trials["converged"].to_numpy() & trials["error"].isna().to_numpy()
     rows = []
     for key, group in sorted(trials.groupby(keys).indices.items(), key=lambda item: item[1][0]):
         for measure, column, failed in zip(measures, values, failures, strict=True):
-            counts, scores = (len(group), unconverged[group].sum(), failed[group].sum()), column[group]
-            statistics, scores = [np.nan] * len(_STATISTICS), scores[~np.isnan(scores) & ~failed[group]]
+            counts = (len(group), unconverged[group].sum(), failed[group].sum())
+            scores = column[group]
+            statistics = [np.nan] * len(_STATISTICS)
+            scores = scores[~np.isnan(scores) & ~failed[group]]
             if len(scores):
                 statistics = [
                     scores.mean(),

@@ -31,7 +31,8 @@ def shown_sizes(results: Results, most: int) -> list[int]:
 
 def metric_table(results: Results, metric: str, most_sizes: int = 7, statistic: str = "mean") -> pd.DataFrame:
     """A row for each setting and method, and a column for each of a few sizes."""
-    keys, summary = [*results.setting_columns, "method"], results.summary
+    keys = [*results.setting_columns, "method"]
+    summary = results.summary
     chosen = summary[(summary["metric"] == metric) & summary["n"].isin(shown_sizes(results, most_sizes))]
     table = chosen.pivot(index=keys, columns="n", values=statistic).reindex(
         chosen.set_index(keys).index.unique()

@@ -145,9 +145,9 @@ def _random_map(rng: np.random.Generator, goal_hidden: bool) -> tuple[str, ...]:
 def _no_ping(rows: tuple[str, ...], in_view: float, in_shadow: float) -> list[list[float]]:
     """The paper reads a missed ping as the second safe house, so that must be its likeliest source."""
     terrain = shadowed(rows, in_view, 0.75 * in_shadow)
-    chances = dict(zip(terrain.cells, terrain.missed, strict=True))
-    chances[terrain.cells[terrain.state(OTHER_HOUSE)]] = in_shadow
+    probabilities = dict(zip(terrain.cells, terrain.missed, strict=True))
+    probabilities[terrain.cells[terrain.state(OTHER_HOUSE)]] = in_shadow
     return [
-        [0.0 if mark == MOUNTAIN else chances[r, c] for c, mark in enumerate(row)]
+        [0.0 if mark == MOUNTAIN else probabilities[r, c] for c, mark in enumerate(row)]
         for r, row in enumerate(rows)
     ]

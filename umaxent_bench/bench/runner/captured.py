@@ -124,11 +124,11 @@ def _imports(code: CodeType, package: str | None) -> Iterator[str]:
 
 def captured(function: Callable[..., Any]) -> tuple[ByValue, str]:
     """Return the function ready to send, and its fingerprint: in any doubt, a new one each time."""
-    description, snapshot, unloaded = io.BytesIO(), Snapshot([]), Snapshot([])
-    describer, home = (
-        _Describer(description),
-        getattr(getattr(function, "func", function), "__module__", None),
-    )
+    description = io.BytesIO()
+    snapshot = Snapshot([])
+    unloaded = Snapshot([])
+    describer = _Describer(description)
+    home = getattr(getattr(function, "func", function), "__module__", None)
     try:
         describer.dump(function)
         for name in sorted(describer.reached - {"", "__main__", home if _is_own(home) else ""}):

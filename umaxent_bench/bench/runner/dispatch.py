@@ -19,7 +19,8 @@ _DIED = "the worker died while running this method"
 def dispatch(job: Job, tasks: Sequence[Task], pool: Pool) -> Iterator[list[Finished]]:
     """Yield batches as they finish."""
     payload = pickle.dumps(replace(job, may_exit=pool.replaces_workers))
-    waiting, costs = deque(tasks), dict[str, float]()
+    waiting = deque(tasks)
+    costs = dict[str, float]()
     running: dict[Future[list[Finished]], list[Task]] = {}
     suspects: list[Task] = []
 
@@ -42,7 +43,9 @@ def dispatch(job: Job, tasks: Sequence[Task], pool: Pool) -> Iterator[list[Finis
             raise
 
     def next_batch(workers: int) -> list[Task]:
-        batch, seconds, fair_share = list[Task](), 0.0, math.ceil(len(waiting) / workers)
+        batch = list[Task]()
+        seconds = 0.0
+        fair_share = math.ceil(len(waiting) / workers)
         while len(batch) < fair_share and seconds < pool.batch_seconds:
             batch.append(waiting.popleft())
             seconds += costs.get(batch[-1].method, math.inf)
@@ -68,7 +71,8 @@ def dispatch(job: Job, tasks: Sequence[Task], pool: Pool) -> Iterator[list[Finis
             # One death fails every batch in flight. Run each fit alone to find the cause, if any.
             pool.recover()
             for task in (whole._replace(sizes=[n]) for whole in suspects for n in whole.sizes):
-                began, limit = time.monotonic(), job.time_limit or math.inf
+                began = time.monotonic()
+                limit = job.time_limit or math.inf
                 try:
                     yield result(submit([task]))
                 except pool.death:

@@ -19,7 +19,8 @@ MANIFEST_KIND = "umaxent-bench results"
 
 class Folder:
     def __init__(self, path: Path) -> None:
-        self.path, self.private = path, path / ".umaxent-bench"
+        self.path = path
+        self.private = path / ".umaxent-bench"
         self._ledger = self.private / "written.json"
 
     def refuse_to_overwrite(self, names: Iterable[str]) -> None:

@@ -142,7 +142,8 @@ def _plug_in(where: str, attribute: str, folder: Path) -> _PlugIn:
         module = f"_plug_in_{fingerprint(where)}"
         snapshot.add_file(module, path)
     else:
-        snapshot, module = Snapshot([folder.absolute(), Path.cwd()]), where
+        snapshot = Snapshot([folder.absolute(), Path.cwd()])
+        module = where
         snapshot.add_module(module, installed_too=True)
         if module not in snapshot.sources:
             raise ModuleNotFoundError(f"no Python module named {module!r} is beside the suite or installed")

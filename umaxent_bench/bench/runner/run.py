@@ -48,13 +48,15 @@ class Run:
         return families
 
     def rows(self, store: Store, jobs: int, scheduler: str | None, progress: Progress) -> Outcomes:
-        experiment, trials = self.job.experiment, range(self.suite.trials)
+        experiment = self.job.experiment
+        trials = range(self.suite.trials)
         compute = partial(self._rows, store=store, jobs=jobs, scheduler=scheduler, progress=progress)
         if not (tuning := experiment.tuning()):
             return Outcomes(*compute(trials, lambda _: self.job.methods), {})
         # Development trials have negative numbers, so no scored trial shares their seeds.
         tried, _ = compute(range(-tuning[0], 0), lambda _: self.job.methods)
-        metrics, families = experiment.divisions(), list(self.methods())
+        metrics = experiment.divisions()
+        families = list(self.methods())
         scored = [(_division(row), metrics.get(_division(row)) or "regret", row) for row in tried]
         tuned = best_candidates(scored, self.job.methods)
         rows, new = compute(trials, lambda setting: [tuned[_division(setting)][name] for name in families])
@@ -72,7 +74,8 @@ class Run:
     ) -> tuple[list[Row], int]:
         """Return every row, and how many had to be computed."""
         suite, experiment = self.suite, self.job.experiment
-        settings, limit = experiment.settings(), suite.time_limit or math.inf
+        settings = experiment.settings()
+        limit = suite.time_limit or math.inf
         common = fingerprint(
             PACKAGE_FINGERPRINT,
             versions(),
@@ -179,7 +182,8 @@ def prepare(
     if tuning := experiment.tuning():
         methods = candidates(methods, tuning[1])
 
-    data, data_fingerprint = data or (path.parent / suite.data if suite.data else None), None
+    data = data or (path.parent / suite.data if suite.data else None)
+    data_fingerprint = None
     if experiment.data_needed:
         if data is None:
             raise ValueError(

@@ -115,7 +115,8 @@ class Snapshot(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # The stubs
         if fullname not in self.sources:
             return None
         spec = ModuleSpec(fullname, self, origin=self.sources[fullname].path)
-        spec.submodule_search_locations, spec.has_location = self.sources[fullname].folders, True
+        spec.submodule_search_locations = self.sources[fullname].folders
+        spec.has_location = True
         return spec
 
     def get_filename(self, fullname: str) -> str:

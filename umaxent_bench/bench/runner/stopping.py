@@ -35,13 +35,13 @@ class Stopwatch(event.Listener):  # type: ignore[misc]
     """Seconds since it was made, less those that Numba spent compiling or loading."""
 
     def __init__(self) -> None:
-        self._began, self._paused_at, self._depth = time.perf_counter(), 0.0, 0
+        self._began = time.perf_counter()
+        self._paused_at = 0.0
+        self._depth = 0
 
     def on_start(self, _: Any) -> None:
-        self._paused_at, self._depth = (
-            self._paused_at if self._depth else time.perf_counter(),
-            self._depth + 1,
-        )
+        self._paused_at = self._paused_at if self._depth else time.perf_counter()
+        self._depth = self._depth + 1
 
     def on_end(self, _: Any) -> None:
         self._depth -= 1

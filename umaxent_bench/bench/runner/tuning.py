@@ -12,7 +12,8 @@ from .work import Row
 
 def candidates(methods: Mapping[str, Runnable], prior_stds: Sequence[float]) -> dict[str, Runnable]:
     """A method with a sweep is tried at each of its settings, and any other at each prior."""
-    found, counts = {}, Counter(method.family for method in methods.values())
+    found = {}
+    counts = Counter(method.family for method in methods.values())
     for name, method in methods.items():
         if counts[method.family] > len(prior_stds):
             raise ValueError(

@@ -27,7 +27,8 @@ from .stopping import TimedOut, heeding_ctrl_c, timed, timed_out_message
 
 Row = dict[str, Any]
 # A row has its setting, then these keys, its metrics, and these outcomes.
-KEYS, OUTCOMES = ("trial", "n", "method"), ("converged", "iterations", "seconds", "error", "digest")
+KEYS = ("trial", "n", "method")
+OUTCOMES = ("converged", "iterations", "seconds", "error", "digest")
 
 # Warning filters and plug-in imports are process-wide, and a Dask worker may have many threads.
 _ONE_AT_A_TIME = threading.Lock()
@@ -128,7 +129,8 @@ class Job:
         return row
 
     def _fill(self, row: Row, task: Task, n: int) -> None:
-        trial, method = self._trial(task), self.methods[task.method]
+        trial = self._trial(task)
+        method = self.methods[task.method]
         row["digest"] = trial.digest(n)
         problem = trial.problem(
             n, (self.seed, task.setting, task.trial, n, "method", task.method), method.sees_truth
@@ -145,7 +147,8 @@ class Job:
         try:
             scored = trial.score(answer, n)
         except MetricError as error:
-            scored, row["error"] = error.scores, _described(error) + _place_of(error)
+            scored = error.scores
+            row["error"] = _described(error) + _place_of(error)
         scores = {metric: float(value) for metric, value in scored.items() if value is not None}
         if any(map(math.isnan, scores.values())):
             raise ValueError("the method's answer scores NaN")

@@ -19,15 +19,19 @@ def cliff(
 ) -> World:
     """The bottom row is the start, the drop and the goal. Neither the drop nor the goal can be left."""
     area = grid(["." * width] * (height - 1) + ["S" + "v" * (width - 2) + "G"])
-    size, drop, goal = area.n_states, area.marked("v"), area.marked("G")
-    calm, ends = area.transitions().toarray().reshape(size, 4, size), drop + goal > 0
+    size = area.n_states
+    drop = area.marked("v")
+    goal = area.marked("G")
+    calm = area.transitions().toarray().reshape(size, 4, size)
+    ends = drop + goal > 0
     calm[ends] = np.eye(size)[ends, None]
 
     def mdp(gusts: float, start: np.ndarray) -> MDP:
         moves = (1 - gusts) * calm + gusts * calm[:, [1]]  # A gust moves the walker down instead.
         return MDP(moves, start / start.sum(), horizon=horizon)
 
-    gusts, reward = wind * rng.uniform(0.75, 1.25), prize * goal - fall * rng.uniform(0.75, 1.25) * drop
+    gusts = wind * rng.uniform(0.75, 1.25)
+    reward = prize * goal - fall * rng.uniform(0.75, 1.25) * drop
     return World(
         mdp(gusts, area.marked("S")), reward, places=area.places, transfer=mdp(gusts / 4, 1.0 - ends)
     )

@@ -19,10 +19,8 @@ def garnet(
     table = rng.random((states, features))
 
     def mdp() -> MDP:
-        moves, successors = (
-            np.zeros((states, actions, states)),
-            rng.random((states, actions, states)).argsort()[..., :branches],
-        )
+        moves = np.zeros((states, actions, states))
+        successors = rng.random((states, actions, states)).argsort()[..., :branches]
         np.put_along_axis(moves, successors, rng.dirichlet(np.ones(branches), (states, actions)), axis=2)
         return MDP(moves, np.full(states, 1 / states), table, horizon=horizon)
 

@@ -15,7 +15,8 @@ def gridworld(
     density: float = 0.1,
     horizon: int = 12,
 ) -> World:
-    area, across = grid(np.ones((side, side), bool), slip=slip), -(-side // block)
+    area = grid(np.ones((side, side), bool), slip=slip)
+    across = -(-side // block)
     features = np.eye(across**2)[area.cells // block @ np.array([across, 1])]
     chosen = rng.permutation(across**2) < max(2, rng.binomial(across**2, density))
     weights = chosen * rng.random(across**2)

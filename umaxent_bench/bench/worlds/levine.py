@@ -15,7 +15,8 @@ def levine(rng: np.random.Generator, side: int = 32, horizon: int = 50, new_maps
     "Within 3" is a distance under 3. The horizon stands in for none: 0.9⁵⁰ is 0.005.
     """
     area = grid(np.ones((side, side), bool))
-    size, sure = area.n_states, area.transitions()
+    size = area.n_states
+    sure = area.transitions()
     outcomes = [*(sure[action::4] for action in range(4)), sparse.eye_array(size, format="csr")]
     moves = [0.625 * own + 0.075 * sum(outcomes) for own in outcomes]
 

@@ -12,10 +12,14 @@ def patrol(rng: np.random.Generator, length: int = 12, stumble: float = 0.1, hor
 
     The features are going forward, turning away from the middle, and for each place, turning back there.
     """
-    size, (place, heading) = 2 * length, np.divmod(np.arange(2 * length), 2)
-    ahead, stay = np.eye(size)[2 * np.clip(place + 2 * heading - 1, 0, length - 1) + heading], np.eye(size)
-    outward, features = heading == (2 * place >= length), np.zeros((size, 2, 2 + length))
-    features[:, 0, 0], features[:, 1, 1:] = ahead.diagonal() == 0, np.eye(1 + length)[outward * (1 + place)]
+    size = 2 * length
+    place, heading = np.divmod(np.arange(2 * length), 2)
+    ahead = np.eye(size)[2 * np.clip(place + 2 * heading - 1, 0, length - 1) + heading]
+    stay = np.eye(size)
+    outward = heading == (2 * place >= length)
+    features = np.zeros((size, 2, 2 + length))
+    features[:, 0, 0] = ahead.diagonal() == 0
+    features[:, 1, 1:] = np.eye(1 + length)[outward * (1 + place)]
     weights = np.concatenate([[1.0], np.full(1 + length, -3.0)])
     weights[[2 + rng.integers(length // 3), 1 + length - rng.integers(length // 3)]] = 2.0
 

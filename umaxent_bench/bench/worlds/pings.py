@@ -12,7 +12,11 @@ from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.types import Floats
 
 Cell = tuple[int, int]
-OPEN, TOWER, MOUNTAIN, REAL_HOUSE, OTHER_HOUSE = ".", "T", "^", "1", "2"
+OPEN = "."
+TOWER = "T"
+MOUNTAIN = "^"
+REAL_HOUSE = "1"
+OTHER_HOUSE = "2"
 _SHADOW_WIDTH = 0.5**0.5  # Half a cell's diagonal.
 
 
@@ -35,7 +39,8 @@ class Terrain:
 
     def channel(self, sigma: float) -> Floats:
         """A ping names a nearby state, less accurately far from the tower. The last symbol is none."""
-        named, missed = np.exp(self._closeness / sigma**2), np.array(self.missed)[:, None]
+        named = np.exp(self._closeness / sigma**2)
+        missed = np.array(self.missed)[:, None]
         return np.hstack([(1 - missed) * named / named.sum(axis=1, keepdims=True), missed])
 
     @cached

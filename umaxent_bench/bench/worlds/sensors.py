@@ -46,7 +46,9 @@ def _blur(distances: Floats, rng: np.random.Generator) -> tuple[Family, float]:
 def _confusion(distances: Floats, rng: np.random.Generator) -> tuple[Family, float]:
     size = len(distances)
     muddle = rng.dirichlet(np.ones(size), size)
-    return lambda chance: Sensing((1 - min(chance, 1)) * np.eye(size) + min(chance, 1) * muddle), 1.0
+    return lambda probability: Sensing(
+        (1 - min(probability, 1)) * np.eye(size) + min(probability, 1) * muddle
+    ), 1.0
 
 
 def _occlusion(distances: Floats, rng: np.random.Generator) -> tuple[Family, float]:
@@ -62,7 +64,7 @@ def _occlusion(distances: Floats, rng: np.random.Generator) -> tuple[Family, flo
 
 
 def _dropout(distances: Floats, rng: np.random.Generator) -> tuple[Family, float]:
-    return lambda chance: Sensing(np.eye(len(distances)), gaps=min(chance, 1)), 1.0
+    return lambda probability: Sensing(np.eye(len(distances)), gaps=min(probability, 1)), 1.0
 
 
 def _aliasing(distances: Floats, rng: np.random.Generator) -> tuple[Family, float]:

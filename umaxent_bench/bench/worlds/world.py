@@ -54,9 +54,9 @@ class World:
     elsewhere: Sequence["World"] = ()
 
     def __post_init__(self) -> None:
-        shape = checked_mdp(self.mdp).barrier.shape
+        shape = checked_mdp(self.mdp).action_mask.shape
         for name, mdp in {"mdp": self.mdp, "transfer": self.transfer or self.mdp}.items():
-            if checked_mdp(mdp, name).horizon is None or mdp.slots:
+            if checked_mdp(mdp, name).horizon is None or mdp.learned_tables:
                 raise ValueError(f"a world's {name} needs a horizon, and plain tables, since it is the truth")
             if mdp.ends is not None:
                 raise ValueError(
@@ -66,7 +66,7 @@ class World:
                 raise ValueError(
                     f"transfer has {mdp.n_states} states and {mdp.n_actions} actions, but mdp has {shape}"
                 )
-        if any(sensor.slots for sensor in read_sensors(self.channel, self.mdp).values()):
+        if any(sensor.learned_tables for sensor in read_sensors(self.channel, self.mdp).values()):
             raise ValueError("a world's channel must be plain tables, since it is the truth")
         vars(self)["reward"] = arrays.read_only(read_reward(self.mdp, self.reward))
         vars(self)["elsewhere"] = _checked_elsewhere(self.elsewhere, self.mdp)

@@ -34,7 +34,8 @@ def _fingerprint(folder: Path) -> str:
 
 class _Entries:
     def __init__(self, folder: str, function: Any) -> None:
-        self._folder, self._name = Path(folder), f"{function.__module__}.{function.__qualname__}"
+        self._folder = Path(folder)
+        self._name = f"{function.__module__}.{function.__qualname__}"
         self._sources = _fingerprint(Path(function.__code__.co_filename).parent)
 
     def _path(self, key: Any) -> Path:
@@ -48,7 +49,8 @@ class _Entries:
         return pickle.loads(content[_DIGEST_BYTES:]) if whole else None
 
     def save(self, key: Any, entry: Any) -> None:
-        path, content = self._path(key), serialize.dumps(entry)
+        path = self._path(key)
+        content = serialize.dumps(entry)
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
         try:
             draft.write_bytes(_digest(path, content) + content)

@@ -141,7 +141,8 @@ def _store(builder: Any, data: Any, row: Any, lanes: Any) -> None:
 
 def _places(builder: Any, table: Any, starts: Any, row: Any, column: Any, like: Any) -> list[Any]:
     """Each lane's `COLUMNS` entries. Short loads and shuffles beat x86's gather instruction."""
-    base, piece = builder.gep(table, [column]), ir.VectorType(ir.DoubleType(), COLUMNS).as_pointer()
+    base = builder.gep(table, [column])
+    piece = ir.VectorType(ir.DoubleType(), COLUMNS).as_pointer()
     starts = builder.gep(starts, [builder.mul(row, row.type(like.type.count))])
     offsets = (builder.load(builder.gep(starts, [INT32(lane)])) for lane in range(like.type.count))
     return [builder.bitcast(builder.gep(base, [offset]), piece) for offset in offsets]
@@ -179,7 +180,8 @@ def _add_rows(
     builder: Any, table: Any, starts: Any, row: Any, column: Any, rows: Any, first: Any, like: Any
 ) -> None:
     places = (_row(builder, rows, builder.add(first, first.type(k)), like) for k in range(COLUMNS))
-    halves, width = _halves(builder, [builder.load(place, align=8) for place in places]), like.type.count
+    halves = _halves(builder, [builder.load(place, align=8) for place in places])
+    width = like.type.count
     for lane, place in enumerate(_places(builder, table, starts, row, column, like)):
         piece = shuffle(builder, *halves, range(lane, width * COLUMNS, width))
         builder.store(builder.fadd(builder.load(place, align=8), piece), place, align=8)
@@ -203,7 +205,8 @@ def _exp(builder: Any, x: Any) -> Any:
 @compiles(log, same_lanes, LanesType)
 def _log(builder: Any, x: Any) -> Any:
     """log(x) = k log(2) + 2 atanh((m - 1) / (m + 1)), with x = 2^k m and m within √2 of 1."""
-    bits, root_half = _bits(builder, x), int(np.float64(0.5**0.5).view(np.int64))
+    bits = _bits(builder, x)
+    root_half = int(np.float64(0.5**0.5).view(np.int64))
     k = builder.ashr(builder.sub(bits, _constant(bits, root_half)), _constant(bits, 52))
     m = builder.bitcast(builder.sub(bits, builder.shl(k, _constant(bits, 52))), x.type)
     z = builder.fdiv(builder.fsub(m, _constant(x, 1.0)), builder.fadd(m, _constant(x, 1.0)))

@@ -68,7 +68,8 @@ def _packed(builder: Any, numbers: list[Any]) -> Any:
 
 
 def _runs(builder: Any, flat: Any, starts: Any, first: Any) -> list[Any]:
-    base, run = builder.gep(flat, [first]), ir.VectorType(ir.DoubleType(), RUN).as_pointer()
+    base = builder.gep(flat, [first])
+    run = ir.VectorType(ir.DoubleType(), RUN).as_pointer()
     offsets = (builder.extract_value(starts, row) for row in range(starts.type.count))
     return [builder.bitcast(builder.gep(base, [offset]), run) for offset in offsets]
 

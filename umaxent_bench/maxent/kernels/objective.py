@@ -22,7 +22,7 @@ class Program(NamedTuple):
 
     features: Floats  # (X, K)
     offsets: Floats  # (X,), what held weights add to each log-probability; or empty
-    spread: Floats  # (K,)
+    ranges: Floats  # (K,)
     channel: Rows  # (X, symbols)
     frequencies: Floats
     ridge: Floats
@@ -49,17 +49,17 @@ class Program(NamedTuple):
         return _covariance(self.features, self.distribution, self.ridge, self.full_hessian)
 
     def work(self) -> float:
-        size, n_features = len(self.features), len(self.spread)
+        size, n_features = len(self.features), len(self.ranges)
         return size * (30.0 + n_features * (2 + self.full_hessian * n_features / 2)) + 2 * len(
             self.channel.values
         )
 
     def em_step(self, weights: Floats) -> tuple[Floats, float]:
-        left = residual(evaluate(self, weights)[1], self.spread, ROUNDING)
+        left = residual(evaluate(self, weights)[1], self.ranges, ROUNDING)
         dual = Program(
             self.features,
             self.offsets,
-            self.spread,
+            self.ranges,
             self.channel,
             self.expected,
             self.ridge,
@@ -70,7 +70,7 @@ class Program(NamedTuple):
         )
         memory = NEWTON if self.full_hessian else QUASI_NEWTON
         tol, max_iter = m_step_stop(left, ROUNDING)
-        return descend(dual, weights, self.spread, ROUNDING, memory, tol, max_iter)[0], left
+        return descend(dual, weights, self.ranges, ROUNDING, memory, tol, max_iter)[0], left
 
 
 @kernel
@@ -110,12 +110,13 @@ def _expect(p: Floats, channel: Rows, frequencies: Floats, expected: Floats) -> 
     The products are written out here and in `_evaluate`. The calls and temporary arrays of `multiply`
     and its kin would add about 5% to a small fit.
     """
-    starts, symbols, chances = channel
-    ratio, log_likelihood = np.zeros(len(frequencies)), 0.0
+    starts, symbols, probabilities = channel
+    ratio = np.zeros(len(frequencies))
+    log_likelihood = 0.0
     for x in range(len(p)):
         share = p[x]
         for j in range(starts[x], starts[x + 1]):
-            ratio[symbols[j]] += share * chances[j]
+            ratio[symbols[j]] += share * probabilities[j]
     for symbol in range(len(ratio)):
         frequency = frequencies[symbol]
         if frequency > 0:
@@ -124,7 +125,7 @@ def _expect(p: Floats, channel: Rows, frequencies: Floats, expected: Floats) -> 
     for x in range(len(p)):
         explained = 0.0
         for j in range(starts[x], starts[x + 1]):
-            explained += chances[j] * ratio[symbols[j]]
+            explained += probabilities[j] * ratio[symbols[j]]
         expected[x] = p[x] * explained
     return log_likelihood
 
@@ -146,7 +147,8 @@ def fill_scores(features: Floats, offsets: Floats, weights: Floats, scores: Floa
 def log_distribution(features: Floats, offsets: Floats, weights: Floats, distribution: Floats) -> Floats:
     """Return log p, where p(x) is proportional to exp(offsets[x] + weights . features[x]), and store p."""
     log_p = np.empty(len(features))
-    peak, total = fill_scores(features, offsets, weights, log_p), 0.0
+    peak = fill_scores(features, offsets, weights, log_p)
+    total = 0.0
     for x in range(len(log_p)):
         distribution[x] = math.exp(log_p[x] - peak)
         total += distribution[x]
@@ -158,21 +160,24 @@ def log_distribution(features: Floats, offsets: Floats, weights: Floats, distrib
 
 
 @in_place
-def centre(features: Floats, spread: Floats) -> float:
+def centre(features: Floats, ranges: Floats) -> float:
     """Shift each feature in place to straddle 0, which leaves the model alone, and fill in its range.
 
     A constant feature gets the range 1. Return the largest, which is infinite if a feature is not finite.
     """
-    for k in range(len(spread)):
-        low, high, poison = math.inf, -math.inf, 0.0
+    for k in range(len(ranges)):
+        low = math.inf
+        high = -math.inf
+        poison = 0.0
         for x in range(len(features)):
-            low, high = min(low, features[x, k]), max(high, features[x, k])
+            low = min(low, features[x, k])
+            high = max(high, features[x, k])
             poison += 0.0 * features[x, k]
         varies = high - low > SAME_VALUE * max(abs(low), abs(high))
-        spread[k] = (high - low if varies else 1.0) + poison
+        ranges[k] = (high - low if varies else 1.0) + poison
         for x in range(len(features)):
             features[x, k] = features[x, k] - (low + (high - low) / 2) if varies else 0.0
-    return largest(spread)
+    return largest(ranges)
 
 
 @kernel
@@ -183,7 +188,8 @@ def _covariance(features: Floats, distribution: Floats, ridge: Floats, full: boo
         for k in range(size):
             mean[k] += distribution[x] * features[x, k]
     rows = size if full else 0
-    covariance, variances = np.zeros((rows, rows)), np.zeros(size - rows)
+    covariance = np.zeros((rows, rows))
+    variances = np.zeros(size - rows)
     for x in range(len(features)):
         for k in range(size):
             offset[k] = features[x, k] - mean[k]

@@ -34,7 +34,8 @@ def read(header: Mapping[str, Any], archive: Archive, record: Record) -> RouteMo
 
     from ..network.frames import network
 
-    listed, names = labels(header["link_ids"]), header["link_id_names"]
+    listed = labels(header["link_ids"])
+    names = header["link_id_names"]
     ids = (
         pd.MultiIndex.from_tuples(listed, names=names)
         if len(names) > 1

@@ -121,7 +121,8 @@ def read_trips(path: Path, streets: Streets, are_fixes: bool) -> Trips:
     assert columns is not None
     table = read_table(path, ["trip", "step", *columns])
     names = table.names("trips", "trip", "step")
-    trips, steps = table.codes("trip", names), table.numbers("step")
+    trips = table.codes("trip", names)
+    steps = table.numbers("step")
     table.refuse_repeats("trip and step", trips, np.unique(steps, return_inverse=True)[1])
     rows = np.split(np.lexsort((steps, trips)), np.bincount(trips).cumsum()[:-1])
     if are_fixes:

@@ -21,7 +21,7 @@ class Barrier(Protocol):
         """Return the penalty, and its gradient in the pivots if it has any."""
 
 
-class _Cushion(NamedTuple):
+class _Margin(NamedTuple):
     """It acts only on pivots below `width`, and so is 0 for most fits. But it can miss a long loop."""
 
     width: float
@@ -33,7 +33,7 @@ class _Cushion(NamedTuple):
         return float(np.sum(2 * t - t * t / 2 - 1.5 - np.log(t))), (2 - t - 1 / t) / self.width
 
 
-CUSHION = _Cushion(0.2)
+MARGIN = _Margin(0.2)
 
 
 class LoopBarrier(NamedTuple):

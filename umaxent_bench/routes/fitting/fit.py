@@ -109,28 +109,28 @@ class RouteFit(Fit[RouteModel]):
         none.
         """
         firsts, lasts = self._ends(origins, destinations)
-        joined, logs = self.network.connects(firsts, lasts), np.full(len(firsts), -np.inf)
+        joined = self.network.connects(firsts, lasts)
+        logs = np.full(len(firsts), -np.inf)
         logs[joined] = self._sums.solve(Pairs(self.network, firsts[joined], lasts[joined])).logs
         return logs
 
     def simulate(self, origins: Any, destinations: Any, *, seed: int) -> list[list[Any]]:
         """Draw a route, as link ids, between each pair of ends."""
         firsts, lasts = self._ends(origins, destinations)
-        pairs, seed = (
-            self._pairs(firsts, lasts, np.ones(len(firsts), bool)),
-            arrays.whole_number("seed", seed, least=0),
-        )
+        pairs = self._pairs(firsts, lasts, np.ones(len(firsts), bool))
+        seed = arrays.whole_number("seed", seed, least=0)
         return [self.network.ids_of(route) for route in drawn_routes(self._sums, pairs, seed)]
 
     def on(self, city: Network, features: Any) -> "RouteFit":
         """Return the same weights on another network, such as this one with a street closed."""
-        table, names = read_turn_features(checked_network(city), features), self._model.features.names
+        table = read_turn_features(checked_network(city), features)
+        names = self._model.features.names
         if (order := order_of(table.names, names, "features", "the fit")) is not None:
             table = table._replace(values=table.values[order])
         model = self._model._replace(network=city, features=table._replace(names=names))
         try:
             route_sums(model)
-        except arrays.EndlessError as error:
+        except arrays.DivergenceError as error:
             raise ValueError(f"city: under this fit's weights, {error}") from None
         return RouteFit(self._record._replace(labels=None), model, self._training)
 
@@ -156,10 +156,8 @@ class RouteFit(Fit[RouteModel]):
             and not origins.index.equals(destinations.index)
         ):
             destinations = arrays.aligned("destinations", destinations, origins.index.tolist(), "origins")
-        firsts, lasts = (
-            self.network.codes("origins", origins),
-            self.network.codes("destinations", destinations),
-        )
+        firsts = self.network.codes("origins", origins)
+        lasts = self.network.codes("destinations", destinations)
         if len(firsts) != len(lasts) and 1 not in (len(firsts), len(lasts)):
             raise ValueError(f"origins has {len(firsts)} links, but destinations has {len(lasts)}")
         size = max(len(firsts), len(lasts)) * (min(len(firsts), len(lasts)) > 0)
@@ -227,7 +225,8 @@ def fit_routes(
     >>> ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None).weights.round(2)
     array([-1.1])
     """
-    table, (listed, labels) = read_turn_features(checked_network(city), features), listed_trips(trips)
+    table = read_turn_features(checked_network(city), features)
+    listed, labels = listed_trips(trips)
     weights = read_sample_weight(sample_weight, len(listed), labels)
     units = Units(weights if len(weights) else np.ones(len(listed)), labels)
     options = Options(prior_std, fixed, tol, max_iter)

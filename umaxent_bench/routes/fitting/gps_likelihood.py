@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from umaxent_bench.core.arrays import OutOfRangeError
-from umaxent_bench.estimation.blocks import Slopes
+from umaxent_bench.estimation.blocks import Gradients
 from umaxent_bench.estimation.estimation import Units
 from umaxent_bench.estimation.objective import Likelihood
-from umaxent_bench.estimation.table_gradient import Slope
-from umaxent_bench.estimation.unknown import WEIGHTS, Filling, Parametric
+from umaxent_bench.estimation.table_gradient import TableGradient
+from umaxent_bench.estimation.unknown import WEIGHTS, Parametric, TableValues
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..gps.candidates import matchable, typical_spacing
@@ -33,21 +33,31 @@ class GPSEstimation(RouteEstimation):
     def __init__(
         self, network: Network, features: TurnFeatures, fixes: Fixes, gps: GPS, units: Units, options: Options
     ) -> None:
-        self._fixes, (self._std, self._std_slot) = fixes, read_metres("std", gps.std)
-        self.network, self._units, self._drift = network, units, _STD_DRIFT
+        self._fixes = fixes
+        self._std, self._learned_std = read_metres("std", gps.std)
+        self.network = network
+        self._units = units
+        self._drift = _STD_DRIFT
         self._match(float(self._std[0]))
         guess = Parametric(np.asarray, typical_spacing(self._trips), prior_std=None)
-        self._spacing, self._spacing_slot = read_metres("spacing", gps.spacing or guess)
+        self._spacing, self._learned_spacing = read_metres("spacing", gps.spacing or guess)
         super().__init__(
-            network, features, units, options, [slot for slot in (self._std_slot, self._spacing_slot) if slot]
+            network,
+            features,
+            units,
+            options,
+            [learned_table for learned_table in (self._learned_std, self._learned_spacing) if learned_table],
         )
 
     def likelihood(self) -> Likelihood:
         return self  # It has no buffers.
 
-    def evaluate(self, tables: Filling) -> tuple[float, Slopes]:
-        trips, n, found = self._under(tables), self.parameters.n, self._trips
-        weights, (std, spacing) = self._units.weights / n, self._metres(tables)
+    def evaluate(self, tables: TableValues) -> tuple[float, Gradients]:
+        trips = self._under(tables)
+        n = self.parameters.n
+        found = self._trips
+        weights = self._units.weights / n
+        std, spacing = self._metres(tables)
         expected = trips.expect(self._used, self._detours, weights)
         value = float((weights[self._used] * expected.trip_logs[self._used]).sum())
         if value == -np.inf:
@@ -60,25 +70,26 @@ class GPSEstimation(RouteEstimation):
         assert self.network.geometry is not None
         driven = (expected.turn_counts * self.network.geometry.lengths[self.network.after]).sum()
         inner = of_links[trips.is_inner].sum()
-        in_std = Slope(
-            np.array([(of_links * trips.std_slopes).sum()]), np.array([2 * of_links.sum() / std**2])
+        in_std = TableGradient(
+            np.array([(of_links * trips.std_gradients).sum()]), np.array([2 * of_links.sum() / std**2])
         )
-        in_spacing = Slope(
+        in_spacing = TableGradient(
             np.array([(driven / spacing - inner) / spacing]), np.array([(inner + 1e-3) / spacing**2])
         )
         # Most of a route's length is known from its fixes, so little of its features' spread is information.
         in_weights = self.weight_slope(in_rewards, expected.turn_counts / 4)
         return value - penalty / n, {
             WEIGHTS: in_weights,
-            self._std_slot: in_std,
-            self._spacing_slot: in_spacing,
+            self._learned_std: in_std,
+            self._learned_spacing: in_spacing,
         }
 
     def refined(self, x: Floats, converged: bool) -> Self | None:
         if (behind_a_barrier := super().refined(x, converged)) is not None:
             return behind_a_barrier
         tables = self.parameters.tables(x)
-        std, better = self._metres(tables)[0], copy.copy(self)
+        std = self._metres(tables)[0]
+        better = copy.copy(self)
         if abs(std / self._matched_std - 1) > self._drift:
             better._match(std)
             better._drift = 1.5 * self._drift  # One fix may come and go for ever.
@@ -102,8 +113,9 @@ class GPSEstimation(RouteEstimation):
         rest._used = self._any_left(self._used[logs[self._used] > -np.inf])
         return rest
 
-    def model(self, tables: Filling) -> RouteModel:
-        trips, weights = self._under(tables), self._units.weights
+    def model(self, tables: TableValues) -> RouteModel:
+        trips = self._under(tables)
+        weights = self._units.weights
         chosen = np.union1d(self._used, np.flatnonzero(self._trips.usable & (weights == 0)))
         counts = left_out_counts(
             self._fixes, self._trips, trips, trips.expect(chosen, self._detours, weights)
@@ -115,7 +127,7 @@ class GPSEstimation(RouteEstimation):
             weights=self._units.weights * np.isin(np.arange(len(self._detours)), self._used)
         )
 
-    def unit_logs(self) -> Callable[[Filling], Floats]:
+    def unit_logs(self) -> Callable[[TableValues], Floats]:
         return lambda tables: self._under(tables).logs(self._used, self._detours)
 
     def _match(self, std: float) -> None:
@@ -133,12 +145,12 @@ class GPSEstimation(RouteEstimation):
             )
         return used
 
-    def _metres(self, tables: Filling) -> tuple[float, float]:
-        return float(tables.get(self._std_slot, self._std)[0]), float(
-            tables.get(self._spacing_slot, self._spacing)[0]
+    def _metres(self, tables: TableValues) -> tuple[float, float]:
+        return float(tables.get(self._learned_std, self._std)[0]), float(
+            tables.get(self._learned_spacing, self._spacing)[0]
         )
 
-    def _under(self, tables: Filling) -> GPSTrips:
+    def _under(self, tables: TableValues) -> GPSTrips:
         return GPSTrips(self._trips, self.sums(tables), *self._metres(tables))
 
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from umaxent_bench.core.arrays import EndlessError, OutOfRangeError
-from umaxent_bench.estimation.blocks import Slopes, WeightSlope
+from umaxent_bench.core.arrays import DivergenceError, OutOfRangeError
+from umaxent_bench.estimation.blocks import Gradients, WeightSlope
 from umaxent_bench.estimation.estimation import Estimation, Report, Units, checked_settings
 from umaxent_bench.estimation.feasibility import feasible_point
 from umaxent_bench.estimation.objective import Likelihood
 from umaxent_bench.estimation.parameters import read_parameters
-from umaxent_bench.estimation.unknown import WEIGHTS, Filling, Slot
+from umaxent_bench.estimation.unknown import WEIGHTS, LearnedTable, TableValues
 from umaxent_bench.kernels.optimise import Descent
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 from umaxent_bench.kernels.vectors import Curvature
@@ -21,7 +21,7 @@ from ..exact import ExactRoutes
 from ..network.network import Network
 from ..sums import RouteSums
 from ..trips import RouteModel, Routes, TurnFeatures
-from .barriers import CUSHION, LEAST_NATS, Barrier, LoopBarrier
+from .barriers import LEAST_NATS, MARGIN, Barrier, LoopBarrier
 
 _FIRST_BURST, _MOST_BUMPS = 40, 12  # Evaluations; and those of them that may lie beyond the edge.
 
@@ -45,23 +45,26 @@ class RouteEstimation(Estimation):
         features: TurnFeatures,
         units: Units,
         options: Options,
-        slots: Sequence[Slot] = (),
+        learned_tables: Sequence[LearnedTable] = (),
     ) -> None:
-        self.network, self.features, self._units = network, features, units
-        self.barrier, self._is_settled = CUSHION, False
+        self.network = network
+        self.features = features
+        self._units = units
+        self.barrier = MARGIN
+        self._is_settled = False
         n = float(units.weights.sum())
         self.parameters = read_parameters(
-            features.names, features.spread, n, options.prior_std, options.fixed, slots
+            features.names, features.ranges, n, options.prior_std, options.fixed, learned_tables
         )
         self.settings = checked_settings(
             "likelihood", options.tol, options.max_iter, options.prior_std, self.parameters
         )
 
-    def sums(self, tables: Filling) -> RouteSums:
+    def sums(self, tables: TableValues) -> RouteSums:
         try:
             return RouteSums(self.network, self.features.rewards(tables[WEIGHTS]))
-        except EndlessError as loop:
-            raise EndlessError(str(loop), loop.gain, self.features.totals(loop.slope)) from None
+        except DivergenceError as loop:
+            raise DivergenceError(str(loop), loop.gain, self.features.totals(loop.slope)) from None
 
     def units(self) -> Units:
         return self._units
@@ -80,9 +83,10 @@ class RouteEstimation(Estimation):
 
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         """With only the cushion, stop early if the search keeps running into the edge."""
-        if self.barrier is not CUSHION:
+        if self.barrier is not MARGIN:
             return super().solve(start, tol, max_iter, report)
-        residuals, burst = list[float](), _FIRST_BURST
+        residuals = list[float]()
+        burst = _FIRST_BURST
 
         def noting(left: float) -> None:
             residuals.append(left)
@@ -104,17 +108,19 @@ class RouteEstimation(Estimation):
     def refined(self, x: Floats, converged: bool) -> Self | None:
         if self._is_settled or self.settings.max_iter <= _FIRST_BURST:
             return None
-        sums, better = self.sums(self.parameters.tables(x)), copy.copy(self)
+        sums = self.sums(self.parameters.tables(x))
+        better = copy.copy(self)
         if not isinstance(self.barrier, LoopBarrier):
-            if converged and not CUSHION.at(sums)[0]:
+            if converged and not MARGIN.at(sums)[0]:
                 return None
             better.barrier = LoopBarrier.against(self.parameters.n * self.objective().evaluate(x)[0])
         elif self.barrier.nats > LEAST_NATS:
             better.barrier = LoopBarrier(self.barrier.nats / 10)
         else:  # If the solution is inside after all, it needs no barrier.
-            better.barrier, better._is_settled = CUSHION, True
+            better.barrier = MARGIN
+            better._is_settled = True
             end, left, *_ = better.solve(x, self.settings.tol, self.settings.max_iter)
-            if not left <= self.settings.tol or CUSHION.at(self.sums(self.parameters.tables(end)))[0]:
+            if not left <= self.settings.tol or MARGIN.at(self.sums(self.parameters.tables(end)))[0]:
                 better.barrier = self.barrier
         return better
 
@@ -126,7 +132,7 @@ class RouteEstimation(Estimation):
             + self.barrier.at(self.sums(self.parameters.tables(x)))[0]
         )
 
-    def warning(self, tables: Filling, converged: bool) -> str | None:
+    def warning(self, tables: TableValues, converged: bool) -> str | None:
         sums = self.sums(tables)
         if not (converged and self.barrier.at(sums)[0]):
             return None
@@ -143,7 +149,7 @@ class RouteEstimation(Estimation):
         def curvature() -> Curvature:
             values = self.features.values[:, used > 0]
             block = np.einsum("kt,jt->kj", values * used[used > 0], values)
-            return block + np.diag(1e-6 * self.features.spread**2), NO_VECTOR
+            return block + np.diag(1e-6 * self.features.ranges**2), NO_VECTOR
 
         return WeightSlope(self.features.totals(in_rewards), curvature)
 
@@ -163,15 +169,16 @@ class ExactEstimation(RouteEstimation):
     def likelihood(self) -> Likelihood:
         return self  # It has no buffers.
 
-    def evaluate(self, tables: Filling) -> tuple[float, Slopes]:
-        sums, n = self.sums(tables), self.parameters.n
+    def evaluate(self, tables: TableValues) -> tuple[float, Gradients]:
+        sums = self.sums(tables)
+        n = self.parameters.n
         penalty, in_pivots = self.barrier.at(sums)
         value, in_rewards = self._routes.evaluate(sums, self._weighted, -in_pivots / n)
         used = self._weighted[0] + np.abs(self._weighted[0] - in_rewards)
         return value - penalty / n, {WEIGHTS: self.weight_slope(in_rewards, used / 2)}
 
-    def model(self, tables: Filling) -> RouteModel:
+    def model(self, tables: TableValues) -> RouteModel:
         return RouteModel(self.network, self.features, tables[WEIGHTS], None)
 
-    def unit_logs(self) -> Callable[[Filling], Floats]:
+    def unit_logs(self) -> Callable[[TableValues], Floats]:
         return lambda tables: self._routes.logs(self.sums(tables))

@@ -48,16 +48,20 @@ def _owners(starts: Integers) -> Integers:
 
 
 def matchable(network: Network, fixes: Fixes, std: float) -> MatchableTrips:
-    n_trips, trip_of = len(fixes.starts) - 1, _owners(fixes.starts)
+    n_trips = len(fixes.starts) - 1
+    trip_of = _owners(fixes.starts)
     numbers = np.flatnonzero((np.abs(fixes.positions) < 1e9).all(axis=1))
     trip_starts = np.searchsorted(trip_of[numbers], np.arange(n_trips + 1))
     waits = waiting_fixes(trip_starts, fixes.positions[numbers], std) == 1
-    waiting, numbers = np.bincount(trip_of[numbers[waits]], minlength=n_trips), numbers[~waits]
+    waiting = np.bincount(trip_of[numbers[waits]], minlength=n_trips)
+    numbers = numbers[~waits]
 
     near = _links_near(network, fixes.positions[numbers], std, _REACH * std)
     on_map = np.flatnonzero([len(links) for links in near])
     bounds = np.searchsorted(trip_of[numbers[on_map]], np.arange(n_trips + 1))
-    kept, links, counts = list[int](), list[Integers](), np.zeros(n_trips, np.int64)
+    kept = list[int]()
+    links = list[Integers]()
+    counts = np.zeros(n_trips, np.int64)
     for trip in range(n_trips):
         own = on_map[bounds[trip] : bounds[trip + 1]]
         first, chain = _joined_chain(network, [near[fix] for fix in own])
@@ -67,7 +71,8 @@ def matchable(network: Network, fixes: Fixes, std: float) -> MatchableTrips:
     found = np.diff(bounds)
     off_map = np.diff(fixes.starts) - waiting - np.where(counts > 0, counts, found)
 
-    trip_starts, positions = np.concatenate([[0], counts.cumsum()]), fixes.positions[kept]
+    trip_starts = np.concatenate([[0], counts.cumsum()])
+    positions = fixes.positions[kept]
     steps = np.linalg.norm(np.diff(positions, axis=0), axis=1) * (np.diff(_owners(trip_starts)) == 0)
     gaps = np.maximum(np.append(steps, 0), np.append(0, steps))[: len(kept)] + _REACH * std
     ends = [(links[first], links[last - 1]) for first, last in pairwise(trip_starts) if last > first]
@@ -76,7 +81,8 @@ def matchable(network: Network, fixes: Fixes, std: float) -> MatchableTrips:
     destinations = np.concatenate([none, *(lasts.repeat(len(firsts)) for firsts, lasts in ends)])
     pairs_of_trip = np.zeros(n_trips, np.int64)
     pairs_of_trip[counts > 0] = [len(firsts) * len(lasts) for firsts, lasts in ends]
-    flat, joined = np.concatenate([none, *links]), network.connects(origins, destinations)
+    flat = np.concatenate([none, *links])
+    joined = network.connects(origins, destinations)
     candidates = Candidates(
         trip_starts,
         np.cumsum([0, *map(len, links)]),
@@ -99,7 +105,8 @@ def typical_spacing(trips: MatchableTrips) -> float:
 
 def _links_near(network: Network, positions: Floats, std: float, radius: float) -> list[Integers]:
     """Return each position's links, the likeliest first."""
-    geometry, near = network.geometry, list[Integers]()
+    geometry = network.geometry
+    near = list[Integers]()
     assert geometry is not None
     limits.check("gps: the std, in metres,", std, limits.GPS_STD)
     for first in range(0, len(positions), _FIXES_A_QUERY):
@@ -120,7 +127,8 @@ def _joined_chain(network: Network, near: list[Integers]) -> tuple[int, list[Int
         chain = near[first : len(near) - trimmed]
         if len(chain) < max(2, (len(near) + 1) // 2 + 1) or trimmed >= len(near):
             continue
-        origins, destinations = chain[0], chain[-1]
+        origins = chain[0]
+        destinations = chain[-1]
         joins = network.connects(origins.repeat(len(destinations)), np.tile(destinations, len(origins)))
         if joins.any():
             joins = joins.reshape(len(origins), -1)

@@ -28,20 +28,21 @@ class Decoder:
     def __init__(self, trips: GPSTrips) -> None:
         geometry = trips.sums.network.geometry
         assert geometry is not None
-        self._trips, self._best, self._lengths = trips, BestRoutes(trips.unseen), geometry.lengths
+        self._trips = trips
+        self._best = BestRoutes(trips.unseen)
+        self._lengths = geometry.lengths
 
     def route(self, trip: int, of_pairs: Floats) -> list[int]:
         """`of_pairs` is the chance of each pair of ends."""
         trips, candidates, links = self._trips, self._trips.trips.candidates, self._trips.trips.links
         bounds = candidates.fix_starts[candidates.trip_starts[trip] : candidates.trip_starts[trip + 1] + 1]
         layers = [np.arange(*ends) for ends in pairwise(bounds)]
-        pairs, shape = slice(*candidates.pair_starts[trip : trip + 2]), (len(layers[-1]), len(layers[0]))
+        pairs = slice(*candidates.pair_starts[trip : trip + 2])
+        shape = (len(layers[-1]), len(layers[0]))
         # A route's chance is divided by G of its two ends. Part that into a term for each, at the likeliest
         # pair.
-        sums, (last, first) = (
-            trips.pair_logs[pairs].reshape(shape),
-            np.unravel_index(of_pairs[pairs].argmax(), shape),
-        )
+        sums = trips.pair_logs[pairs].reshape(shape)
+        last, first = np.unravel_index(of_pairs[pairs].argmax(), shape)
         ends = [
             own + side * (self._lengths[links[layer]] - trips.offsets[layer]) / trips.spacing
             for own, side, layer in [(sums[last], 1, layers[0]), (sums[:, first], -1, layers[-1])]
@@ -60,7 +61,9 @@ class Decoder:
         self, layers: list[Integers], ends: list[Floats], longest_skip: int
     ) -> tuple[int, dict[int, Step]]:
         """Return the best candidate of the last fix, and the step that led to each."""
-        trips, links, steps = self._trips, self._trips.trips.links, dict[int, Step]()
+        trips = self._trips
+        links = self._trips.trips.links
+        steps = dict[int, Step]()
         misfits = [-np.log(np.maximum(trips.evidence[layer], 1e-300)) for layer in layers]
         costs = [ends[0] + misfits[0]]
         for fix, layer in enumerate(layers[1:], 1):
@@ -69,10 +72,13 @@ class Decoder:
             so_far = np.concatenate([costs[j] - (fix - 1 - j) * LOG_OUTLIER for j in earlier])
             moving, moved_from = self._best.costs(links[sources], so_far, links[layer], _MARGIN)
             ahead = (trips.offsets[layer] - trips.offsets[sources, None]) / (trips.std * math.sqrt(2))
-            staying, same = np.full(ahead.shape, math.inf), links[sources, None] == links[layer]
+            staying = np.full(ahead.shape, math.inf)
+            same = links[sources, None] == links[layer]
             staying[same] = so_far[same.nonzero()[0]] - log_ndtr(ahead[same])
-            moves, best = moving < staying.min(axis=0), np.minimum(moving, staying.min(axis=0))
-            reached, before = best < math.inf, np.where(moves, moved_from, staying.argmin(axis=0))
+            moves = moving < staying.min(axis=0)
+            best = np.minimum(moving, staying.min(axis=0))
+            reached = best < math.inf
+            before = np.where(moves, moved_from, staying.argmin(axis=0))
             found = zip(sources[before[reached]].tolist(), moves[reached].tolist(), strict=True)
             steps.update(zip(layer[reached].tolist(), found, strict=True))
             costs.append(best + misfits[fix])

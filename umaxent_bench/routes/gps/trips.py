@@ -31,16 +31,21 @@ class GPSTrips:
     """Trips under one model. It only reads what it is given."""
 
     def __init__(self, trips: MatchableTrips, sums: RouteSums, std: float, spacing: float) -> None:
-        network, candidates = sums.network, trips.candidates
+        network = sums.network
+        candidates = trips.candidates
         assert network.geometry is not None
-        self.trips, self.sums, self._geometry = trips, sums, network.geometry
-        lengths, fix_of = network.geometry.lengths, trips.fix_of_link
+        self.trips = trips
+        self.sums = sums
+        self._geometry = network.geometry
+        lengths = network.geometry.lengths
+        fix_of = trips.fix_of_link
         # A route with no fix on it is less likely, the longer it is.
         self.unseen = RouteSums(network, sums.rewards - lengths[network.after] / spacing)
         if self.unseen.plain.overflows:
             raise OutOfRangeError("the weights are too extreme for the sums over routes to be computed")
-        self.std, self.spacing = std, spacing
-        densities, self.std_slopes, _, self.offsets = link_densities(
+        self.std = std
+        self.spacing = spacing
+        densities, self.std_gradients, _, self.offsets = link_densities(
             network.geometry.starts, network.geometry.points, trips.links, candidates.positions[fix_of], std
         )
         is_an_end = np.zeros(len(candidates.gaps), bool)
@@ -56,12 +61,13 @@ class GPSTrips:
         """Return each trip's log-likelihood. With `detours` it is a lower bound, and quicker."""
         return self._follow(chosen, detours, NO_VECTOR, floor).trip_logs
 
-    def expect(self, chosen: Integers, detours: Floats | None, weights: Floats) -> Expected:
-        return self._follow(chosen, detours, weights, FLOOR)
+    def expect(self, chosen: Integers, detours: Floats | None, sample_weights: Floats) -> Expected:
+        return self._follow(chosen, detours, sample_weights, FLOOR)
 
     def least_detours(self, chosen: Integers, exact: Floats, at_least: Floats, tolerance: float) -> Floats:
         """Return for each trip the least detour under which its log-likelihood is nearly `exact`."""
-        detours, ladder = at_least.copy(), np.array(DETOURS)
+        detours = at_least.copy()
+        ladder = np.array(DETOURS)
         while len(chosen := chosen[detours[chosen] < math.inf]):
             chosen = chosen[self.logs(chosen, detours)[chosen] < exact[chosen] - tolerance]
             detours[chosen] = ladder[np.searchsorted(ladder, detours[chosen], side="right")]
@@ -74,20 +80,25 @@ class GPSTrips:
         counts = np.bincount(trips.trip_of_fix[on_route < 0.5], minlength=len(expected.trip_logs))
         return np.where(expected.trip_logs > -np.inf, counts, 0)
 
-    def _follow(self, chosen: Integers, detours: Floats | None, weights: Floats, floor: float) -> Expected:
+    def _follow(
+        self, chosen: Integers, detours: Floats | None, sample_weights: Floats, floor: float
+    ) -> Expected:
         trips, network, factored = self.trips, self.sums.network, self.unseen.plain
-        n_trips, backwards = len(trips.waiting), len(weights) > 0
+        n_trips = len(trips.waiting)
+        backwards = len(sample_weights) > 0
         found = Posteriors(
             np.full(n_trips, -np.inf), np.zeros(len(trips.joined)), np.zeros(len(trips.links) * backwards)
         )
-        circles, everywhere = np.empty((len(network.ids), 3)), np.full(n_trips, np.inf)
+        circles = np.empty((len(network.ids), 3))
+        everywhere = np.full(n_trips, np.inf)
         circles[network.elimination.rank] = self._geometry.circles
         parts = shares_of_work(network, int(np.diff(trips.candidates.trip_starts)[chosen].sum()) // 2)
 
         def part(number: int) -> Floats:
-            adjoint, own = np.zeros(len(factored.factors) * backwards), chosen[number::parts].copy()
+            adjoint = np.zeros(len(factored.factors) * backwards)
+            own = chosen[number::parts].copy()
             fill = network.elimination.fill
-            data: Any = self.evidence, self.pair_logs, weights, floor, found, adjoint
+            data: Any = self.evidence, self.pair_logs, sample_weights, floor, found, adjoint
             if detours is not None:
                 follow_trips(fill, factored.factors, circles, trips.candidates, own, detours, *data)
                 own = own[found.trip_logs[own] == -np.inf]

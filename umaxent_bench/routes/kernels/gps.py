@@ -47,9 +47,12 @@ def waiting_fixes(trip_starts: Integers, positions: Floats, std: float) -> Integ
     """Mark with 1 all but one fix of each run that stays in one place, and any exact repeat."""
     marks = np.zeros(len(positions), np.int64)
     for trip in range(len(trip_starts) - 1):
-        first, end = trip_starts[trip], trip_starts[trip + 1]
+        first = trip_starts[trip]
+        end = trip_starts[trip + 1]
         while first < end:
-            x, y, last = positions[first, 0], positions[first, 1], first + 1
+            x = positions[first, 0]
+            y = positions[first, 1]
+            last = first + 1
             while (
                 last < end
                 and math.hypot(positions[last, 0] - x, positions[last, 1] - y) < _WAITING_STDS * std
@@ -62,7 +65,8 @@ def waiting_fixes(trip_starts: Integers, positions: Floats, std: float) -> Integ
                     marks[fix] = fix != (first + last) // 2
                 if first == trip_starts[trip] or last == end:  # A trip keeps its own ends.
                     marks[(first + last) // 2] = 1
-                    marks[first], marks[last - 1] = first != trip_starts[trip], last != end
+                    marks[first] = first != trip_starts[trip]
+                    marks[last - 1] = last != end
                 first = last
             else:
                 same = first > trip_starts[trip] and positions[first - 1, 0] == positions[first, 0]
@@ -80,26 +84,26 @@ def link_densities(
     Return the integrals, the derivatives of their logs in `std`, the distances to the links, and how far
     along each link its nearest point is.
     """
-    integrals, slopes, distances = np.empty(len(links)), np.empty(len(links)), np.empty(len(links))
+    integrals, gradients, distances = np.empty(len(links)), np.empty(len(links)), np.empty(len(links))
     offsets = np.empty(len(links))
     for i in range(len(links)):
-        integral, change, nearest, passed = 0.0, 0.0, math.inf, 0.0
+        integral = 0.0
+        change = 0.0
+        nearest = math.inf
+        passed = 0.0
         for p in range(point_starts[links[i]], point_starts[links[i] + 1] - 1):
             run, rise = points[p + 1, 0] - points[p, 0], points[p + 1, 1] - points[p, 1]
-            length, x, y = (
-                math.hypot(run, rise),
-                positions[i, 0] - points[p, 0],
-                positions[i, 1] - points[p, 1],
-            )
-            across, along = (x * rise - y * run) / length / std, (x * run + y * rise) / length / std
+            length = math.hypot(run, rise)
+            x = positions[i, 0] - points[p, 0]
+            y = positions[i, 1] - points[p, 1]
+            across = (x * rise - y * run) / length / std
+            along = (x * run + y * rise) / length / std
             # The piece is symmetric, so put it on the side where erfc keeps its digits.
             near = -min(along, length / std - along)
             far = near + length / std
             if math.hypot(across, max(near, 0.0)) < nearest:
-                nearest, offsets[i] = (
-                    math.hypot(across, max(near, 0.0)),
-                    passed + min(max(along * std, 0.0), length),
-                )
+                nearest = math.hypot(across, max(near, 0.0))
+                offsets[i] = passed + min(max(along * std, 0.0), length)
             passed += length
             side = math.exp(-across * across / 2) / (std * math.sqrt(2 * math.pi))
             share = (math.erfc(near / math.sqrt(2)) - math.erfc(far / math.sqrt(2))) / 2
@@ -108,12 +112,10 @@ def link_densities(
             )
             integral += side * share
             change += side * (share * (across * across - 1) + edges) / std
-        integrals[i], slopes[i], distances[i] = (
-            integral,
-            change / integral if integral > 0 else 0.0,
-            nearest * std,
-        )
-    return integrals, slopes, distances, offsets
+        integrals[i] = integral
+        gradients[i] = change / integral if integral > 0 else 0.0
+        distances[i] = nearest * std
+    return integrals, gradients, distances, offsets
 
 
 class _Store(NamedTuple):
@@ -127,7 +129,8 @@ class _Store(NamedTuple):
 def _deposit(kept: _Store, nodes: Integers, x: Floats, scale: float) -> None:
     like = lanes_of(ONES)
     for i in range(len(nodes) if scale > -math.inf else 0):
-        k, new = nodes[i], load(x, i, like)
+        k = nodes[i]
+        new = load(x, i, like)
         if kept.scales[k] > scale:
             store(kept.values, k, load(kept.values, k, like) + math.exp(scale - kept.scales[k]) * new)
         else:
@@ -140,7 +143,8 @@ def _deposit(kept: _Store, nodes: Integers, x: Floats, scale: float) -> None:
 @kernel
 def _withdraw(kept: _Store, nodes: Integers, pivots: Floats, y: Floats) -> float:
     """Fill `y` with what goes down to these nodes, and return its log scale."""
-    like, scale = lanes_of(ONES), -math.inf
+    like = lanes_of(ONES)
+    scale = -math.inf
     for k in nodes:
         scale = max(scale, kept.scales[k])
     for i in range(len(nodes)):
@@ -156,7 +160,8 @@ def _withdraw(kept: _Store, nodes: Integers, pivots: Floats, y: Floats) -> float
 @kernel
 def _observe(y: Floats, links: Integers, slots: Integers, evidence: Floats, floor: float, x: Floats) -> float:
     """Fill `x` with `y` times a fix's evidence, rescaled, and return the log of that scale."""
-    like, mass = lanes_of(ONES), 0.0
+    like = lanes_of(ONES)
+    mass = 0.0
     x.fill(0.0)
     for c in range(len(links)):
         mass += evidence[c] * total(load(y, slots[links[c]], like))
@@ -173,10 +178,14 @@ def _nodes_near(
 ) -> Integers:
     """Of the nodes above a fix's links, return those that a route to a neighbouring fix may pass."""
     nodes = ancestors(fill, trips.nodes[trips.fix_starts[fix] : trips.fix_starts[fix + 1]], slots, stack)
-    x, y, reach, count = trips.positions[fix, 0], trips.positions[fix, 1], trips.gaps[fix] + detour, 0
+    x = trips.positions[fix, 0]
+    y = trips.positions[fix, 1]
+    reach = trips.gaps[fix] + detour
+    count = 0
     for k in nodes:
         if (circles[k, 0] - x) ** 2 + (circles[k, 1] - y) ** 2 <= (reach + circles[k, 2]) ** 2:
-            nodes[count], count = k, count + 1
+            nodes[count] = k
+            count = count + 1
     return nodes[:count]
 
 
@@ -201,40 +210,51 @@ def follow_trips(
     `detours` from its fixes. `pair_logs` holds log G for each pair of ends, and infinity if there is no
     route. A fix whose chance is below `floor` is taken as impossible.
     """
-    n_nodes, pivots, nothing = len(fill.starts) - 1, factors[2 * len(fill.rows) :], np.empty((0, LANES))
-    slots, stack, like = np.full(n_nodes, -1, np.int32), np.empty(n_nodes, np.int64), lanes_of(ONES)
+    n_nodes = len(fill.starts) - 1
+    pivots = factors[2 * len(fill.rows) :]
+    nothing = np.empty((0, LANES))
+    slots = np.full(n_nodes, -1, np.int32)
+    stack = np.empty(n_nodes, np.int64)
+    like = lanes_of(ONES)
     kept = _Store(np.empty((n_nodes, LANES)), np.full(n_nodes, -math.inf))
-    lower, upper, backwards = np.uint64(LOWER), np.uint64(UPPER), len(found.of_links) > 0
-    in_use, free, mode = np.bool_(True), np.bool_(False), flush_subnormals()
+    lower = np.uint64(LOWER)
+    upper = np.uint64(UPPER)
+    backwards = len(found.of_links) > 0
+    in_use = np.bool_(True)
+    free = np.bool_(False)
+    mode = flush_subnormals()
     for trip in chosen:
-        first, n_fixes = trips.trip_starts[trip], trips.trip_starts[trip + 1] - trips.trip_starts[trip]
+        first = trips.trip_starts[trip]
+        n_fixes = trips.trip_starts[trip + 1] - trips.trip_starts[trip]
         fix_starts = trips.fix_starts[first : first + n_fixes + 1]
-        bounds, widest = np.zeros(n_fixes + 1, np.int64), 0
+        bounds = np.zeros(n_fixes + 1, np.int64)
+        widest = 0
         for i in range(n_fixes):
             size = len(_nodes_near(fill, trips, first + i, circles, detours[trip], slots, stack))
-            bounds[i + 1], widest = bounds[i] + size, max(widest, size)
+            bounds[i + 1] = bounds[i] + size
+            widest = max(widest, size)
         # Going forward only, every fix uses the same rows.
         rows = bounds[n_fixes] if backwards else widest
-        all_nodes, xs, ys = (
-            np.empty(bounds[n_fixes], np.int64),
-            np.empty((rows, LANES)),
-            np.empty((rows, LANES)),
-        )
+        all_nodes = np.empty(bounds[n_fixes], np.int64)
+        xs = np.empty((rows, LANES))
+        ys = np.empty((rows, LANES))
         x_scales, y_scales = np.zeros(n_fixes), np.zeros(n_fixes)
-        n_origins, pair = fix_starts[1] - fix_starts[0], trips.pair_starts[trip]
+        n_origins = fix_starts[1] - fix_starts[0]
+        pair = trips.pair_starts[trip]
         y_back, x_back = np.zeros((widest, LANES)), np.empty((widest, LANES))
-        trip_log, back_scale = -math.inf, 0.0
+        trip_log = -math.inf
+        back_scale = 0.0
 
         for i in range(n_fixes):
-            nodes, top = all_nodes[bounds[i] : bounds[i + 1]], bounds[i] if backwards else 0
+            nodes = all_nodes[bounds[i] : bounds[i + 1]]
+            top = bounds[i] if backwards else 0
             near = _nodes_near(fill, trips, first + i, circles, detours[trip], slots, stack)
             for row in range(len(nodes)):
                 nodes[row] = near[row]
-            x, y = xs[top : top + len(nodes)], ys[top : top + len(nodes)]
-            links, seen = (
-                trips.nodes[fix_starts[i] : fix_starts[i + 1]],
-                evidence[fix_starts[i] : fix_starts[i + 1]],
-            )
+            x = xs[top : top + len(nodes)]
+            y = ys[top : top + len(nodes)]
+            links = trips.nodes[fix_starts[i] : fix_starts[i + 1]]
+            seen = evidence[fix_starts[i] : fix_starts[i + 1]]
             assign_slots(nodes, slots, in_use)
             if i == 0:
                 x.fill(0.0)
@@ -266,11 +286,10 @@ def follow_trips(
 
         for i in range(n_fixes - 1, -1, -1):
             nodes = all_nodes[bounds[i] : bounds[i + 1]]
-            x, y = xs[bounds[i] : bounds[i + 1]], ys[bounds[i] : bounds[i + 1]]
-            links, seen = (
-                trips.nodes[fix_starts[i] : fix_starts[i + 1]],
-                evidence[fix_starts[i] : fix_starts[i + 1]],
-            )
+            x = xs[bounds[i] : bounds[i + 1]]
+            y = ys[bounds[i] : bounds[i + 1]]
+            links = trips.nodes[fix_starts[i] : fix_starts[i + 1]]
+            seen = evidence[fix_starts[i] : fix_starts[i + 1]]
             assign_slots(nodes, slots, in_use)
             if i < n_fixes - 1:
                 scale = _withdraw(kept, nodes, pivots, x_back) - i * LOG_OUTLIER
@@ -296,7 +315,9 @@ def _sum_over_ends(
     x: Floats, links: Integers, slots: Integers, pair_logs: Floats, posterior: Floats
 ) -> float:
     """Return the log of the sum of  x / G  over the pairs of ends, and fill in each pair's share of it."""
-    n_origins, peak, mass = len(pair_logs) // len(links), -math.inf, 0.0
+    n_origins = len(pair_logs) // len(links)
+    peak = -math.inf
+    mass = 0.0
     for pair in range(len(pair_logs)):
         posterior[pair] = np.log(x[slots[links[pair // n_origins]], pair % n_origins]) - pair_logs[pair]
         peak = max(peak, posterior[pair])

@@ -30,9 +30,11 @@ def ancestors(fill: Fill, leaves: Integers, slots: Integers, stack: Integers) ->
     """
     top = len(stack)
     for leaf in leaves:
-        k, length = np.int64(leaf), 0
+        k = np.int64(leaf)
+        length = 0
         while k >= 0 and slots[k] < 0:
-            stack[length], slots[k] = k, 0
+            stack[length] = k
+            slots[k] = 0
             length += 1
             k = np.int64(fill.rows[fill.starts[k]]) if fill.starts[k] < fill.starts[k + 1] else np.int64(-1)
         for i in range(length - 1, -1, -1):
@@ -65,9 +67,13 @@ def ascend(
 
     Given the `partner` that came down, the factor's `adjoint` gains `scale` times their products.
     """
-    starts, rows, like, two = fill.starts, fill.rows, lanes_of(ONES), np.uint64(2)
+    starts = fill.starts
+    rows = fill.rows
+    like = lanes_of(ONES)
+    two = np.uint64(2)
     for i in range(len(nodes)):
-        own, k = load(x, i, like), nodes[i]
+        own = load(x, i, like)
+        k = nodes[i]
         if len(partner):
             scaled = scale * own
             for q in range(starts[k], starts[k + 1]):
@@ -95,9 +101,13 @@ def descend(
     adjoint: Floats,
 ) -> None:
     """The reverse of `ascend`: pull `y` down the tree. The `partner` is what went up."""
-    starts, rows, like, two = fill.starts, fill.rows, lanes_of(ONES), np.uint64(2)
+    starts = fill.starts
+    rows = fill.rows
+    like = lanes_of(ONES)
+    two = np.uint64(2)
     for i in range(len(nodes) - 1, -1, -1):
-        own, k = load(y, i, like), nodes[i]
+        own = load(y, i, like)
+        k = nodes[i]
         if len(partner):
             scaled = scale * load(partner, i, like)
             adjoint[2 * len(rows) + k] -= total(scaled * own) / factors[2 * len(rows) + k]
@@ -133,7 +143,8 @@ def _clear(x: Floats) -> None:
 
 @kernel
 def _mass(x: Floats) -> float:
-    like, mass = lanes_of(ONES), 0.0
+    like = lanes_of(ONES)
+    mass = 0.0
     for i in range(len(x)):
         mass += total(load(x, i, like))
     return mass
@@ -145,17 +156,23 @@ def assign_lanes(origins: Integers, groups: Integers, n_nodes: int) -> tuple[Int
 
     Return the cuts, and each one's lane.
     """
-    cuts, lanes = np.zeros(len(origins) + 2, np.int64), np.empty(len(origins), np.int64)
-    block_of, lane_of = np.full(n_nodes, -1), np.empty(n_nodes, np.int64)
+    cuts = np.zeros(len(origins) + 2, np.int64)
+    lanes = np.empty(len(origins), np.int64)
+    block_of = np.full(n_nodes, -1)
+    lane_of = np.empty(n_nodes, np.int64)
     block = used = 0
     for pair in range(len(origins)):
         is_new = block_of[origins[pair]] != block
         if (is_new and used == LANES) or (pair and groups[pair] != groups[pair - 1]):
-            block, used, is_new = block + 1, 0, True
+            block = block + 1
+            used = 0
+            is_new = True
         if is_new:
-            block_of[origins[pair]], lane_of[origins[pair]] = block, used
+            block_of[origins[pair]] = block
+            lane_of[origins[pair]] = used
             used += 1
-        lanes[pair], cuts[block + 1] = lane_of[origins[pair]], pair + 1
+        lanes[pair] = lane_of[origins[pair]]
+        cuts[block + 1] = pair + 1
     return cuts[: block + 2], lanes
 
 
@@ -175,23 +192,26 @@ def sum_routes(
 
     Unless `weights` is empty, the factors' `adjoint` gains the gradient of  sum weights * log G.
     """
-    n_nodes, pivots, nothing = len(fill.starts) - 1, factors[2 * len(fill.rows) :], np.empty((0, LANES))
+    n_nodes = len(fill.starts) - 1
+    pivots = factors[2 * len(fill.rows) :]
+    nothing = np.empty((0, LANES))
     up_slots, down_slots = np.full(n_nodes, -1, np.int32), np.full(n_nodes, -1, np.int32)
     up_stack, down_stack = np.empty(n_nodes, np.int64), np.empty(n_nodes, np.int64)
-    lower, upper, mode = np.uint64(LOWER), np.uint64(UPPER), flush_subnormals()
+    lower = np.uint64(LOWER)
+    upper = np.uint64(UPPER)
+    mode = flush_subnormals()
     room = np.empty((3, n_nodes, LANES))  # Only the rows that are used are ever touched.
     for block in range(len(cuts) - 1):
-        first, last = cuts[block], cuts[block + 1]
+        first = cuts[block]
+        last = cuts[block + 1]
         up = ancestors(fill, origins[first:last], up_slots, up_stack)
         down = ancestors(fill, destinations[first:last], down_slots, down_stack)
         assign_slots(up, up_slots, np.bool_(True))
         assign_slots(down, down_slots, np.bool_(True))
-        x, y, y_back, x_back = (
-            room[0, : len(up)],
-            room[1, : len(down)],
-            room[2, : len(down)],
-            room[1, : len(up)],
-        )
+        x = room[0, : len(up)]
+        y = room[1, : len(down)]
+        y_back = room[2, : len(down)]
+        x_back = room[1, : len(up)]
         _clear(x)
         for pair in range(first, last):
             x[up_slots[origins[pair]], lanes[pair]] = 1.0
@@ -219,21 +239,28 @@ def sum_routes(
 def reverse_elimination(fill: Fill, factors: Floats, adjoint: Floats, last: int) -> None:
     """Turn a gradient in the factors, up to node `last`, into the gradient in M."""
     starts, rows, row_starts, row_columns, row_entries = fill
-    one, size, mode = np.uint64(1), len(rows), flush_subnormals()
-    pairs, pivots = factors[: 2 * size].reshape(size, 2), factors[2 * size :]
-    in_pairs, in_pivots = adjoint[: 2 * size].reshape(size, 2), adjoint[2 * size :]
+    one = np.uint64(1)
+    size = len(rows)
+    mode = flush_subnormals()
+    pairs = factors[: 2 * size].reshape(size, 2)
+    pivots = factors[2 * size :]
+    in_pairs = adjoint[: 2 * size].reshape(size, 2)
+    in_pivots = adjoint[2 * size :]
     work = np.empty((len(pivots), 2))
     for j in range(last, -1, -1):
-        in_loops, share = -in_pivots[j], 1 / pivots[j] if pivots[j] > 0 else 0.0
+        in_loops = -in_pivots[j]
+        share = 1 / pivots[j] if pivots[j] > 0 else 0.0
         for q in range(starts[j], starts[j + 1]):
             in_pairs[q, 0], in_pairs[q, 1] = in_pairs[q, 0] * share, in_pairs[q, 1] * share
             work[rows[q], 0], work[rows[q], 1] = in_pairs[q, 0], in_pairs[q, 1]
             in_loops += in_pairs[q, 0] * pairs[q, 0] + in_pairs[q, 1] * pairs[q, 1]
         in_pivots[j] = in_loops
         for r in range(row_starts[j], row_starts[j + 1]):
-            k, p = row_columns[r], row_entries[r]
+            k = row_columns[r]
+            p = row_entries[r]
             into, out_of = pairs[p, 1] * pivots[k], pairs[p, 0] * pivots[k]
-            in_into, in_out_of = in_loops * pairs[p, 0], 0.0
+            in_into = in_loops * pairs[p, 0]
+            in_out_of = 0.0
             for q in range(p + one, starts[k + one]):
                 below, beside = work[rows[q], 0], work[rows[q], 1]
                 in_into += below * pairs[q, 0]

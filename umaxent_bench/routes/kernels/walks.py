@@ -25,12 +25,12 @@ def cheapest(
     """
     starts, following, prices = turns
     n_links = len(starts) - 1
-    best, came_from, before = (
-        np.full(n_links, math.inf),
-        np.empty(n_links, np.int32),
-        np.empty(n_links, np.int32),
-    )
-    wanted, left, limit = np.zeros(n_links, np.bool_), 0, math.inf
+    best = np.full(n_links, math.inf)
+    came_from = np.empty(n_links, np.int32)
+    before = np.empty(n_links, np.int32)
+    wanted = np.zeros(n_links, np.bool_)
+    left = 0
+    limit = math.inf
     for target in targets:
         left += not wanted[target]
         wanted[target] = True
@@ -39,20 +39,26 @@ def cheapest(
         for turn in range(starts[sources[i]], starts[sources[i] + 1]):
             onto = np.int64(following[turn])
             if costs[i] + prices[turn] < best[onto]:
-                best[onto], came_from[onto], before[onto] = costs[i] + prices[turn], i, -1
+                best[onto] = costs[i] + prices[turn]
+                came_from[onto] = i
+                before[onto] = -1
                 heapq.heappush(heap, (best[onto], onto))
     while heap[0][0] < limit:
         cost, link = heapq.heappop(heap)
         if cost > best[link]:
             continue
         if wanted[link] and margin >= 0:
-            wanted[link], left, limit = False, left - 1, min(limit, cost + margin)
+            wanted[link] = False
+            left = left - 1
+            limit = min(limit, cost + margin)
             if left == 0:
                 break
         for turn in range(starts[link], starts[link + 1]):
             onto = np.int64(following[turn])
             if cost + prices[turn] < best[onto]:
-                best[onto], came_from[onto], before[onto] = cost + prices[turn], came_from[link], link
+                best[onto] = cost + prices[turn]
+                came_from[onto] = came_from[link]
+                before[onto] = link
                 heapq.heappush(heap, (best[onto], onto))
     return best, came_from, before
 
@@ -73,5 +79,6 @@ def walk(turns: Rows, sums: Floats, route: Integers, destination: int, draws: Fl
         for turn in range(starts[link], starts[link + 1]):
             share = odds[turn] * sums[following[turn]]
             if share > 0 and left >= 0:
-                route[step + 1], left = following[turn], left - share
+                route[step + 1] = following[turn]
+                left = left - share
     return 0

@@ -67,7 +67,8 @@ def network(links: Any, nodes: Any = None, *, turns: Any = None) -> Network:
     node_codes = None if ends is None else pd.factorize(np.concatenate(ends))[0].reshape(2, -1)
     if turns is None:
         assert node_codes is not None
-        (before, after), own = _every_turn(*node_codes), None
+        before, after = _every_turn(*node_codes)
+        own = None
     else:
         before, after, own = _given_turns(_frame("turns", turns), table.index)
     ids = table.index.to_flat_index()
@@ -123,7 +124,8 @@ def _given_turns(turns: pd.DataFrame, ids: pd.Index) -> tuple[Integers, Integers
     if "from" not in turns or "to" not in turns:
         raise ValueError("turns needs the columns from and to, which hold link ids")
     limits.check("the number of turns", len(turns), limits.TURNS)
-    code_of, codes = {one: code for code, one in enumerate(ids.tolist())}, []
+    code_of = {one: code for code, one in enumerate(ids.tolist())}
+    codes = []
     for end in ("from", "to"):
         listed = turns[end].tolist()
         codes.append(np.array([code_of.get(as_id(one), -1) for one in listed], np.int64))
@@ -144,17 +146,20 @@ def _crs_of(frame: Any) -> Any:
 
 def _node_places(nodes: Any) -> tuple[Floats, Any]:
     """Return the (nodes, 2) coordinates, and the reference system that they are in, if that is known."""
-    table, crs = _frame("nodes", nodes), _crs_of(nodes)
+    table = _frame("nodes", nodes)
+    crs = _crs_of(nodes)
     if table.index.has_duplicates:
         raise ValueError(f"nodes has the id {table.index[table.index.duplicated()].tolist()[0]!r} twice")
-    has_metres, has_degrees = "x" in table and "y" in table, "lon" in table and "lat" in table
+    has_metres = "x" in table and "y" in table
+    has_degrees = "lon" in table and "lat" in table
     # After to_crs, a GeoDataFrame's x and y still hold the old coordinates.
     if "geometry" in table and (crs is not None or not (has_metres or has_degrees)):
         places: Any = [
             point.coords[0][:2] if hasattr(point, "coords") else (np.nan,) * 2 for point in table["geometry"]
         ]
     elif has_degrees and not (has_metres and np.any(table["x"] != table["lon"])):
-        places, crs = table[["lon", "lat"]], DEGREES
+        places = table[["lon", "lat"]]
+        crs = DEGREES
     elif has_metres:
         places = table[["x", "y"]]
     else:
@@ -168,10 +173,12 @@ def _geometry(links: Any, nodes: Any, ends: tuple[Any, Any] | None) -> Geometry 
         number: _line(shape, links.index[number]) for number, shape in enumerate(shapes) if not pd.isna(shape)
     }
     lines = {number: line for number, line in lines.items() if len(line) > 1}
-    counts, crs = np.full(len(links), 2), _crs_of(links)
+    counts = np.full(len(links), 2)
+    crs = _crs_of(links)
     counts[list(lines)] = [len(line) for line in lines.values()]
     lasts = counts.cumsum() - 1
-    points, tips = np.empty((counts.sum(), 2)), np.column_stack([lasts - counts + 1, lasts])
+    points = np.empty((counts.sum(), 2))
+    tips = np.column_stack([lasts - counts + 1, lasts])
     curved = np.isin(np.arange(len(links)), list(lines))
     points[curved.repeat(counts)] = np.concatenate([np.empty((0, 2)), *lines.values()])
     at_nodes = None
@@ -179,7 +186,8 @@ def _geometry(links: Any, nodes: Any, ends: tuple[Any, Any] | None) -> Geometry 
         places, own_crs = _node_places(nodes)
         if lines and crs is not None and own_crs is not None and crs != own_crs:
             points[curved.repeat(counts)] = transformed(points[curved.repeat(counts)], crs, own_crs)
-        at_nodes, crs = places[_node_rows(nodes.index, ends, links.index)], own_crs or crs
+        at_nodes = places[_node_rows(nodes.index, ends, links.index)]
+        crs = own_crs or crs
         points[tips[~curved]] = at_nodes[~curved]
     elif not curved.all():
         return None

@@ -68,8 +68,10 @@ class Geometry:
         owners = np.arange(len(counts)).repeat(counts)
         moves = np.linalg.norm(np.diff(points, axis=0), axis=1) > _SHORTEST / 2
         kept = np.concatenate([[True], moves | (np.diff(owners) > 0)])
-        points, counts = points[kept], np.bincount(owners[kept], minlength=len(counts))
-        ends, lone = counts.cumsum(), counts == 1
+        points = points[kept]
+        counts = np.bincount(owners[kept], minlength=len(counts))
+        ends = counts.cumsum()
+        lone = counts == 1
         points = np.insert(points, ends[lone], points[ends[lone] - 1] + [_SHORTEST, 0], axis=0)
         return cls(np.concatenate([[0], (counts + lone).cumsum()]), np.ascontiguousarray(points), projection)
 

@@ -81,10 +81,8 @@ class Network(arrays.Portable):
 
     def find_turns(self, before: Integers, after: Integers) -> Integers:
         """Return the number of the turn between each two links, or -1."""
-        keys, wanted = (
-            (self.before * len(self.ids) + self.after)[self._by_link],
-            before * len(self.ids) + after,
-        )
+        keys = (self.before * len(self.ids) + self.after)[self._by_link]
+        wanted = before * len(self.ids) + after
         places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
         return np.where(keys[places] == wanted, self._by_link[places], -1)
 
@@ -102,11 +100,9 @@ class Network(arrays.Portable):
         pieces, between = self._pieces
         starts, ends = pieces[origins], pieces[destinations]
         connected: Mask = starts == ends
-        doubtful = np.flatnonzero(~connected)
-        doubtful = doubtful[np.argsort(starts[doubtful], kind="stable")]
-        for pairs in (
-            np.split(doubtful, np.flatnonzero(np.diff(starts[doubtful])) + 1) if len(doubtful) else ()
-        ):
+        apart = np.flatnonzero(~connected)
+        apart = apart[np.argsort(starts[apart], kind="stable")]
+        for pairs in np.split(apart, np.flatnonzero(np.diff(starts[apart])) + 1) if len(apart) else ():
             reached = breadth_first_order(between, int(starts[pairs[0]]), return_predecessors=False)
             connected[pairs] = np.isin(ends[pairs], reached)
         return connected

@@ -19,10 +19,12 @@ def plot_links(geometry: Geometry, values: Floats | None, ax: Any, label: Any) -
         import matplotlib.pyplot as plt
 
         ax = plt.subplots(layout="constrained")[1]
-    lines, thinnest = geometry.lines(), float(np.clip(25 / len(geometry.lengths) ** 0.5, 0.15, 0.8))
+    lines = geometry.lines()
+    thinnest = float(np.clip(25 / len(geometry.lengths) ** 0.5, 0.15, 0.8))
     ax.add_collection(LineCollection(lines, colors="0.8", linewidths=thinnest, zorder=1))
     if values is not None and values.any():
-        sizes, signed = np.abs(values) / np.abs(values).max(), values.min() < 0 < values.max()
+        sizes = np.abs(values) / np.abs(values).max()
+        signed = values.min() < 0 < values.max()
         shown = np.argsort(sizes, kind="stable")[np.count_nonzero(sizes < _FAINT) :]
         coloured = LineCollection(
             [lines[link] for link in shown],

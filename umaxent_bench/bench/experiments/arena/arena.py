@@ -17,7 +17,7 @@ from ...worlds.world import World
 from ..contract import Better, BlameError, Experiment, Extensions, Setting, Trial
 from ..figures import Figure, Sketches
 from .scenario import Cross, Part, Scenario
-from .trial import OWN, Bout, drawn_world, own_table
+from .trial import OWN, ArenaTrial, drawn_world, own_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,8 +44,12 @@ class Arena(Experiment[Scenario]):
     )
 
     def extend(self, worlds: Extensions, experts: Extensions, metrics: Extensions, seed: int) -> None:
-        self._worlds, self._experts, self._metrics = worlds, experts, metrics
-        self._own_levels, self._longest, self._has_new_maps = dict[str, float](), 1, False
+        self._worlds = worlds
+        self._experts = experts
+        self._metrics = metrics
+        self._own_levels = dict[str, float]()
+        self._longest = 1
+        self._has_new_maps = False
         self.notes["worlds"] = {}
         for name, source in worlds.items():
             with suppress(Exception, SystemExit):  # Its rows will say what is wrong.
@@ -115,8 +119,9 @@ class Arena(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         name = str(setting["world"])
         try:
-            sources, steps = (self._worlds[name], self._experts[str(setting["expert"])]), self._steps(setting)
-            return Bout(*sources, setting, self._metrics, self.scenario.prior_std, seed, trial, steps)
+            sources = (self._worlds[name], self._experts[str(setting["expert"])])
+            steps = self._steps(setting)
+            return ArenaTrial(*sources, setting, self._metrics, self.scenario.prior_std, seed, trial, steps)
         except BlameError:
             raise
         except (Exception, SystemExit) as error:
@@ -135,19 +140,22 @@ class Arena(Experiment[Scenario]):
 
     def _lay_out(self) -> dict[tuple[Any, ...], list[Cross]]:
         """Return each setting's values, and the crosses that hold it."""
-        scenario, found = self.scenario, dict[tuple[Any, ...], list[Cross]]()
+        scenario = self.scenario
+        found = dict[tuple[Any, ...], list[Cross]]()
         for world, cross in self._meetings():
             axes = (getattr(cross, axis) or getattr(scenario, axis) for axis in _AXES)
             for sensor, level, knowledge, expert in product(*axes):
                 if world in self._own_levels:
-                    sensor, level = OWN, self._own_levels[world]
+                    sensor = OWN
+                    level = self._own_levels[world]
                 division = [cross.name] if isinstance(cross, Part) else []
                 values = *division, world, sensor, 0.0 if sensor == "exact" else level, knowledge, expert
                 found.setdefault(values, []).append(cross)
         return found
 
     def _meetings(self) -> list[tuple[str, Cross]]:
-        scenario, parts = self.scenario, self.scenario.divisions or []
+        scenario = self.scenario
+        parts = self.scenario.divisions or []
         if parts and scenario.also:
             raise ValueError("scenario: give divisions or also, not both")
         crosses = self._with_new_experts(parts or [Cross(), *scenario.also])
@@ -158,7 +166,8 @@ class Arena(Experiment[Scenario]):
         if not any(self.divisions().values()):
             raise ValueError("scenario.divisions: at least one must be ranked")
         apart = {world for part in parts if part.ranked_by != "regret" for world in part.worlds or ()}
-        ordinary, meetings = [world for world in self._worlds if world not in apart], []
+        ordinary = [world for world in self._worlds if world not in apart]
+        meetings = []
         for cross, part in zip(crosses, parts, strict=True):
             _require_known("world", part.worlds or (), self._worlds)
             meetings += [(world, cross) for world in part.worlds or ordinary]

@@ -41,11 +41,12 @@ def own_table(world: World) -> Floats | None:
     return np.asarray(sensor.layout._replace(sparse=False, labels=None).present(sensor.rows))
 
 
-class Yardstick:
+class RegretScale:
     """Puts a true return on a scale from the optimum, 0, to the uniform policy's, 1."""
 
     def __init__(self, mdp: MDP, reward: Floats) -> None:
-        self._mdp, self._reward = mdp, reward
+        self._mdp = mdp
+        self._reward = reward
         self._best = self._return(greedy_plan(self._mdp, reward).policy)
         self.span = self._best - self._return(uniform_policy(self._mdp))
 
@@ -63,17 +64,18 @@ class Yardstick:
 
 def with_slipping_scaled(mdp: MDP, factor: float) -> MDP:
     """To slip is to miss an action's likeliest outcome. Its chance can rise at most half-way to 1."""
-    moves, rows = mdp.transition_rows, row_of_entry(mdp.transition_rows)
+    moves = mdp.transition_rows
+    rows = row_of_entry(mdp.transition_rows)
     order = np.lexsort((-moves.values, rows))
     is_main = np.zeros(len(rows), bool)
     is_main[order[np.flatnonzero(np.diff(rows[order], prepend=-1))]] = True
     slip = row_sums(moves.starts, moves.values * ~is_main)
     believed = np.minimum(factor * slip, (1 + slip) / 2)
-    chances = np.where(is_main, 1 - believed, moves.values * believed / np.maximum(slip, 1e-300))
-    return changed(mdp, transition_rows=moves._replace(values=chances))
+    probabilities = np.where(is_main, 1 - believed, moves.values * believed / np.maximum(slip, 1e-300))
+    return changed(mdp, transition_rows=moves._replace(values=probabilities))
 
 
-class Bout(Trial):
+class ArenaTrial(Trial):
     """Every setting of one world and trial shares the world, and for one expert the journeys too."""
 
     def __init__(
@@ -87,19 +89,22 @@ class Bout(Trial):
         trial: int,
         steps: int | None = None,
     ) -> None:
-        self._key, self._steps = (seed, trial, source.family), steps
+        self._key = (seed, trial, source.family)
+        self._steps = steps
         self.world = world = drawn_world(source, seed, trial)
-        self._metrics, self._prior_std, self._kind = metrics, prior_std, str(setting["sensor"])
-        self._yardstick = Yardstick(world.mdp, world.reward)
-        if not self._yardstick.span > 1e-9 * np.abs(world.reward).max():
+        self._metrics = metrics
+        self._prior_std = prior_std
+        self._kind = str(setting["sensor"])
+        self._regret_scale = RegretScale(world.mdp, world.reward)
+        if not self._regret_scale.span > 1e-9 * np.abs(world.reward).max():
             raise ValueError("every policy earns the same, so there is nothing to learn")
         if (world.channel is not None) != (self._kind == OWN):
             raise ValueError("it has a channel in some draws but not in others")
-        elsewhere = world.transfer and Yardstick(world.transfer, world.reward)
+        elsewhere = world.transfer and RegretScale(world.transfer, world.reward)
         self._elsewhere = (
             elsewhere if elsewhere and elsewhere.span > 1e-9 * np.abs(world.reward).max() else None
         )
-        self._new_maps = [(other.mdp, Yardstick(other.mdp, other.reward)) for other in world.elsewhere]
+        self._new_maps = [(other.mdp, RegretScale(other.mdp, other.reward)) for other in world.elsewhere]
         self._new_maps = [pair for pair in self._new_maps if pair[1].span > 1e-9 * np.abs(world.reward).max()]
         try:
             behaviour = expert.function(world, stream(self._key, "expert", expert.family))
@@ -120,12 +125,14 @@ class Bout(Trial):
             if table is None and factor:
                 raise ValueError("a rough sensor needs a channel that is one (S, symbols) table")
             self._sensing = Sensing(self.world.channel if table is None else table)
-            self._level, self._channel = None if table is None else self._sensing.level, self._sensing.channel
+            self._level = None if table is None else self._sensing.level
+            self._channel = self._sensing.channel
             if table is not None and factor:  # For a blur, this power scales σ by the factor.
                 tempered = (table / table.max(axis=1, keepdims=True)) ** factor**-2
                 self._channel = roughened(tempered / tempered.sum(axis=1, keepdims=True))
         else:
-            rng, n_actions = stream(self._key, "sensor", self._kind), self.world.mdp.n_actions
+            rng = stream(self._key, "sensor", self._kind)
+            n_actions = self.world.mdp.n_actions
             family, parameter = at_level(self._kind, level, distances(self.world), rng, n_actions)
             self._sensing = family(parameter)
             self._level = self._sensing.level
@@ -156,9 +163,9 @@ class Bout(Trial):
         reward, log_policy = read_answer(self._believed, answer)
         best = log_policy >= log_policy.max(axis=2, keepdims=True) - 1e-9
         scores = {
-            "regret": self._yardstick.of_policy(best / best.sum(axis=2, keepdims=True))
+            "regret": self._regret_scale.of_policy(best / best.sum(axis=2, keepdims=True))
             if reward is None
-            else self._yardstick.of_reward(reward),
+            else self._regret_scale.of_reward(reward),
             "policy_kl": self._expert.divergence(log_policy),
             "transfer": None
             if reward is None or self._elsewhere is None
@@ -181,10 +188,10 @@ class Bout(Trial):
 
     def _on_new_maps(self, answer: Any) -> float | None:
         regrets = []
-        for mdp, yardstick in self._new_maps:
+        for mdp, scale in self._new_maps:
             if (reward := reward_in(mdp, answer)) is None:
                 return None
-            regrets.append(yardstick.of_reward(reward))
+            regrets.append(scale.of_reward(reward))
         return float(np.mean(regrets)) if regrets else None
 
     def _measured(self, metric: Extension, estimate: Estimate) -> float | None:
@@ -207,7 +214,8 @@ class Bout(Trial):
                 arrays.read_only(np.ascontiguousarray(steps[:, : self._steps]))
                 for steps in self._expert.demonstrate(n)[:2]
             )
-            pairs, seen = states * self.world.mdp.n_actions + actions, {}
+            pairs = states * self.world.mdp.n_actions + actions
+            seen = {}
             for key, sensor in read_sensors(self._sensing.channel, self.world.mdp).items():
                 seen[key] = readings(sensor, states, pairs, stream(self._key, "readings", str(key)))
                 if self._sensing.gaps:

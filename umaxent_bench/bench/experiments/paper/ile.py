@@ -50,8 +50,10 @@ class Scenario(Chase, Condition):
         rows = parse_map(self.map)
         if self.shadow is not None:
             return shadowed(rows, self.shadow.in_view, self.shadow.in_shadow)
-        chances = zip("".join(rows), (chance for row in self.no_ping or () for chance in row), strict=True)
-        return Terrain(rows, tuple(chance for mark, chance in chances if mark != MOUNTAIN))
+        probabilities = zip(
+            "".join(rows), (probability for row in self.no_ping or () for probability in row), strict=True
+        )
+        return Terrain(rows, tuple(probability for mark, probability in probabilities if mark != MOUNTAIN))
 
 
 class Fugitive(Experiment[Scenario]):

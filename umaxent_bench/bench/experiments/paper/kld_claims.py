@@ -10,7 +10,9 @@ from .curve_claims import Curves, all_of
 if TYPE_CHECKING:
     import pandas as pd
 
-_OURS, _CONTROL, _LIMIT = "uMaxEnt", "ML MaxEnt", "Inf Obs"
+_OURS = "uMaxEnt"
+_CONTROL = "ML MaxEnt"
+_LIMIT = "Inf Obs"
 _MARGIN = "the margin (10%, or 0.001 nats if that is more)"
 
 

@@ -60,7 +60,8 @@ class LatentPrograms(Experiment[Scenario]):
         return [{"noise": name} for name in self.scenario.noise]
 
     def draw(self, seed: int, setting: Setting, trial: int) -> ProgramTrial:
-        scenario, rng = self.scenario, stream(seed, trial, "program")
+        scenario = self.scenario
+        rng = stream(seed, trial, "program")
         n_visible = between(rng, scenario.visible_values)
         n_hidden = between(rng, scenario.hidden_values)
         # Fewer features than visible values, so that y alone can determine the weights.
@@ -68,7 +69,8 @@ class LatentPrograms(Experiment[Scenario]):
         features = rng.random((n_visible * n_hidden, n_features))
         weights = rng.uniform(-scenario.weight_limit, scenario.weight_limit, n_features)
         confusion = rng.dirichlet(np.full(n_visible, scenario.channel_concentration), n_visible)
-        noise, visible = scenario.noise[str(setting["noise"])], np.repeat(np.arange(n_visible), n_hidden)
+        noise = scenario.noise[str(setting["noise"])]
+        visible = np.repeat(np.arange(n_visible), n_hidden)
         channel = ((1 - noise) * np.eye(n_visible) + noise * confusion)[visible]
         drawn = ProgramTrial(
             features, log_softmax(features, weights), channel, scenario.prior_std, (seed, trial)

@@ -58,8 +58,10 @@ class ProgramTrial(Trial):
         self, features: Floats, log_truth: Floats, channel: Floats, prior_std: float, key: Any
     ) -> None:
         self.features, self.channel = arrays.read_only(features), arrays.read_only(channel)
-        self.log_truth, self.truth = log_truth, np.exp(log_truth)
-        self._prior_std, self._key = prior_std, key
+        self.log_truth = log_truth
+        self.truth = np.exp(log_truth)
+        self._prior_std = prior_std
+        self._key = key
         self._samples: dict[int, tuple[Integers, Floats]] = {}
 
     def emit(self, elements: Integers, rng: np.random.Generator) -> Integers:

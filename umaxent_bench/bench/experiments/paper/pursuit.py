@@ -53,10 +53,8 @@ class Chase(Section):
         limits.check("the largest size * horizon", n * self.horizon, limits.SUITE_STEPS)
 
     def mdp(self, terrain: Terrain, slip_factor: float = 1.0) -> MDP:
-        start, slip = (
-            np.full(len(terrain.cells), 1 / len(terrain.cells)),
-            (1 - self.move_success) * slip_factor,
-        )
+        start = np.full(len(terrain.cells), 1 / len(terrain.cells))
+        slip = (1 - self.move_success) * slip_factor
         return MDP(terrain.transitions(min(slip, 1.0)), start, horizon=self.horizon, discount=self.discount)
 
 
@@ -66,7 +64,10 @@ def _channel_at(terrain: Terrain, log_sigma: Floats) -> Floats:
 
 class Pursuit(Trial):
     def __init__(self, chase: Chase, terrain: Terrain, sigma: float, condition: Condition, key: Any) -> None:
-        self._chase, self._terrain, self._condition, self._sigma = chase, terrain, condition, sigma
+        self._chase = chase
+        self._terrain = terrain
+        self._condition = condition
+        self._sigma = sigma
         self.mdp = mdp = chase.mdp(terrain)
         self._believed = (
             mdp if condition.learner_slip_factor == 1 else chase.mdp(terrain, condition.learner_slip_factor)
@@ -122,5 +123,6 @@ class Pursuit(Trial):
         if n > len(self._states):
             states, _, draws = self._expert.demonstrate(n)
             (tower,) = read_sensors(self._terrain.channel(self._sigma), self.mdp).values()
-            self._states, self._pings = states, arrays.read_only(symbols(tower, states, draws))
+            self._states = states
+            self._pings = arrays.read_only(symbols(tower, states, draws))
         return self._states[:n], self._pings[:n]

@@ -45,7 +45,8 @@ class Scenario(Chase):
 
 class _Trial(Pursuit):
     def score(self, answer: Any, n: int = 0) -> dict[str, float]:
-        scores, zero_error = super().score(answer, n), self.zero_weights_error
+        scores = super().score(answer, n)
+        zero_error = self.zero_weights_error
         return {
             **scores,
             "accurate": float(scores["ile"] < 0.05 * zero_error),
@@ -72,15 +73,14 @@ class Sensitivity(Experiment[Scenario]):
 
     def draw(self, seed: int, setting: Setting, trial: int) -> Pursuit:
         scenario = self.scenario
-        terrain, condition = (
-            scenario.random_terrain(stream(seed, trial, "map")),
-            scenario.conditions[str(setting["condition"])],
-        )
+        terrain = scenario.random_terrain(stream(seed, trial, "map"))
+        condition = scenario.conditions[str(setting["condition"])]
         return _Trial(scenario, terrain, float(setting["sigma"]), condition, (seed, trial))
 
     def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
         sigmas, conditions = self.scenario.sigmas, self.scenario.conditions
-        columns, methods = [f"{sigma:g}" for sigma in sigmas], summary["method"].unique().tolist()
+        columns = [f"{sigma:g}" for sigma in sigmas]
+        methods = summary["method"].unique().tolist()
         last = summary[summary["n"] == summary["n"].max()]
 
         def panels(metric: str, statistic: str) -> dict[str, Floats]:

@@ -37,7 +37,8 @@ class Scenario(Section):
 
 class _Trial(Trial):
     def __init__(self, scenario: Scenario, walks: Walks) -> None:
-        self._scenario, self._walks = scenario, walks
+        self._scenario = scenario
+        self._walks = walks
 
     def problem(self, n: int, seed: Any, perfect: bool) -> LocatingProblem:
         scenario = self._scenario

@@ -34,7 +34,8 @@ class _Trial(Trial):
         self._city = city
 
     def problem(self, n: int, seed: Any, perfect: bool) -> RouteProblem:
-        city, trips = self._city, [trip.copy() for trip in self._city.trips[:n]]
+        city = self._city
+        trips = [trip.copy() for trip in self._city.trips[:n]]
         return RouteProblem(
             city=city.network, features=city.features.copy(), trips=trips, prior_std=None, seed=seed
         )
@@ -80,10 +81,8 @@ class Borlange(Experiment[Scenario]):
 
     def claims(self, trials: "pd.DataFrame") -> Iterator[Claim]:
         def recovered() -> Finding:
-            published, rows = (
-                self.scenario.model_dump(),
-                trials[trials["method"] == _OURS].dropna(subset=list(_FEATURES)),
-            )
+            published = self.scenario.model_dump()
+            rows = trials[trials["method"] == _OURS].dropna(subset=list(_FEATURES))
             if rows.empty:
                 raise TooSmallError(f"a fit by {_OURS}")
             found = rows.iloc[-1]

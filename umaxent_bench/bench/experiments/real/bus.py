@@ -45,10 +45,8 @@ class Scenario(Section):
 
     def mdp(self, advance_counts: Sequence[int]) -> ub.MDP:
         moves = engine_moves(self.states, np.array(advance_counts) / sum(advance_counts))
-        features, start = (
-            engine_features(self.states, self.maintenance_scale),
-            np.full(self.states, 1 / self.states),
-        )
+        features = engine_features(self.states, self.maintenance_scale)
+        start = np.full(self.states, 1 / self.states)
         return ub.MDP(moves, start, features, horizon=None, discount=self.discount)
 
     def channel(self, blur: float) -> Floats:
@@ -68,9 +66,11 @@ def noise_ignored(problem: IRLProblem, tol: float = 1e-8) -> ub.IRLFit:
 
 class _Trial(Trial):
     def __init__(self, experiment: "BusEngines", blur: float, key: Any) -> None:
-        self._scenario, self._reference = experiment.scenario, experiment.notes["reference"]
+        self._scenario = experiment.scenario
+        self._reference = experiment.notes["reference"]
         self._mdp = self._scenario.mdp(experiment.notes["advance_counts"])
-        self._states, self._actions = experiment.data.states, arrays.read_only(experiment.data.actions)
+        self._states = experiment.data.states
+        self._actions = arrays.read_only(experiment.data.actions)
         self._channel = arrays.read_only(self._scenario.channel(blur))
         draws = stream(key, "blur").random((*self._states.shape, 1))
         readings = (draws >= self._channel.cumsum(axis=1)[self._states, :-1]).sum(axis=2)
@@ -101,11 +101,9 @@ class _Trial(Trial):
 
 def _demand(mdp: ub.MDP, fleet: Fleet, fit: ub.IRLFit) -> dict[str, Any]:
     """Return the long-run replacements a bus and year at each cost, with a band from resampling buses."""
-    rng, buses, costs = (
-        np.random.default_rng(0),
-        len(fleet.states),
-        fit.weights[0] * np.linspace(0.25, 1.5, 9),
-    )
+    rng = np.random.default_rng(0)
+    buses = len(fleet.states)
+    costs = fit.weights[0] * np.linspace(0.25, 1.5, 9)
 
     def curve(maintenance: float, scale: float = 1.0) -> list[float]:
         return [_MONTHS_A_YEAR * ub.occupancy(mdp, [scale * cost, maintenance])[:, 1].sum() for cost in costs]
@@ -117,10 +115,8 @@ def _demand(mdp: ub.MDP, fleet: Fleet, fit: ub.IRLFit) -> dict[str, Any]:
             mdp, fleet.states, actions=fleet.actions, sample_weight=copies, init=fit, prior_std=100.0
         ).weights
         curves.append(curve(again[1], again[0] / fit.weights[0]))
-    points, band = (
-        np.column_stack([costs, curve(fit.weights[1])]),
-        np.quantile(curves, [0.025, 0.975], axis=0).T,
-    )
+    points = np.column_stack([costs, curve(fit.weights[1])])
+    band = np.quantile(curves, [0.025, 0.975], axis=0).T
     return {"points": points.round(5).tolist(), "band": band.round(5).tolist()}
 
 
@@ -157,7 +153,8 @@ class BusEngines(Experiment[Scenario]):
         }
         if not facts["replacements"]:
             raise ValueError(f"{path} records no replacement, so it says nothing of the cost of one")
-        advances, published = self.scenario.advance_counts or fleet.advance_counts(), self.scenario.published
+        advances = self.scenario.advance_counts or fleet.advance_counts()
+        published = self.scenario.published
         mdp = self.scenario.mdp(advances)
         try:
             fit = ub.fit_irl(mdp, fleet.states, actions=fleet.actions, prior_std=None, tol=1e-8)

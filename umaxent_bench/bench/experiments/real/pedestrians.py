@@ -49,12 +49,10 @@ class _Trial(Trial):
     """One random split into training and held-out tracks, and one draw of the noise."""
 
     def __init__(self, scenario: Scenario, scene: Scene, key: Any) -> None:
-        self._scenario, self._exits, self._grid, rng = (
-            scenario,
-            scene.exits,
-            scenario.grid(),
-            stream(key, "noise"),
-        )
+        self._scenario = scenario
+        self._exits = scene.exits
+        self._grid = scenario.grid()
+        rng = stream(key, "noise")
         truth = [scene.tracks[i] for i in rng.permutation(len(scene.tracks))]
         noisy = [
             arrays.read_only(
@@ -66,11 +64,9 @@ class _Trial(Trial):
         ]
         cut = _training_size(scenario, scene)
         scored = [i for i in range(cut, len(truth)) if len(truth[i]) >= scenario.seen + scenario.ahead]
-        self._training, self._held_out, self._truth = (
-            noisy[:cut],
-            [noisy[i] for i in scored],
-            [truth[i] for i in scored],
-        )
+        self._training = noisy[:cut]
+        self._held_out = [noisy[i] for i in scored]
+        self._truth = [truth[i] for i in scored]
 
     def problem(self, n: int, seed: Any, perfect: bool) -> forecasting.ForecastProblem:
         scenario = self._scenario
@@ -138,7 +134,8 @@ class Pedestrians(Experiment[Scenario]):
     data_source = "get it from datasets/ETH/seq_eth in github.com/crowdbotp/OpenTraj"
 
     def load(self, path: Path) -> Sequence[Path]:
-        scene, scenario = read_scene(path), self.scenario
+        scene = read_scene(path)
+        scenario = self.scenario
         kept = [
             track
             for track in scene.tracks
@@ -150,7 +147,8 @@ class Pedestrians(Experiment[Scenario]):
             raise ValueError(
                 f"{scene.files[0]} has only {scorable} tracks long enough to forecast; it may be truncated"
             )
-        points, (left, right, bottom, top) = np.vstack(kept), scenario.area
+        points = np.vstack(kept)
+        left, right, bottom, top = scenario.area
         if np.any(points < [left, bottom]) or np.any(points > [right, top]):
             raise ValueError(
                 f"{scene.files[0]} has positions from {points.min(axis=0).round(1)} to "
@@ -171,7 +169,8 @@ class Pedestrians(Experiment[Scenario]):
         return _Trial(self.scenario, self.data, (seed, trial))
 
     def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
-        scenario, seconds = self.scenario, self.scenario.ahead * SECONDS_A_STEP
+        scenario = self.scenario
+        seconds = self.scenario.ahead * SECONDS_A_STEP
         yield Bars(
             "pedestrians_error",
             "Mean errors on held-out tracks, with 95% intervals over tracks.",
@@ -180,7 +179,8 @@ class Pedestrians(Experiment[Scenario]):
                 "position_error": "Error of the smoothed position (m)",
             },
         )
-        (left, _, bottom, _), (rows, columns) = scenario.area, scenario.grid().open.shape
+        left, _, bottom, _ = scenario.area
+        rows, columns = scenario.grid().open.shape
         extent = left, left + columns * scenario.cell, bottom, bottom + rows * scenario.cell
         walker = [Line("Readings of a made-up walker, heading left", _made_up_walker(scenario), joined=False)]
         if panels := [

@@ -35,12 +35,15 @@ class _Trial(Trial):
     """Every setting of one trial lays its fixes on the same routes."""
 
     def __init__(self, scenario: Scenario, city: City, setting: Setting, key: Any) -> None:
-        self._city, self._noise = city, float(setting["noise"]) or None
-        order, count = stream(key, "routes").permutation(len(city.trips)), int(setting["routes"])
+        self._city = city
+        self._noise = float(setting["noise"]) or None
+        order = stream(key, "routes").permutation(len(city.trips))
+        count = int(setting["routes"])
         self._truth = self._trips = [city.trips[i] for i in order[:count]]
         self._tuning: list[Any] = []
         if self._noise:
-            rng, others = stream(key, "driving"), [city.trips[i] for i in order[-scenario.tuning_routes :]]
+            rng = stream(key, "driving")
+            others = [city.trips[i] for i in order[-scenario.tuning_routes :]]
             sensor = float(setting["interval"]), scenario.speed, self._noise
             self._trips = [drive(city.network, route, *sensor, rng) for route in self._truth]
             self._tuning = [(drive(city.network, route, *sensor, rng), route) for route in others]
