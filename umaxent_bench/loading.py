@@ -7,7 +7,7 @@ from .agents.fitting.irl import IRLFit
 from .agents.fitting.mixture import MixtureFit
 from .estimation.fit import load_one_of
 from .maxent.fit import MaxEntFit
-from .routes.fitting.fit import RouteFit
+from .routes.fitting.route_fit import RouteFit
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -22,7 +22,7 @@ def test_likelihood_gradient(e_step, horizon, discount, with_actions):
     tracks = [symbols[0], symbols[1, :2], [-1, symbols[2, 1], -1]]
     taken = [actions[0], [-1, actions[1, 1]], actions[2, :3]] if with_actions else None
     fit = ub.fit_irl(mdp_of(model), tracks, model.channel, actions=taken, prior_std=(3 * RIDGE) ** -0.5)
-    value, gradient = fit._training.estimation.objective().evaluate(weights)
+    value, gradient = fit._training.problem.objective().evaluate(weights)
 
     def expected(weights):
         return RIDGE * weights @ weights / 2 - model.infer(weights, tracks, taken)[0] / 3
@@ -53,7 +53,7 @@ def test_maxent_gradient_and_hessian(exact):
     channel = np.eye(6) if exact else (stochastic(rng, 6, 6) + np.eye(6)) / 2
     program = ub.fit_maxent(
         features, counts, None if exact else channel, prior_std=(counts.sum() * RIDGE) ** -0.5
-    )._training.estimation.objective()
+    )._training.problem.objective()
 
     def expected(weights, channel=channel):
         return (

@@ -34,7 +34,7 @@ def smoothed(model, weights, tracks, actions=None, causal=True):
     sensors, data = parts_of(mdp, tracks, model.channel, actions)
     planner = planner_for(mdp) if causal else NonCausalPlanner()
     agent = Agent(mdp, planner.plan(mdp, model.features @ weights))
-    mean, (counts,), _ = EStep(data, shortest=model.horizon).expect([agent], sensors)
+    mean, counts, _ = EStep(data, shortest=model.horizon).expect(agent, sensors)
     return mean * len(tracks), counts.taken
 
 
@@ -55,7 +55,7 @@ def test_a_huge_reward_does_not_rule_out_a_move_of_the_non_causal_model():
     coin = ub.MDP(np.full((2, 1, 2), 0.5), [1, 0], horizon=2)
     sensors, tails = parts_of(coin, [[0, 0]], np.eye(2), None)
     agent = Agent(coin, NonCausalPlanner().plan(coin, np.array([[0.0], [2000.0]])))
-    value, (counts,), _ = EStep(tails).expect([agent], sensors)
+    value, counts, _ = EStep(tails).expect(agent, sensors)
     assert -2000 <= value <= -500
     assert_allclose(counts.taken[..., 0], [[1, 0], [1, 0]])
 
@@ -82,7 +82,7 @@ def test_the_hidden_data_baselines_explain_impossible_jumps(leak):
     fit = ub.baselines["cHiddenDataEM"](
         ub.IRLProblem(mdp=mdp, observations=tracks, prior_std=1), epsilon=leak
     )
-    mean, counts = fit._training.estimation.e_step()(soft_plan(mdp, model.features @ weights))
+    mean, counts = fit._training.problem.e_step()(soft_plan(mdp, model.features @ weights))
     assert mean * len(tracks) == pytest.approx(expected, abs=1e-10)
     assert_allclose(counts.taken, posteriors.mean(axis=0), atol=1e-12)
     assert_allclose(counts.first, posteriors[:, 0].sum(axis=2).mean(axis=0), atol=1e-12)

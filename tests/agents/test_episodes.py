@@ -183,7 +183,7 @@ def test_tasks_with_other_ends_share_one_unknown_table():
     to_a, to_b = (mdp.transitions.toarray().reshape(11, 4, 11) for mdp in fit.mdp)
     assert_array_equal(np.delete(to_a, [3, 7], axis=0), np.delete(to_b, [3, 7], axis=0))
     assert (to_a[3, 0, 3], to_b[3, 0, 3] < 1) == (1, True)
-    objective, x = fit._training.estimation.objective(), fit._training.x + 0.01
+    objective, x = fit._training.problem.objective(), fit._training.x + 0.01
     assert_allclose(objective.evaluate(x)[1], slope(lambda x: objective.evaluate(x)[0], x), atol=1e-7)
 
 

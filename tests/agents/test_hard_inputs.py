@@ -128,9 +128,9 @@ def test_a_sparse_chain_of_fifty_thousand_states(options):
 def test_the_e_steps_memory_does_not_grow_with_n():
     def peak(n):
         sensors, tracks = parts_of(line(), np.zeros((n, 10), int), 0.6 * np.eye(4) + 0.1)
-        agents = [Agent(line(), planned(line(), np.ones(4)).latest)]
-        EStep(tracks).expect(agents, sensors)
-        return peak_bytes(lambda: EStep(tracks).expect(agents, sensors))[1]
+        agent = Agent(line(), planned(line(), np.ones(4)).latest)
+        EStep(tracks).expect(agent, sensors)
+        return peak_bytes(lambda: EStep(tracks).expect(agent, sensors))[1]
 
     assert peak(20_000) < peak(64) + 2000 + 20_000  # A flag for each track.
 

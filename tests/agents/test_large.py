@@ -61,7 +61,7 @@ def test_standard_errors_of_many_weights_do_not_depend_on_the_threads(monkeypatc
 
     shared = errors(3)
     assert_array_equal(shared, errors(1))
-    monkeypatch.setattr("umaxent_bench.estimation.estimation._SHARE", 100)
+    monkeypatch.setattr("umaxent_bench.estimation.derivatives._SHARE", 100)
     assert_allclose(shared, errors(1), rtol=1e-9)
 
 
@@ -86,7 +86,7 @@ def test_repeated_tracks_are_done_once():
     expected = ub.fit_irl(
         mdp, np.tile(pings, (2, 1)), model.channel, actions=taken, sample_weight=np.full(80, 5), **options
     )
-    assert len(fit._training.estimation.parts[0].tracks) == 80
+    assert len(fit._training.problem.data.parts[0].tracks) == 80
     assert_allclose(
         [*fit.weights, fit.log_likelihood], [*expected.weights, expected.log_likelihood], atol=1e-8
     )

@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 import umaxent_bench as ub
 from tests.benchmarks import problems, references
 from tests.oracles import slope
-from umaxent_bench.agents.fitting import mixture_estimation, track_estimation
-from umaxent_bench.agents.fitting.track_likelihood import TrackLikelihood
+from umaxent_bench.agents.fitting import warm_start
+from umaxent_bench.estimation.derivatives import Derivatives
+from umaxent_bench.estimation.pool import PooledLikelihood
 
 
 def three_kinds(learns_the_sensor, fixed):
@@ -34,8 +35,7 @@ def test_a_mixtures_errors_are_those_of_nudging_one_weight_at_a_time(learns_the_
         return [*found, fit.covariance("sandwich", groups=np.arange(90) // 5)], fit.identifiability()
 
     ours, verdict = covariances()
-    for name in ("information", "unit_scores", "batch_scores"):
-        monkeypatch.delattr(mixture_estimation.MixtureEstimation, name)
+    monkeypatch.setattr(Derivatives, "by_kind", None)
     plain, plain_verdict = covariances()
     assert verdict == plain_verdict
     assert_allclose(ours, plain, rtol=1e-5, atol=1e-7)
@@ -45,19 +45,19 @@ def test_a_mixtures_errors_take_no_more_evaluations_for_each_kinds_weights(monke
     model, _, _, pings = problems.small_world(60)
     mdp = ub.MDP(model.transitions, model.start, horizon=10)
     fit = ub.fit_mixture(mdp, pings, model.channel, kinds=5, prior_std=2, tol=1e-3)
-    calls, evaluate = [], TrackLikelihood.evaluate
-    monkeypatch.setattr(TrackLikelihood, "evaluate", lambda *given: calls.append(1) or evaluate(*given))
+    calls, evaluate = [], PooledLikelihood.evaluate
+    monkeypatch.setattr(PooledLikelihood, "evaluate", lambda *given: calls.append(1) or evaluate(*given))
     fit.standard_errors()
     assert len(calls) <= 2 * (12 + 5)
 
 
 @pytest.mark.parametrize("options", [{}, {"fixed": {3: 0.2}, "sample_weight": np.arange(9000) % 3}])
-def test_a_rehearsed_fit_ends_at_the_same_point_in_fewer_evaluations(options, monkeypatch):
+def test_a_warm_started_fit_ends_at_the_same_point_in_fewer_evaluations(options, monkeypatch):
     model, _, _, pings = problems.small_world(9000, seed=1)
     mdp = ub.MDP(model.transitions, model.start, horizon=10)
-    monkeypatch.setattr(track_estimation, "_MANY_TRACKS", 5000)
+    monkeypatch.setattr(warm_start, "_MANY_TRACKS", 5000)
     fit = ub.fit_irl(mdp, pings, model.channel, prior_std=2, tol=1e-9, **options)
-    monkeypatch.setattr(track_estimation, "_MANY_TRACKS", 10**9)
+    monkeypatch.setattr(warm_start, "_MANY_TRACKS", 10**9)
     plain = ub.fit_irl(mdp, pings, model.channel, prior_std=2, tol=1e-9, **options)
     assert fit.converged
     assert fit.iterations < 0.8 * plain.iterations

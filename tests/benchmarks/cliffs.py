@@ -139,12 +139,12 @@ def large_maps():
     """The E-step alone, since planning costs the same under any sensor."""
     moves, start, features, near = problems.large_world(316)
     mdp, gps = ub.MDP(moves, start, features, horizon=30), ub.Gaussian(problems.cell_places(316), 1.0)
-    agents = [Agent(mdp, planned(mdp, TRUTH).latest)]
+    agent = Agent(mdp, planned(mdp, TRUTH).latest)
 
     def seconds(channel):
         sensors, tracks = parts_of(mdp, ub.simulate(mdp, TRUTH, 20, channel, seed=0).observations, channel)
         e_step = EStep(tracks)
-        return min(warm(lambda: e_step.expect(agents, sensors))[1] for _ in range(5))
+        return min(warm(lambda: e_step.expect(agent, sensors))[1] for _ in range(5))
 
     one = seconds(near)
     for name, channel in {"two sparse sensors": {"a": near, "b": near}, "a Gaussian": gps}.items():

@@ -43,7 +43,7 @@ def problem(sweep, size):
 
 def measure(sweep, size):
     mdp, pings, channel = problem(sweep, size)
-    estimation = ub.fit_irl(mdp, pings, channel, prior_std=2, tol=1e9)._training.estimation
+    estimation = ub.fit_irl(mdp, pings, channel, prior_std=2, tol=1e9)._training.problem
     objective, weights, times = estimation.objective(), np.sin(np.arange(mdp.n_states)) / 4, []
     objective.evaluate(weights)
     while sum(times) < 1 or len(times) < 3:

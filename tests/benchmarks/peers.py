@@ -35,8 +35,8 @@ from tests.benchmarks.references import PRIOR_STD, lbfgs
 from tests.support import parts_of
 from umaxent_bench.agents.inference.expectation import EStep
 from umaxent_bench.agents.inference.smoothing import Agent
+from umaxent_bench.agents.model.mdp import reward_from
 from umaxent_bench.agents.planning.behaviour import planned
-from umaxent_bench.agents.planning.catalogue import plan_for_weights
 from umaxent_bench.agents.planning.policies import state_visits
 
 torch.set_default_dtype(torch.float64)
@@ -126,7 +126,7 @@ def large_problem(seed):
 
 def large_evaluation(seed):
     mdp, pings, channel, weights = large_problem(seed)
-    objective = ub.fit_irl(mdp, pings, channel, prior_std=None, tol=1e3)._training.estimation.objective()
+    objective = ub.fit_irl(mdp, pings, channel, prior_std=None, tol=1e3)._training.problem.objective()
     evidence, model = (
         jnp.asarray(references.evidence_of(channel, pings)),
         (mdp.transitions, mdp.start, mdp.features, 64),
@@ -190,7 +190,7 @@ def our_e_step(mdp, truth, pings):
     e_step = EStep(tracks)
 
     def run():
-        mean, (counts,), _ = e_step.expect([Agent(mdp, plan)], sensors)
+        mean, counts, _ = e_step.expect(Agent(mdp, plan), sensors)
         return np.append(mean, counts.taken.sum(axis=(0, 2)))
 
     return run, plan
@@ -296,7 +296,7 @@ def grid_passes(seed):
     planner = planned(mdp, reward)
 
     def ours():
-        return state_visits(mdp, plan_for_weights(planner, mdp, reward))
+        return state_visits(mdp, planner.plan(mdp, reward_from(mdp, reward)))
 
     work = "Backward and forward pass, 32×32, T = 64"
     yield race(work, "imitation", ours, {"as shipped": lambda: imitation_passes(env, reward)[1]}, 1e-12)

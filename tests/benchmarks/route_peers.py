@@ -20,6 +20,7 @@ from umaxent_bench.bench.datasets import MissingDataError
 from umaxent_bench.bench.datasets.roads import read_borlange, read_sydney
 from umaxent_bench.bench.worlds.driving import drive
 from umaxent_bench.core.threads import one_thread
+from umaxent_bench.estimation.pool import PooledLikelihood
 
 SYDNEY_WEIGHTS = np.array([-2.0, -4.0, -1.0, -0.8])
 BLOCKS = (8, 16, 64)  # Destinations that SciPy solves for at a time. Its fastest counts.
@@ -73,13 +74,13 @@ class SciPy:
 
 
 def ours(city, features, trips, weights):
-    held = ub.fit_routes(city, features, trips, prior_std=None, fixed=dict(enumerate(weights)))
-    likelihood = held._training.estimation.likelihood()
+    fixed = ub.fit_routes(city, features, trips, prior_std=None, fixed=dict(enumerate(weights)))
+    likelihood = PooledLikelihood(fixed._training.problem.pool)
 
     def evaluate():
         with one_thread():
-            value, slopes = likelihood.evaluate({"weights": weights})
-        return np.append(value, slopes["weights"].gradient)
+            value, gradients = likelihood.evaluate({"weights": weights})
+        return np.append(value, gradients["weights"].gradient)
 
     return evaluate
 

@@ -67,7 +67,7 @@ def test_too_few_symbols_are_reported_whatever_the_prior(prior_std):
 @pytest.mark.parametrize("timing", [{"horizon": 4}, {"horizon": None, "discount": 0.9999}])
 @pytest.mark.parametrize("room", [10**7, 300])
 def test_a_constant_added_to_every_state_is_reported(timing, room, monkeypatch):
-    monkeypatch.setattr("umaxent_bench.agents.fitting.track_estimation._JACOBIAN_CELLS", room)
+    monkeypatch.setattr("umaxent_bench.agents.fitting.step_scores._JACOBIAN_CELLS", room)
     model = random_model(3)
     tracks = model.sample(np.zeros(3), 200, np.random.default_rng(0))[2]
     text = ub.fit_irl(

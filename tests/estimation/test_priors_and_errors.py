@@ -13,11 +13,6 @@ from scipy.optimize import minimize, minimize_scalar
 import umaxent_bench as ub
 from tests.oracles import maxent_log_likelihood, random_model, slope, stochastic
 from tests.support import mdp_of
-from umaxent_bench.estimation.blocks import WeightSlope
-from umaxent_bench.estimation.estimation import Estimation, checked_settings
-from umaxent_bench.estimation.fit import Fit
-from umaxent_bench.estimation.parameters import read_parameters
-from umaxent_bench.estimation.search import search
 
 MODEL = random_model(1, horizon=3)
 TRACKS = MODEL.sample(np.array([1.0, -0.5, 0.3]), 40, np.random.default_rng(0))[2]
@@ -149,30 +144,6 @@ def test_errors_clustered_by_group():
 def test_bad_input_is_named(options, ask, message):
     with pytest.raises(ValueError, match=message):
         ask(ub.fit_irl(mdp_of(MODEL), TRACKS, MODEL.channel, **{"prior_std": 2} | options))
-
-
-def test_any_likelihood_with_a_gradient_gets_the_search_the_priors_and_errors():
-    inputs, outputs = FEATURES, COUNTS / 30
-
-    class LeastSquares(Estimation):
-        parameters = read_parameters(list("abc"), np.ones(3), 8, 0.5, {"c": 0.25})
-        settings = checked_settings("likelihood", 1e-10, 100, 0.5, parameters)
-
-        def likelihood(self):
-            return self
-
-        def evaluate(self, tables):
-            misses = outputs - inputs @ tables["weights"]
-            return -misses @ misses / 16, {"weights": WeightSlope(misses @ inputs / 8)}
-
-        def model(self, tables):
-            return None
-
-    fit = Fit(*search(LeastSquares()))
-    covariance = np.linalg.inv(inputs[:, :2].T @ inputs[:, :2] + 4 * np.eye(2))
-    assert_allclose(fit.weights[:2], covariance @ inputs[:, :2].T @ (outputs - inputs[:, 2] / 4), atol=1e-9)
-    assert_allclose(fit.covariance()[:2, :2], covariance, atol=1e-9)
-    assert fit.identifiability() == "The data determine all 2 weights."
 
 
 def test_a_fit_does_not_change_with_its_loops_variable(tmp_path):

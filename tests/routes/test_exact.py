@@ -13,8 +13,8 @@ from tests.route_oracles import Dense, town, town_features
 from tests.support import real_data
 from umaxent_bench.bench.datasets.roads import read_borlange
 from umaxent_bench.core import threads
-from umaxent_bench.routes.fitting.barriers import LoopBarrier
-from umaxent_bench.routes.fitting.likelihood import RouteEstimation
+from umaxent_bench.routes.fitting.barriers import MARGIN, LoopBarrier
+from umaxent_bench.routes.fitting.problem import RouteProblem
 
 TRUTH = np.array([-0.6, 0.2, -1.0])
 
@@ -256,26 +256,35 @@ def test_borlange_gives_the_published_estimates():
 def test_a_search_behind_the_barrier_ends_at_a_solution_that_lies_inside(monkeypatch):
     city, features, routes = drawn(5, 300)
     plain = ub.fit_routes(city, features, routes, prior_std=2, tol=1e-9)
-    monkeypatch.setattr("umaxent_bench.routes.fitting.likelihood._FIRST_BURST", 2)
-    monkeypatch.setattr("umaxent_bench.routes.fitting.likelihood._MOST_BUMPS", -1)
-    solve, barriers = RouteEstimation.solve, []
+    monkeypatch.setattr("umaxent_bench.routes.fitting.problem._FIRST_BURST", 2)
+    monkeypatch.setattr("umaxent_bench.routes.fitting.problem._MOST_BUMPS", -1)
+    solve, barriers = RouteProblem.solve, []
 
     def watched(self, *given):
         barriers.append(self.barrier)
         if len(barriers) > 1:
-            monkeypatch.setattr("umaxent_bench.routes.fitting.likelihood._FIRST_BURST", 99)
+            monkeypatch.setattr("umaxent_bench.routes.fitting.problem._FIRST_BURST", 99)
         return solve(self, *given)
 
-    monkeypatch.setattr(RouteEstimation, "solve", watched)
+    monkeypatch.setattr(RouteProblem, "solve", watched)
     fit = ub.fit_routes(city, features, routes, prior_std=2, tol=1e-9)
     assert len(set(barriers)) >= 4
     assert fit.converged
     assert_allclose([*fit.weights, fit.log_likelihood], [*plain.weights, plain.log_likelihood], atol=1e-6)
 
 
-def test_the_barriers_gradient():
+@pytest.mark.parametrize("kinds", [None, 2])
+@pytest.mark.parametrize("barrier", [MARGIN, LoopBarrier(3.0)])
+def test_the_gradient_of_a_barrier_that_is_in_play(barrier, kinds):
+    """A U-turn that pays makes some pivots small, and a few routes leave the barrier much of the gradient."""
     city, features, routes = drawn(4, 20)
-    estimation = ub.fit_routes(city, features, routes, prior_std=2)._training.estimation
-    estimation.barrier, x = LoopBarrier(3.0), np.array([-0.5, 0.1, -1.0])
-    objective = estimation.objective()
-    assert_allclose(objective.evaluate(x)[1], slope(lambda x: objective.evaluate(x)[0], x), rtol=1e-6)
+    fit = ub.fit_routes(city, features, routes, prior_std=2, kinds=kinds, tol=1e3)
+    problem = fit._training.problem.changed(barrier)
+    x = np.zeros(problem.parameters.size)
+    x[: fit.weights.size] = np.tile([-1.5, 0.0, 2.0], kinds or 1)
+    while problem.changed(MARGIN).penalty(problem.parameters.tables(x)) < 0.01:
+        x[2 : fit.weights.size : 3] += 0.005
+    objective = problem.objective()
+    assert_allclose(
+        objective.evaluate(x)[1], slope(lambda x: objective.evaluate(x)[0], x, 1e-6), rtol=1e-6, atol=1e-8
+    )

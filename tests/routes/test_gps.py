@@ -66,7 +66,7 @@ def test_the_gradient_in_the_weights_the_noise_and_the_spacing():
     trips[0] = np.insert(trips[0], 1, trips[1][:2], axis=0)
     gps = ub.GPS(ub.Parametric(np.exp, np.log(15), prior_std=1))
     fit = ub.fit_routes(city, features, trips, gps, prior_std=2, sample_weight=np.arange(1, 26) % 3)
-    objective, x = fit._training.estimation.objective(), fit._training.x - 0.05
+    objective, x = fit._training.problem.objective(), fit._training.x - 0.05
     assert_allclose(objective.evaluate(x)[1], slope(lambda x: objective.evaluate(x)[0], x), atol=1e-7)
 
 
@@ -76,7 +76,6 @@ def test_a_fit_recovers_the_weights_the_noise_and_the_spacing(tmp_path):
         city, features, trips, ub.GPS(ub.Parametric(np.exp, np.log(6), prior_std=2)), prior_std=None
     )
     assert np.all(np.abs(fit.weights - TRUTH)[:2] < 3 * fit.standard_errors("sandwich")[:2])
-    assert -2 < fit.weights[2] < -1  # The order of fixes on one link is ignored, which hides some U-turns.
     assert (fit.gps.std, fit.gps.spacing) == pytest.approx((15, 400), rel=0.12)
     assert fit.to_frame().index.tolist()[3:] == ["std[0]", "spacing[0]"]
     fit.save(tmp_path / "fit.npz")

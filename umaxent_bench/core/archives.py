@@ -19,6 +19,14 @@ class Archive(dict[str, Any]):
         self[name := f"array{len(self)}"] = np.asarray(array)
         return name
 
+    def put_labels(self, index: Any) -> Any:
+        """Numbers and dates go into an array, which keeps their type. Other labels go into the header."""
+        is_plain = isinstance(index.dtype, np.dtype) and index.dtype.kind in "biufmM"
+        return self.put(index.to_numpy()) if is_plain else index.tolist()
+
+    def labels(self, entry: Any) -> Any:
+        return self[entry] if isinstance(entry, str) else labels(entry)
+
     def put_table(self, rows: Rows | None, layout: Layout | None) -> dict[str, Any] | None:
         if rows is None or layout is None:
             return None

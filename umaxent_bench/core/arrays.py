@@ -23,16 +23,16 @@ class OutOfRangeError(ValueError):
 
 
 class DivergenceError(OutOfRangeError):
-    """Under some weights, never arriving pays without bound.
+    """Under some reward, never arriving pays without bound.
 
-    It carries a loop that shows this, whose gain is `gain + slope @ (other - weights)` under any other
-    weights. Only those that make it negative can be feasible.
+    It carries a loop that shows this, whose gain is `gain + gradient @ (other - reward)` under any other
+    reward. Only those that make it negative can be feasible.
     """
 
-    def __init__(self, message: str, gain: float = 0.0, slope: Any = None) -> None:
+    def __init__(self, message: str, gain: float = 0.0, gradient: Any = None) -> None:
         super().__init__(message)
         self.gain = gain
-        self.slope = slope
+        self.gradient = gradient
 
 
 class Portable:

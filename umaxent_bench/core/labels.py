@@ -1,5 +1,6 @@
 """Inputs that are matched to others by their labels: features, and an entry for each trajectory."""
 
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,6 +35,31 @@ def order_of(own: Sequence[Any], wanted: Sequence[Any], name: str, other: str) -
     return np.array([place[label] for label in wanted])
 
 
+def place_of(name: str, key: Any, names: Sequence[Any], of: str) -> int:
+    """Return the place of the one thing that `key` names or, unless the names are numbers, counts to."""
+    listed = list(names)
+    if not isinstance(key, bool):
+        if listed.count(key) == 1:
+            return listed.index(key)
+        named_by_number = any(isinstance(one, numbers.Integral) for one in listed)
+        if isinstance(key, numbers.Integral) and 0 <= int(key) < len(listed) and not named_by_number:
+            return int(key)
+    shown = ", ".join(map(repr, listed[:8])) + (", ..." if len(listed) > 8 else "")
+    raise ValueError(f"{name} has the key {key!r}, which is not the name or number of one {of}: {shown}")
+
+
+def read_labels(name: str, given: Any, keys: Sequence[Any], of: str) -> Any:
+    """Return a flat array with a label for each key, which a Series is matched to. A label may be a tuple."""
+    import pandas as pd
+
+    if arrays.is_pandas(arrays.validated(name, given)) and given.ndim == 1:
+        given = arrays.aligned(name, given, keys, of)
+    if getattr(given, "ndim", 1) != 1 or len(given) != len(keys):
+        found = f"shape {given.shape}" if hasattr(given, "shape") else f"{len(given):,}"
+        raise ValueError(f"{name} needs a label for each of the {len(keys):,} {of}, but has {found}")
+    return pd.Series(given).to_numpy()
+
+
 def one_each(name: str, given: Any, size: int, labels: Any) -> Any:
     """Return an array with an entry for each trajectory, matched to their `labels` if they have any."""
     given = in_order_of(name, arrays.validated(name, given), labels)
@@ -60,13 +86,13 @@ def read_sample_weight(
     return weights
 
 
-def by_task(given: Any, n_tasks: int) -> list[tuple[int, Any]]:
+def by_task(given: Any, n_tasks: int, listed_by: str = "mdp") -> list[tuple[int, Any]]:
     task = arrays.floats("task", given, {1: "(N,)"})
     wrong = ~np.isin(task, np.arange(n_tasks))
     if wrong.any():
         raise ValueError(
             f"task[{wrong.argmax()}] is {task[wrong.argmax()]:g}, but the tasks are the whole numbers 0 to "
-            f"{n_tasks - 1}, as mdp lists them"
+            f"{n_tasks - 1}, as {listed_by} lists them"
         )
     order = np.argsort(task, kind="stable")
     used, firsts = np.unique(task[order], return_index=True)

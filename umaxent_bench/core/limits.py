@@ -5,6 +5,7 @@ STATES = 10**7  # Also elements, symbols and features.
 CELLS = 25 * 10**7  # Entries in any one array: 2 GB of float64.
 DIAGNOSED_WEIGHTS = 2000
 PARAMETRIC = 10**4  # Numbers in one Parametric, each of which costs two calls of its function.
+SMOOTHED_FEATURES = 1000
 KINDS = 1000
 TASKS = 10**5
 RESTARTS = 10**4

@@ -1,6 +1,6 @@
 """Every learned thing is a block of parameters, with a prior and a way to its tables.
 
-Here are the weights.
+Here are the weights, whose block serves the terms too.
 """
 
 import numbers
@@ -11,22 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core import limits
+from umaxent_bench.core.labels import place_of
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
 from umaxent_bench.kernels.vectors import Curvature, penalise, penalty_of
 
 from .unknown import WEIGHTS, TableValues
 
-Gradients = Mapping[
-    Any, Any
-]  # Keyed as a `TableValues`: a `TableGradient` for each table, and a `WeightSlope`.
+# Keyed as `TableValues`: a TableGradient for each table, and a LinearGradient for the weights and each term.
+Gradients = Mapping[Any, Any]
 
 
-class WeightSlope(NamedTuple):
-    """Of the mean log-likelihood, in all the weights."""
+class LinearGradient(NamedTuple):
+    """Of the mean log-likelihood, in the weights or in a term's coefficients."""
 
     gradient: Floats
-    # Gives the negated Hessian or any stand-in for it, dense or diagonal. It only speeds the search.
-    curvature: Callable[[], Curvature] | None = None
+    curvature: Callable[[], Curvature | None]  # Gives a stand-in for the negated Hessian, if there is one.
 
 
 class Point(NamedTuple):
@@ -44,7 +43,7 @@ class Block(ABC):
     name: str
     size: int
     n_free: int
-    ranges: Floats  # The natural unit of each coordinate is 1 / spread.
+    ranges: Floats  # The natural unit of each coordinate is 1 / range.
 
     @property
     @abstractmethod
@@ -63,16 +62,16 @@ class Block(ABC):
         """Return minus the log prior, over `n`."""
 
     @abstractmethod
-    def descent(self, point: Point, slopes: Gradients) -> tuple[float, Floats]:
+    def descent(self, point: Point, gradients: Gradients) -> tuple[float, Floats]:
         """Return the penalty, and the objective's gradient."""
 
     @abstractmethod
-    def curvature(self, point: Point, slopes: Gradients) -> Curvature:
+    def curvature(self, point: Point, gradients: Gradients) -> Curvature:
         """Return a stand-in for the objective's Hessian."""
 
     @abstractmethod
-    def prior_information(self, x: Floats) -> Floats:
-        """Return the prior's (size, size) curvature, in natural units."""
+    def times_prior(self, x: Floats, directions: Floats) -> Floats:
+        """Return the product of each row with the Hessian of minus the log prior."""
 
     @abstractmethod
     def reported(self, x: Floats) -> Floats:
@@ -98,109 +97,131 @@ class Block(ABC):
 
 
 class Weights(Block):
-    """A Gaussian prior around 0.
+    """Weights, or a term's coefficients, under a Gaussian prior around 0.
 
-    The coordinates are the weights that are not `held`, which is NaN for those.
+    The coordinates are those that are not `fixed`, which is NaN for them. `key` is theirs among the tables.
     """
 
     name = WEIGHTS
 
     def __init__(
-        self, names: Sequence[Any], ranges: Floats, precision: Floats, n: float, held: Floats | None = None
+        self,
+        names: Sequence[Any],
+        ranges: Floats,
+        precision: Floats,
+        n: float,
+        fixed: Floats | None = None,
+        key: Any = WEIGHTS,
     ) -> None:
         self._names = names
-        self.held = held
-        self.loose = None if held is None else np.flatnonzero(np.isnan(held))
-        if self.loose is not None:
-            ranges = ranges[self.loose]
-            precision = precision[self.loose]
+        self._n = n
+        self.key = key
+        self.fixed = fixed
+        self.estimated = None if fixed is None else np.flatnonzero(np.isnan(fixed))
+        if self.estimated is not None:
+            ranges = ranges[self.estimated]
+            precision = precision[self.estimated]
         self.ranges = ranges
         self.precision = precision
         self.ridge = precision / n
         self.size = self.n_free = len(ranges)
 
     @property
+    def scale(self) -> float:
+        """The prior's standard deviation, where all share one."""
+        return float(self.precision[0] ** -0.5)
+
+    def with_scale(self, scale: float) -> "Weights":
+        ranges = self.ranges if self.fixed is None else self.reported(self.ranges)
+        precision = np.full(len(ranges), scale**-2)
+        return Weights(self._names, ranges, precision, self._n, self.fixed, self.key)
+
+    @property
     def has_prior(self) -> Any:
         return self.precision > 0
 
     def tables(self, x: Floats) -> TableValues:
-        return {WEIGHTS: x if self.held is None else self.reported(x)}
+        return {self.key: x if self.fixed is None else self.reported(x)}
 
     def penalty(self, x: Floats) -> float:
         return penalty_of(x, self.ridge)
 
-    def descent(self, point: Point, slopes: Gradients) -> tuple[float, Floats]:
+    def descent(self, point: Point, gradients: Gradients) -> tuple[float, Floats]:
         gradient = np.empty(self.size)
-        return penalise(point.x, self.ridge, self.coordinates(slopes[WEIGHTS].gradient), gradient), gradient
+        ascent = self.coordinates(gradients[self.key].gradient)
+        return penalise(point.x, self.ridge, ascent, gradient), gradient
 
-    def curvature(self, point: Point, slopes: Gradients) -> Curvature:
-        given = slopes[WEIGHTS].curvature
+    def curvature(self, point: Point, gradients: Gradients) -> Curvature:
+        given = gradients[self.key].curvature()
         if given is None:
             return NO_MATRIX, self.ranges**2 + self.ridge
-        block, diagonal = given()
+        block, diagonal = given
         if not len(block):
             return NO_MATRIX, self.coordinates(diagonal) + self.ridge
-        block = (block if self.loose is None else block[np.ix_(self.loose, self.loose)]).copy()
+        block = (block if self.estimated is None else block[np.ix_(self.estimated, self.estimated)]).copy()
         block.ravel()[:: self.size + 1] += self.ridge
         return block, NO_VECTOR
 
-    def prior_information(self, x: Floats) -> Floats:
-        return np.diag(self.precision / self.ranges**2)
+    def times_prior(self, x: Floats, directions: Floats) -> Floats:
+        return directions * self.precision
 
     def reported(self, x: Floats) -> Floats:
-        if self.held is None:
+        if self.fixed is None:
             return x.copy()
-        weights = self.held.copy()
-        weights[self.loose] = x
+        weights = self.fixed.copy()
+        weights[self.estimated] = x
         return weights
 
     def reported_jacobian(self, x: Floats) -> tuple[Floats, Floats]:
-        if self.held is None:
+        if self.fixed is None:
             return 1 / self.ranges, np.eye(self.size)
-        scales = np.zeros(len(self.held))
-        matrix = np.zeros((len(self.held), self.size))
-        scales[self.loose] = 1 / self.ranges
-        matrix[self.loose] = np.eye(self.size)
+        scales = np.zeros(len(self.fixed))
+        matrix = np.zeros((len(self.fixed), self.size))
+        scales[self.estimated] = 1 / self.ranges
+        matrix[self.estimated] = np.eye(self.size)
         return scales, matrix
 
     def coordinates(self, reported: Floats) -> Floats:
-        return reported if self.loose is None else reported[self.loose]
+        return reported if self.estimated is None else reported[self.estimated]
 
     def names(self) -> Sequence[Any]:
         return self._names
 
     def scatter(self) -> Floats:
-        return 2 / self.ranges
+        return 2 / self.ranges if self.key == WEIGHTS else np.full(self.size, min(self.scale / 3, 1.0))
 
 
 def read_fixed(fixed: Any, names: Sequence[Any]) -> Floats | None:
-    """Return each weight's held value, and NaN for the others; or None if none is held."""
+    """Return each fixed weight's value, and NaN for the others; or None if none is fixed."""
     if fixed is None:
         return None
     if not hasattr(fixed, "items"):
         raise ValueError(
             f"fixed must map the names or numbers of weights to values, not be a {type(fixed).__name__}"
         )
-    held = np.full(len(names), np.nan)
-    listed = list(names)
+    values = np.full(len(names), np.nan)
     for key, value in fixed.items():
-        is_number = isinstance(key, numbers.Integral) and not isinstance(key, bool)
-        if listed.count(key) == 1 and not isinstance(key, bool):
-            place = listed.index(key)
-        elif (
-            is_number and 0 <= key < len(listed) and not any(isinstance(n, numbers.Integral) for n in listed)
-        ):
-            place = int(key)
-        else:
-            shown = ", ".join(map(repr, listed[:8])) + (", ..." if len(listed) > 8 else "")
-            raise ValueError(
-                f"fixed has the key {key!r}, which is not the name or number of one weight: {shown}"
-            )
+        place = place_of("fixed", key, names, "weight")
         if isinstance(value, bool) or not (
             isinstance(value, numbers.Real) and abs(float(value)) <= limits.MAGNITUDE
         ):
             raise ValueError(f"fixed[{key!r}] must be a finite number, not {value!r}")
-        if not np.isnan(held[place]):
-            raise ValueError(f"fixed holds the weight {listed[place]!r} twice")
-        held[place] = value
-    return None if np.isnan(held).all() else held
+        if not np.isnan(values[place]):
+            raise ValueError(f"fixed holds the weight {names[place]!r} twice")
+        values[place] = value
+    return None if np.isnan(values).all() else values
+
+
+def joined(parts: Sequence[Curvature]) -> Curvature:
+    """Put curvatures along one diagonal. A dense part that comes after a diagonal one keeps only its own."""
+    if len(parts) == 1:
+        return parts[0]
+    dense = next((i for i, (block, _) in enumerate(parts) if not len(block)), len(parts))
+    size = sum(len(block) for block, _ in parts[:dense])
+    first = 0
+    blocks = np.zeros((size, size))
+    for block, _ in parts[:dense]:
+        blocks[first : first + len(block), first : first + len(block)] = block
+        first += len(block)
+    diagonals = [block.diagonal() if len(block) else diagonal for block, diagonal in parts[dense:]]
+    return blocks, np.concatenate([NO_VECTOR, *diagonals])

@@ -25,18 +25,18 @@ def feasible_point(
     """Return a point near `start` whose tables `attempt` accepts, or None if there is none."""
     weights = parameters.weights
     x = start.copy()
-    slopes, gains = [], []  # Of each loop, in natural units and at the start.
+    normals, gains = [], []  # Of each loop, in natural units and at the start.
     for _ in range(_MOST_PLANES):
         try:
             attempt(parameters.tables(x))
             return x
         except DivergenceError as loop:
-            slope = weights.coordinates(loop.slope)
-            slopes.append(slope / weights.ranges)
-            gains.append(loop.gain + slope @ (start - x)[: weights.size])
+            normal = weights.coordinates(loop.gradient)
+            normals.append(normal / weights.ranges)
+            gains.append(loop.gain + normal @ (start - x)[: weights.size])
         except OutOfRangeError:
             return None
-        moves = [_nearest(np.array(slopes), np.array(gains) + margin) for margin in _MARGINS]
+        moves = [_nearest(np.array(normals), np.array(gains) + margin) for margin in _MARGINS]
         possible = [move for move in moves if move is not None]
         if not possible:
             return None
@@ -46,11 +46,11 @@ def feasible_point(
     return None
 
 
-def _nearest(slopes: Floats, gains: Floats) -> Floats | None:
-    """Return the shortest move that makes every `gains + slopes @ move` at most 0, by least squares."""
+def _nearest(normals: Floats, gains: Floats) -> Floats | None:
+    """Return the shortest move that makes every `gains + normals @ move` at most 0, by least squares."""
     from scipy.optimize import nnls
 
-    system = np.vstack([-slopes.T, gains])
+    system = np.vstack([-normals.T, gains])
     target = np.eye(len(system))[-1]
     left = system @ nnls(system, target, maxiter=100 * len(gains) + 100)[0] - target
     return np.asarray(-left[:-1] / left[-1]) if left[-1] < -(_FURTHEST**-2) else None

@@ -16,9 +16,11 @@ from umaxent_bench.kernels.types import Floats
 
 from . import saving as saved_fits
 from .diagnostics import KINDS, Diagnosis, unchanged
-from .parameters import Parameters
+from .problem import Problem
 from .record import Record
-from .search import Training, rival_solutions
+from .search import Start, Training, rival_solutions
+from .terms.contract import LEAST_SCALE
+from .terms.fitted import FittedTerm
 from .unknown import WEIGHTS
 
 if TYPE_CHECKING:
@@ -39,7 +41,7 @@ class Fit(arrays.Portable, Generic[Model]):
 
     @property
     def weights(self) -> Floats:
-        """(K,), read-only; those that were held included."""
+        """(K,), read-only; those that were fixed included."""
         return self._record.weights
 
     @property
@@ -66,6 +68,11 @@ class Fit(arrays.Portable, Generic[Model]):
     def prior_std(self) -> Any:
         """The prior's scale: as it was given, or the number that "auto" chose."""
         return self._record.prior_std
+
+    @property
+    def terms(self) -> dict[str, FittedTerm]:
+        """Each term by name, with its `prior_std`, `effective_parameters` and `values`."""
+        return dict(self._record.terms)
 
     @property
     def aic(self) -> float | None:
@@ -95,14 +102,18 @@ class Fit(arrays.Portable, Generic[Model]):
 
         "hessian" inverts the observed information, and "opg" the outer products of each step's score.
         "sandwich" holds even if the model is wrong; with `groups`, (N,) labels such as the person, also if
-        the trajectories of one group are not independent. Each adds the priors' information. A held
+        the trajectories of one group are not independent. Each adds the priors' information. A fixed
         weight's variance is 0. With no prior, an undetermined parameter's is infinite.
+        The terms' own parameters are not listed, but what is unknown of them counts.
         """
         return self._diagnosis.covariance(kind, groups)
 
     def standard_errors(self, kind: str = "hessian", *, groups: Any = None) -> Floats:
-        """Return the square roots of the diagonal of `covariance`."""
-        return np.sqrt(np.maximum(self.covariance(kind, groups=groups).diagonal(), 0))
+        """Return the square roots of the diagonal of `covariance`.
+
+        Where learned tables are too large for that matrix, the weights have theirs, and the rest are NaN.
+        """
+        return self._diagnosis.standard_errors(kind, groups)
 
     def draws(self, n: int, *, seed: int) -> Floats:
         """Return (n, parameters) draws from the posterior, in the order of `to_frame`.
@@ -132,8 +143,8 @@ class Fit(arrays.Portable, Generic[Model]):
         import pandas as pd
 
         limits.check("count", arrays.whole_number("count", count), limits.RESTARTS)
-        estimation, x, _ = unchanged(self._trained())
-        rows = rival_solutions(estimation, x, count, arrays.whole_number("seed", seed, least=0))
+        problem, x, *_ = unchanged(self._trained())
+        rows = rival_solutions(problem, x, count, arrays.whole_number("seed", seed, least=0))
         return pd.DataFrame(rows).astype({"solution": "Int64"}).rename_axis("restart")
 
     def to_frame(self, *, errors: bool | str = False, groups: Any = None) -> "pd.DataFrame":
@@ -170,13 +181,14 @@ class Fit(arrays.Portable, Generic[Model]):
         names = [str(name) for name in islice(chain(*record.names), min(len(weights), _PRINTED_WEIGHTS))]
         width = max(map(len, names))
         for k, name in enumerate(names):
-            lines.append(f"  {name:<{width}}  {weights[k]:>11.6g}{'  (held)' if k in record.held else ''}")
+            lines.append(f"  {name:<{width}}  {weights[k]:>11.6g}{'  (held)' if k in record.fixed else ''}")
         if len(weights) > len(names):
             lines.append(f"  and {len(weights) - len(names)} more weights")
         for name, values in record.learned.items():
             shown = np.array2string(values, precision=4, threshold=_PRINTED_WEIGHTS)
             is_short = name in record.parametric or name == "shares"
             lines.append(f"learned {name}: {shown if is_short else 'the whole table'}")
+        lines += [f"term {name}: {term!r}" for name, term in record.terms.items()]
         return "\n".join(lines)
 
     def _trained(self) -> Training:
@@ -212,17 +224,28 @@ def with_labels(fit: Fit[Model], labels: Any) -> Fit[Model]:
     return type(fit)(fit._record._replace(labels=labels), fit._model, fit._training)
 
 
-def starting_point(init: Any, parameters: Parameters, kinds: int = 1) -> Floats | None:
+def starting_point(init: Any, problem: Problem) -> Start | None:
     """Read `init`, which is weights or an earlier fit."""
     if init is None:
         return None
-    weights, learned = (init.weights, init._record.learned) if isinstance(init, Fit) else (init, {})
+    parameters = problem.parameters
+    kinds = problem.pool.kinds.number if problem.pool.kinds.own_weights else 1
+    weights, learned, terms = (
+        (init.weights, init._record.learned, init.terms) if isinstance(init, Fit) else (init, {}, {})
+    )
     if np.ndim(weights) == 2 and len(weights) == kinds and not arrays.is_pandas(weights):
         weights = np.ravel(weights)
     elif kinds > 1:
         raise ValueError(
             f"init must be an earlier mixture, or an array of weights for each of the {kinds} kinds"
         )
-    return parameters.start(
+    x = parameters.start(
         {**learned, WEIGHTS: arrays.vector("init", weights, parameters.weights.names(), "weights")}
     )
+    scales = {}
+    for block in parameters.terms:
+        earlier = terms.get(block.key.name)
+        if earlier is not None and earlier.prior_std > LEAST_SCALE and earlier.suits(block.key):
+            x[parameters.blocks[block]] = earlier.coefficients
+            scales[block.key] = earlier.prior_std
+    return Start(x, scales)

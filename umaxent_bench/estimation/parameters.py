@@ -11,30 +11,42 @@ from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .blocks import Block, Weights, read_fixed
+from .pool import Pool
 from .table_blocks import Function, Logits
-from .unknown import WEIGHTS, LearnedTable, Parametric, TableValues, precisions
+from .terms.contract import AUTO, BoundTerm, is_auto
+from .unknown import LearnedTable, Parametric, TableValues, precisions
 
-AUTO = "auto"
+FIRST_SCALE = 0.3  # Where the search for a term's own begins.
 
 
 class Parameters:
-    """The weights come first, then each `Parametric`, then each `Unknown`. `n` counts the trajectories."""
+    """The weights come first, then each `Parametric`, `Unknown` and term. `n` counts the units."""
 
-    def __init__(self, weights: Weights, others: Sequence[Block], n: float) -> None:
+    def __init__(
+        self, weights: Weights, others: Sequence[Block], n: float, terms: Sequence[Weights] = ()
+    ) -> None:
+        self.terms = terms
         self.weights = weights
         self.others = others
         self.n = n
         self.ranges = (
-            np.concatenate([block.ranges for block in (weights, *others)]) if others else weights.ranges
+            np.concatenate([block.ranges for block in (weights, *others, *terms)])
+            if others or terms
+            else weights.ranges
         )
         self.size = len(self.ranges)
+
+    @property
+    def reported_size(self) -> int:
+        """The number of coordinates that come before the terms'."""
+        return self.size - sum(block.size for block in self.terms) if self.terms else self.size
 
     @cached
     def blocks(self) -> dict[Block, slice]:
         """Each block's place in the vector."""
         places = {}
         first = 0
-        for block in (self.weights, *self.others):
+        for block in (self.weights, *self.others, *self.terms):
             places[block] = slice(first, first + block.size)
             first = first + block.size
         return places
@@ -44,14 +56,14 @@ class Parameters:
         return any(isinstance(block, Function) for block in self.others)
 
     def tables(self, x: Floats) -> TableValues:
-        if not self.others:
+        if not (self.others or self.terms):
             return self.weights.tables(x)
         return {
             key: table for block, part in self.blocks.items() for key, table in block.tables(x[part]).items()
         }
 
     def penalty(self, x: Floats) -> float:
-        if not self.others:
+        if not (self.others or self.terms):
             return self.weights.penalty(x)
         return sum(block.penalty(x[part]) for block, part in self.blocks.items())
 
@@ -65,7 +77,9 @@ class Parameters:
         """Start from these weights, and from whichever of an earlier fit's other values apply."""
         x = np.zeros(self.size)
         for block, part in self.blocks.items():
-            if block.name == WEIGHTS or len(reported.get(block.name, ())) == block.size:
+            if block is self.weights or (
+                block in self.others and len(reported.get(block.name, ())) == block.size
+            ):
                 x[part] = block.coordinates(reported[block.name])
         return x
 
@@ -80,27 +94,24 @@ class Parameters:
                 x[part] = 0
         return x
 
-    def with_prior_std(self, prior_std: float) -> "Parameters":
-        old = self.weights
-        ranges = old.ranges if old.held is None else old.reported(old.ranges)
-        weights = Weights(old.names(), ranges, np.full(len(ranges), prior_std**-2), self.n, old.held)
-        return Parameters(weights, self.others, self.n)
+    def with_scales(self, scales: Mapping[Any, float]) -> "Parameters":
+        """Return the same under other priors. `scales` is by the key of the weights or of a term."""
+        weights, *terms = (
+            block.with_scale(scales[block.key]) if block.key in scales else block
+            for block in (self.weights, *self.terms)
+        )
+        return Parameters(weights, self.others, self.n, terms)
 
-
-def is_auto(prior_std: Any) -> bool:
-    return isinstance(prior_std, str) and prior_std == AUTO
+    def without_terms(self) -> "Parameters":
+        return Parameters(self.weights, self.others, self.n)
 
 
 def read_parameters(
-    names: Sequence[Any],
-    ranges: Floats,
-    n: float,
-    prior_std: Any,
-    fixed: Any = None,
-    learned_tables: Sequence[LearnedTable] = (),
-    kinds: int | None = None,
+    pool: Pool, ranges: Floats, prior_std: Any, fixed: Any = None, learned_tables: Sequence[LearnedTable] = ()
 ) -> Parameters:
-    """`ranges` is each feature's range. Given `kinds`, each has weights of its own, under one `fixed`."""
+    """`ranges` has each feature's range. Kinds with weights of their own share one `fixed`."""
+    names = pool.domains[0].feature_names
+    kinds = pool.kinds
     if isinstance(prior_std, str):
         if prior_std != AUTO:
             raise ValueError(
@@ -108,16 +119,23 @@ def read_parameters(
             )
         prior_std = 2 / float(np.median(ranges))  # Where the search for it begins.
     precision = precisions(prior_std, names, "features")
-    held = read_fixed(fixed, names)
-    if kinds is not None:
-        names = [f"kind {kind}: {name}" for kind in range(kinds) for name in names]
-        ranges, precision = np.tile(ranges, kinds), np.tile(precision, kinds)
-        held = None if held is None else np.tile(held, kinds)
-    return Parameters(
-        Weights(names, ranges, precision, n, held),
-        _table_blocks(learned_tables, n) if learned_tables else (),
-        n,
-    )
+    values = read_fixed(fixed, names)
+    if kinds.own_weights:
+        names = [f"kind {kind}: {name}" for kind in range(kinds.number) for name in names]
+        ranges = np.tile(ranges, kinds.number)
+        precision = np.tile(precision, kinds.number)
+        values = None if values is None else np.tile(values, kinds.number)
+    if kinds.learned_shares:
+        learned_tables = [*learned_tables, kinds.learned_shares]
+    weights = Weights(names, ranges, precision, pool.n, values)
+    others = _table_blocks(learned_tables, pool.n) if learned_tables else ()
+    return Parameters(weights, others, pool.n, [_term_block(term, pool.n) for term in pool.terms])
+
+
+def _term_block(term: BoundTerm, n: float) -> Weights:
+    size = term.basis.size
+    scale = FIRST_SCALE if is_auto(term.prior_std) else term.prior_std
+    return Weights(range(size), np.broadcast_to(1.0, size), np.full(size, scale**-2), n, key=term)
 
 
 def _table_blocks(learned_tables: Sequence[LearnedTable], n: float) -> list[Block]:

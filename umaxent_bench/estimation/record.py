@@ -7,6 +7,8 @@ from umaxent_bench.core.probabilities import Layout
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
 
+from .terms.fitted import NO_TERMS, FittedTerms
+
 
 class Record(NamedTuple):
     """What every kind of fit has. Nothing in it refers to the data, or to a user's function."""
@@ -17,13 +19,14 @@ class Record(NamedTuple):
     residual: float
     log_likelihood: float | None
     prior_std: Any
-    n_free: int  # Parameters, for `aic` and `bic`.
+    n_free: float  # Parameters, the terms' effective ones included, for `aic` and `bic`.
     n: float  # Trajectories, trips or observations.
     names: Sequence[Iterable[Any]]  # End to end, those of the weights and of each learned number.
-    held: Sequence[int]  # The weights that were fixed.
+    fixed: Sequence[int]  # The numbers of those weights.
     learned: Mapping[str, Floats]
     parametric: Sequence[str]  # Those of `learned` that are a Parametric's vector.
     labels: Any = None  # What the command line calls the states, actions, symbols and tasks.
+    terms: FittedTerms = NO_TERMS
 
 
 class EntryNames:

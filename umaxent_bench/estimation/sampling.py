@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Floats
 
+from .hessian import Hessian, movable
 from .search import ConvergenceWarning, Training
 
 _ACCEPTANCE = 0.85
@@ -19,25 +20,36 @@ _LEAST_EFFECTIVE = 0.05  # As a share of the draws.
 class _State(NamedTuple):
     place: Floats
     energy: float  # Minus the log posterior.
-    slope: Floats
+    gradient: Floats
 
 
-def posterior_draws(training: Training, free: Integers, information: Floats, n: int, seed: int) -> Floats:
-    """Return (n, parameters) draws, as users know the parameters. `information` is at the mode."""
-    estimation, mode, _ = training
-    parameters = estimation.parameters
-    objective = estimation.objective()
-    sizes, directions = np.linalg.eigh((information + information.T) / 2)
+def posterior_draws(training: Training, directions: Floats, information: Floats, n: int, seed: int) -> Floats:
+    """Return (n, parameters) draws, as users know the parameters.
+
+    `information` is along `directions`, at the mode. The chain moves the terms too, but does not keep them.
+    """
+    problem, mode, *_ = training
+    parameters = problem.parameters
+    objective = problem.objective()
+    sizes, mixes = np.linalg.eigh((information + information.T) / 2)
     if not sizes.min(initial=1.0) > 0:
         raise ValueError("there are no draws, since the fit is not at a peak of the posterior; set prior_std")
-    to_x = np.zeros((len(mode), len(free)))
-    to_x[free] = directions / np.sqrt(sizes) / parameters.ranges[free, None]
+    to_x = directions.T @ (mixes / np.sqrt(sizes))
+    kept = len(directions)
+    reported = parameters.without_terms()
+    among = movable(problem, mode)
+    of_terms = reported.size + np.flatnonzero(among[reported.size :])
+    stds = Hessian(problem, mode, among).rough_diagonal[of_terms] ** -0.5 if len(of_terms) else np.empty(0)
 
     def at(place: Floats) -> _State:
-        value, gradient = objective.evaluate(mode + to_x @ place)
-        return _State(place, parameters.n * value, parameters.n * gradient @ to_x)
+        x = mode + to_x @ place[:kept]
+        x[of_terms] += stds * place[kept:]
+        value, gradient = objective.evaluate(x)
+        in_place = np.concatenate([gradient @ to_x, stds * gradient[of_terms]])
+        return _State(place, parameters.n * value, parameters.n * in_place)
 
-    places = _chain(at, len(free), n, np.random.default_rng(seed)) if len(free) else np.zeros((n, 0))
+    rng = np.random.default_rng(seed)
+    places = _chain(at, kept + len(of_terms), kept, n, rng) if kept else np.zeros((n, 0))
     if (effective := _effective_draws(places)) < _LEAST_EFFECTIVE * n:
         warnings.warn(
             f"the draws did not mix: {n:,} of them are worth about {effective:.0f} independent ones. Draw "
@@ -45,18 +57,21 @@ def posterior_draws(training: Training, free: Integers, information: Floats, n: 
             ConvergenceWarning,
             stacklevel=4,
         )
-    blocks = parameters.blocks.items()
+    blocks = reported.blocks.items()
     return np.array(
-        [np.concatenate([block.reported(x[part]) for block, part in blocks]) for x in mode + places @ to_x.T]
+        [
+            np.concatenate([block.reported(x[part]) for block, part in blocks])
+            for x in mode[: reported.size] + places @ to_x[: reported.size].T
+        ]
     )
 
 
-def _chain(at: Callable[[Floats], _State], size: int, n: int, rng: np.random.Generator) -> Floats:
-    """Warm up, which tunes the step, and then draw."""
+def _chain(at: Callable[[Floats], _State], size: int, kept: int, n: int, rng: np.random.Generator) -> Floats:
+    """Warm up, which tunes the step, and then draw the first `kept` coordinates."""
     warm_up = min(max(n // 2, 40), 500)
     step = size**-0.25
     state = at(np.zeros(size))
-    places = np.empty((n, size))
+    places = np.empty((n, kept))
     for number in range(-warm_up, n):
         # A quarter turn of a round posterior forgets where it began. Varying it avoids resonance.
         duration = math.pi / 2 * rng.uniform(0.7, 1.3)
@@ -70,7 +85,7 @@ def _chain(at: Callable[[Floats], _State], size: int, n: int, rng: np.random.Gen
                 step * math.exp(2 * (probability - _ACCEPTANCE) / math.sqrt(number + warm_up + 4)), 1.5
             )
         else:
-            places[number] = state.place
+            places[number] = state.place[:kept]
     return places
 
 
@@ -81,11 +96,11 @@ def _leapfrog(
     state = start
     before = start.energy + momentum @ momentum / 2
     for _ in range(leaps):
-        momentum = momentum - step / 2 * state.slope
+        momentum = momentum - step / 2 * state.gradient
         state = at(state.place + step * momentum)
         if not state.energy < before + 1e3:  # The model does not exist here, or the path has diverged.
             return start, 0.0
-        momentum = momentum - step / 2 * state.slope
+        momentum = momentum - step / 2 * state.gradient
     return state, math.exp(min(float(before - state.energy - momentum @ momentum / 2), 0.0))
 
 

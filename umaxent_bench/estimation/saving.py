@@ -16,9 +16,10 @@ from umaxent_bench.core.archives import Archive, labels, unpacked
 from umaxent_bench.core.writing import write_file
 
 from .record import Record
+from .terms import fitted
 
 KIND = "umaxent-bench fit"
-FORMAT = 2
+FORMAT = 3
 Header = Mapping[str, Any]
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError),  # From a header that is wrong.
@@ -42,12 +43,13 @@ def save(path: str | os.PathLike[str], kind: str, record: Record, model: Any, co
         "weights": archive.put(record.weights),
         **{name: getattr(record, name) for name in ("converged", "iterations", "residual", "log_likelihood")},
         "prior_std": record.prior_std,
-        "held": record.held,
+        "held": record.fixed,
         "counts": (record.n_free, record.n),
         "parameter_names": list(chain(*record.names)),
         "learned": {name: archive.put(values) for name, values in record.learned.items()},
         "parametric": record.parametric,
         "names": record.labels,
+        "terms": fitted.write(record.terms, archive),
     }
     write_file(path, archive.packed(header | codec.write(model, archive)))
 
@@ -58,8 +60,9 @@ def load(path: str | os.PathLike[str], codecs: Mapping[str, Codec]) -> tuple[str
             header, archive = unpacked(file)
             if header["kind"] != KIND:
                 raise ValueError("it holds something else")
-            if header["format"] in (1, FORMAT):
+            if header["format"] in (1, 2, FORMAT):
                 header = _from_format_1(header) if header["format"] == 1 else header
+                header = _from_format_2(header) if header["format"] < 3 else header
                 record = _record(header, archive)
                 return header["type"], record, codecs[header["type"]].read(header, archive, record)
         except _DAMAGE as error:
@@ -76,6 +79,14 @@ def _from_format_1(header: Header) -> dict[str, Any]:
     if "mdps" in header:
         mdps = [{**mdp, "terminal": []} for mdp in header["mdps"]]
         newer |= {"has_tasks": False, "tasks": [{"mdps": mdps, "sensors": 0}], "sensors": [header["sensors"]]}
+    return newer
+
+
+def _from_format_2(header: Header) -> dict[str, Any]:
+    """It had no terms. A route fit had one dense table of features, and one kind."""
+    newer: dict[str, Any] = {**header, "terms": {}}
+    if "link_ids" in header:
+        newer |= {"features": [header["features"]], "has_tasks": False, "shares": None}
     return newer
 
 
@@ -100,11 +111,12 @@ def _record(header: Header, archive: Archive) -> Record:
         arrays.read_only(arrays.floats("prior_std", prior_std, {1: "(K,)"}))
         if isinstance(prior_std, list)
         else prior_std,
-        int(n_free),
+        float(n_free),
         arrays.positive_number("its count of trajectories", n),
         [names],
         [int(k) for k in header["held"]],
         learned,
         list(header["parametric"]),
         header["names"] and dict(header["names"]),
+        fitted.read(header["terms"], archive),
     )

@@ -1,9 +1,8 @@
 """Minimise from several starts, warn of a solution that cannot be trusted, and freeze the best."""
 
-import math
 import warnings
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +11,18 @@ from umaxent_bench.core import arrays, limits
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import reach
 
-from .auto_prior import with_best_prior
-from .estimation import Callback, Estimation, Report
-from .parameters import is_auto
+from .evidence import Found, Scales
+from .problem import Callback, Problem, Report
 from .record import Record
-from .solutions import Solution, solve_from
+from .scales import choose_scales, working_tol
+from .solutions import Descending, Solution, numbering, refuse_if_infinite, solve_from
 from .table_blocks import Function
+from .terms.contract import is_auto
+from .terms.fitted import FittedTerm, FittedTerms, rewards_of
 from .unknown import TableValues
 
-_MOST_REFINEMENTS = 30
+# Looks at a solution, and goes on to solve better problems if its objective was only an approximation.
+Check = Callable[[Descending], None]
 
 
 class ConvergenceWarning(UserWarning):
@@ -38,81 +40,112 @@ class ConvergenceWarning(UserWarning):
 class Training(NamedTuple):
     """What the diagnostics need, beside the fitted model."""
 
-    estimation: Estimation
+    problem: Problem
     x: Floats
     tables: TableValues
+    terms: FittedTerms
+
+
+class Start(NamedTuple):
+    x: Floats
+    scales: Scales | None = None  # Of the terms that it has values for.
 
 
 def search(
-    estimation: Estimation,
-    start: Floats | None = None,
+    problem: Problem,
+    start: Start | None = None,
     restarts: int = 0,
     seed: int = 0,
     callback: Callback | None = None,
+    check: Check | None = None,
 ) -> tuple[Record, Any, Training]:
-    """Solve from `start` and from `restarts` random points. Return the arguments of a `Fit`."""
-    restarts, seed = arrays.whole_number("restarts", restarts, 0), arrays.whole_number("seed", seed, 0)
+    """Solve from `start` and from `restarts` random points. Return the arguments of a `Fit`.
+
+    Terms join once the rest is fitted, unless the start has them, so that they take up only what is left.
+    """
+    restarts = arrays.whole_number("restarts", restarts, 0)
+    seed = arrays.whole_number("seed", seed, 0)
     if restarts:
         limits.check("restarts", restarts, limits.RESTARTS)
-    report = None if callback is None else _numbering(callback)
-    best = solve_from(estimation, estimation.first_point(seed) if start is None else start, report)
-    if best.residual == math.inf:
-        _refuse(estimation, best.x)
+    whole = problem.parameters
+    if start and start.scales:
+        chosen = {term: scale for term, scale in start.scales.items() if is_auto(term.prior_std)}
+        problem = replace(problem, parameters=whole.with_scales(chosen))
+    elif whole.terms:
+        problem = replace(problem, parameters=whole.without_terms())
+    x = first_point(problem, seed) if start is None else start.x[: problem.parameters.size]
+    descent = _best_start(problem, x, restarts, seed, None if callback is None else numbering(callback))
+    if check:
+        check(descent)
+    evidence: Found = {}
+    if whole.terms or is_auto(problem.settings.prior_std):
+
+        def refit(problem: Problem, tol: float, start: Floats | None = None) -> None:
+            descent.resume(problem, tol, start)
+            if check and (tol == problem.settings.tol or not descent.solution.converged):
+                check(descent)
+
+        if len(descent.solution.x) < whole.size:
+            problem = replace(descent.problem, parameters=whole)
+            refit(problem, working_tol(problem), np.pad(descent.solution.x, (0, whole.size - len(x))))
+        evidence = choose_scales(descent, refit)
+    problem = descent.problem
+    x = in_order_of_share(problem, descent.solution.x)
+    tables = problem.parameters.tables(x)
+    if trouble := problem.warning(tables, descent.solution.converged) or _trouble(problem, descent.solution):
+        warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
+    record = _record(descent, x, evidence)
+    return record, problem.model(tables, record.terms), Training(problem, x, tables, record.terms)
+
+
+def first_point(problem: Problem, seed: int) -> Floats:
+    """Equal weights for every kind are a stationary point, so kinds start apart."""
+    x = problem.improved_start(np.zeros(problem.parameters.size))
+    kinds = problem.pool.kinds
+    if kinds.own_weights and kinds.number > 1:
+        weights = problem.parameters.weights
+        apart = np.random.default_rng(seed).normal(size=(kinds.number, weights.size // kinds.number))
+        x[: weights.size] += 0.1 * (apart - apart.mean(axis=0)).ravel() / weights.ranges
+    return x
+
+
+def in_order_of_share(problem: Problem, x: Floats) -> Floats:
+    """Kinds with weights of their own mean the same in any order, so a fit shows the largest first."""
+    kinds = problem.pool.kinds
+    if not kinds.own_weights:
+        return x
+    parameters = problem.parameters
+    size = parameters.weights.size
+    shares = parameters.blocks[parameters.others[-1]]
+    order = np.argsort(-x[shares], kind="stable")
+    x = x.copy()
+    x[:size] = x[:size].reshape(kinds.number, size // kinds.number)[order].ravel()
+    x[shares] = x[shares][order]
+    return x
+
+
+def _best_start(problem: Problem, x: Floats, restarts: int, seed: int, report: Report | None) -> Descending:
+    best = solve_from(problem, x, report)
+    refuse_if_infinite(problem, best)
     if restarts:
         rng = np.random.default_rng(seed)
         for _ in range(restarts):
-            other = solve_from(
-                estimation, estimation.improved_start(estimation.parameters.scattered(rng)), report
-            )
+            other = solve_from(problem, problem.improved_start(problem.parameters.scattered(rng)), report)
             # A tie, to within what the tolerance leaves open, goes to the earlier start.
-            if (not other.converged, other.value + estimation.settings.tol / 10) < (
+            if (not other.converged, other.value + problem.settings.tol / 10) < (
                 not best.converged,
                 best.value,
             ):
                 best = other
-    if (better := estimation.refined(best.x, best.converged)) is not None:
-        estimation, best = _refined(better, best, report)
-    if is_auto(estimation.settings.prior_std):
-        estimation, best = with_best_prior(estimation, best, lambda again, x: solve_from(again, x, report))
-    x = estimation.tidied(best.x)
-    tables = estimation.parameters.tables(x)
-    if trouble := estimation.warning(tables, best.converged) or _trouble(estimation, best):
-        warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
-    return _record(estimation, x, best), estimation.model(tables), Training(estimation, x, tables)
+    return Descending(problem, best, report)
 
 
-def _refined(
-    estimation: Estimation, solution: Solution, report: Report | None
-) -> tuple[Estimation, Solution]:
-    """Solve again until the objective is good enough at its own solution."""
-    for _ in range(_MOST_REFINEMENTS):
-        again = solve_from(estimation, solution.x, report)
-        solution = again._replace(iterations=solution.iterations + again.iterations)
-        if solution.residual == math.inf:
-            _refuse(estimation, solution.x)
-        if (better := estimation.refined(solution.x, solution.converged)) is None:
-            return estimation, solution
-        estimation = better
-    return estimation, solution._replace(converged=False)
-
-
-def _numbering(callback: Callback) -> Report:
-    numbers = count(1)
-    return lambda left: callback(next(numbers), left)
-
-
-def _refuse(estimation: Estimation, x: Floats) -> None:
-    try:
-        estimation.refuse(x)
-    except arrays.DivergenceError as error:
-        held = "" if estimation.parameters.weights.held is None else ", with those in fixed as they are"
-        raise ValueError(f"no weights of these features are feasible{held}: {error}") from None
-
-
-def _record(estimation: Estimation, x: Floats, solution: Solution) -> Record:
-    parameters, weights = estimation.parameters, estimation.parameters.weights
+def _record(descent: Descending, x: Floats, evidence: Found) -> Record:
+    problem = descent.problem
+    parameters = problem.parameters
+    weights = parameters.weights
     names = [weights.names()]
-    n_free = weights.n_free
+    n_free: float = weights.n_free
     learned = {}
     parametric = []
     for block in parameters.others:
@@ -121,26 +154,46 @@ def _record(estimation: Estimation, x: Floats, solution: Solution) -> Record:
         n_free += block.n_free
         if isinstance(block, Function):
             parametric.append(block.name)
+    terms = {}
+    for own in parameters.terms:
+        term = own.key
+        coefficients = x[parameters.blocks[own]].copy()
+        effective = evidence[term].effective
+        scale = float(f"{own.scale:.15g}") if is_auto(term.prior_std) else term.prior_std
+        terms[term.name] = FittedTerm(
+            scale, effective, term.basis, coefficients, rewards_of(term.designs, coefficients)
+        )
+        n_free += effective
+    values = weights.reported(x[: weights.size] if learned or terms else x)
+    kinds = problem.pool.kinds
+    prior_std = problem.settings.prior_std
+    if is_auto(prior_std):
+        prior_std = weights.scale if weights.size else None
     return Record(
-        arrays.read_only(weights.reported(x[: weights.size] if learned else x)),
-        solution.converged,
-        solution.iterations,
-        solution.residual,
-        estimation.log_likelihood(x, solution.value),
-        estimation.settings.prior_std,
+        arrays.read_only(values.reshape(kinds.number, -1) if kinds.own_weights else values),
+        descent.solution.converged,
+        descent.iterations,
+        descent.solution.residual,
+        problem.log_likelihood(x, descent.solution.value),
+        prior_std,
         n_free,
         parameters.n,
         names,
-        () if weights.held is None else np.flatnonzero(~np.isnan(weights.held)).tolist(),
+        () if weights.fixed is None else np.flatnonzero(~np.isnan(weights.fixed)).tolist(),
         learned,
         parametric,
+        None,
+        terms,
     )
 
 
-def _trouble(estimation: Estimation, solution: Solution) -> str | None:
-    parameters, (_, tol, max_iter, prior_std) = estimation.parameters, estimation.settings
+def _trouble(problem: Problem, solution: Solution) -> str | None:
+    parameters = problem.parameters
+    _, tol, max_iter, prior_std, *_ = problem.settings
     lacks_prior = not isinstance(prior_std, (float, int)) and not parameters.weights.precision.all()
     if not solution.converged:
+        if solution.residual <= tol:
+            return "the fit did not converge: the scales of its priors did not settle. Give each prior_std"
         advice = "raise max_iter" if solution.iterations >= max_iter else "rescale the features, or raise tol"
         advice += ", or set prior_std" if lacks_prior else ""
         if solution.iterations < max_iter and parameters.calls_a_function:
@@ -149,25 +202,25 @@ def _trouble(estimation: Estimation, solution: Solution) -> str | None:
             f"the fit did not converge: its residual is {solution.residual:.3g} after {solution.iterations} "
             f"iterations, and tol is {tol:g}; {advice}"
         )
-    if lacks_prior and _is_unbounded(estimation, solution):
+    if lacks_prior and _is_unbounded(problem, solution):
         return "the data do not bound the weights: the fit keeps improving as they grow. Set prior_std"
     return None
 
 
-def _is_unbounded(estimation: Estimation, solution: Solution) -> bool:
+def _is_unbounded(problem: Problem, solution: Solution) -> bool:
     """Near a finite solution, asking for more accuracy barely moves the weights. Here it does."""
     if solution.residual < 1e-13:
         return False
-    size, ranges = estimation.parameters.weights.size, estimation.parameters.ranges
+    size, ranges = problem.parameters.weights.size, problem.parameters.ranges
     weights = solution.x[:size]
-    further = estimation.solve(solution.x, solution.residual * 1e-3, 50)[0][:size]
+    further = problem.solve(solution.x, solution.residual * 1e-3, 50)[0][:size]
     return reach(further - weights, ranges) > 1 and reach(further, ranges) > max(reach(weights, ranges), 8)
 
 
-def rival_solutions(estimation: Estimation, x: Floats, restarts: int, seed: int) -> Iterator[dict[str, Any]]:
+def rival_solutions(problem: Problem, x: Floats, restarts: int, seed: int) -> Iterator[dict[str, Any]]:
     """Solve again from `x`, then from random points, and number the solutions."""
-    parameters = estimation.parameters
-    objective = estimation.objective()
+    parameters = problem.parameters
+    objective = problem.objective()
     rng = np.random.default_rng(seed)
 
     def same(left: Floats, right: Floats) -> bool:
@@ -175,15 +228,13 @@ def rival_solutions(estimation: Estimation, x: Floats, restarts: int, seed: int)
             return True
         # Points on one level valley floor are one solution; mirror images have a ridge between.
         values = [objective.evaluate(point)[0] for point in (left, (left + right) / 2, right)]
-        return max(values) - min(values) < 100 * estimation.settings.tol
+        return max(values) - min(values) < 100 * problem.settings.tol
 
     distinct: list[Floats] = []
     for number in range(restarts + 1):
-        solution = solve_from(
-            estimation, estimation.improved_start(parameters.scattered(rng)) if number else x
-        )
+        solution = solve_from(problem, problem.improved_start(parameters.scattered(rng)) if number else x)
         which = None
-        point = estimation.tidied(solution.x)
+        point = in_order_of_share(problem, solution.x)
         if solution.converged:
             which = next((i for i, known in enumerate(distinct) if same(known, point)), len(distinct))
             if which == len(distinct):
@@ -192,6 +243,6 @@ def rival_solutions(estimation: Estimation, x: Floats, restarts: int, seed: int)
             "solution": which,
             "converged": solution.converged,
             "objective": -parameters.n * solution.value,
-            "log_likelihood": estimation.log_likelihood(point, solution.value),
+            "log_likelihood": problem.log_likelihood(point, solution.value),
             "weights": parameters.weights.reported(point[: parameters.weights.size]),
         }

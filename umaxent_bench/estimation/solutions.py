@@ -1,16 +1,19 @@
 """Minimising from one start, and stepping away from saddles."""
 
 import math
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
+from umaxent_bench.core.arrays import DivergenceError
 from umaxent_bench.kernels.optimise import Objective
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import looks_symmetric
 
-from .estimation import Estimation, Report
 from .feasibility import feasible_point
+from .pool import PooledLikelihood
+from .problem import Callback, Problem, Report
 
 _PROBE = 1e-4
 _MOST_PROBES, _MOST_ESCAPES = 12, 10
@@ -24,31 +27,76 @@ class Solution(NamedTuple):
     value: float  # The objective's.
 
 
-def solve_from(estimation: Estimation, start: Floats, report: Report | None = None) -> Solution:
+class Descending:
+    """The best solution so far, the problem that it solves, and the count of all the evaluations."""
+
+    def __init__(self, problem: Problem, solution: Solution, report: Report | None) -> None:
+        self.problem = problem
+        self.solution = solution
+        self.iterations = solution.iterations
+        self._report = report
+
+    def attempt(self, problem: Problem, tol: float | None = None, start: Floats | None = None) -> Solution:
+        """Solve a neighbouring problem, from the present solution unless there is a `start`."""
+        other = solve_from(problem, self.solution.x if start is None else start, self._report, tol)
+        self.iterations += other.iterations
+        return other
+
+    def accept(self, problem: Problem, solution: Solution) -> None:
+        refuse_if_infinite(problem, solution)
+        self.problem = problem
+        self.solution = solution
+
+    def resume(self, problem: Problem, tol: float | None = None, start: Floats | None = None) -> None:
+        self.accept(problem, self.attempt(problem, tol, start))
+
+    def spend(self) -> None:
+        """Count an evaluation that did not move the solution."""
+        self.iterations += 1
+        if self._report:
+            self._report(self.solution.residual)
+
+
+def numbering(callback: Callback) -> Report:
+    numbers = count(1)
+    return lambda left: callback(next(numbers), left)
+
+
+def refuse_if_infinite(problem: Problem, solution: Solution) -> None:
+    if solution.residual == math.inf:
+        try:
+            problem.refuse(problem.parameters.tables(solution.x))
+        except DivergenceError as error:
+            fixed = "" if problem.parameters.weights.fixed is None else ", with those in fixed as they are"
+            raise ValueError(f"no weights of these features are feasible{fixed}: {error}") from None
+
+
+def solve_from(
+    problem: Problem, start: Floats, report: Report | None = None, tol: float | None = None
+) -> Solution:
     """Symmetry can hold a path to a saddle, where the residual is 0 too. Leave any such point."""
-    tol, max_iter = estimation.settings.tol, estimation.settings.max_iter
-    x, left, iterations, trail, value = estimation.solve(start, tol, max_iter, report)
-    if left == math.inf and estimation.maximises_likelihood:
-        feasible = feasible_point(estimation.parameters, estimation.likelihood().evaluate, start)
+    tol = tol or problem.settings.tol
+    max_iter = problem.settings.max_iter
+    x, left, iterations, trail, value = problem.solve(start, tol, max_iter, report)
+    if left == math.inf and problem.maximises_likelihood:
+        feasible = feasible_point(problem.parameters, PooledLikelihood(problem.pool).evaluate, start)
         if feasible is not None:
-            x, left, iterations, trail, value = estimation.solve(feasible, tol, max_iter, report)
-    ranges = estimation.parameters.ranges
-    dimensions = estimation.dimensions
+            x, left, iterations, trail, value = problem.solve(feasible, tol, max_iter, report)
+    ranges = problem.parameters.ranges
+    dimensions = None if problem.parameters.terms else problem.settings.dimensions
     escapes = 0
     while dimensions is not None and len(x) and (escapes := escapes + 1) <= _MOST_ESCAPES:
         if not (left <= tol and looks_symmetric(trail, x, ranges, dimensions)):
             break
-        objective = estimation.objective()
+        objective = problem.objective()
         if (ahead := _way_down(objective, x, trail, ranges)) is None:
             break
         if iterations >= max_iter:
             return Solution(x, False, iterations, left, value)
-        other, other_left, more, trail, other_value = estimation.solve(
-            ahead, tol, max_iter - iterations, report
-        )
+        other, other_left, more, trail, other_value = problem.solve(ahead, tol, max_iter - iterations, report)
         iterations += more
         # EM's fixed point need not be a maximum, so it may lead back, or somewhere worse.
-        if not other_value < value - (0 if estimation.maximises_likelihood else 100 * tol):
+        if not other_value < value - (0 if problem.maximises_likelihood else 100 * tol):
             break
         x = other
         left = other_left

@@ -31,13 +31,13 @@ class _Tilted(NamedTuple):
 class Logits(Block):
     """An `Unknown`: each row is its guess times exp(x), normalised."""
 
-    def __init__(self, learned_tables: Sequence[LearnedTable], name: str, n: float) -> None:
+    def __init__(self, places: Sequence[LearnedTable], name: str, n: float) -> None:
         self.name = name
-        self._layout = learned_tables[0].layout
+        self._layout = places[0].layout
         self._n = n
-        self._guess, self._sources = _shared_guess(learned_tables)
+        self._guess, self._sources = _shared_guess(places)
         self._rows = row_of_entry(self._guess)
-        self._strength = learned_tables[0].strengths()[self._rows]
+        self._strength = places[0].strengths()[self._rows]
         self._imagined = self._strength * self._guess.values
         self.size = len(self._rows)
         self.ranges = np.ones(len(self._rows))
@@ -53,27 +53,28 @@ class Logits(Block):
     def at(self, x: Floats) -> Point:
         tilted = self._tilted(x)
         tables = {}
-        for learned_table, source in self._sources.items():
+        for place, source in self._sources.items():
             own = tilted.probabilities if source is None else np.append(tilted.probabilities, 1.0)[source]
-            tables[learned_table] = Rows(learned_table.guess.starts, learned_table.guess.columns, own)
+            tables[place] = Rows(place.guess.starts, place.guess.columns, own)
         return Point(x, tables, tilted)
 
     def penalty(self, x: Floats) -> float:
         return -float(self._imagined @ log_tilt(self._guess, x)) / self._n
 
-    def descent(self, point: Point, slopes: Gradients) -> tuple[float, Floats]:
+    def descent(self, point: Point, gradients: Gradients) -> tuple[float, Floats]:
         penalty = -float(self._imagined @ point.inner.log_ratios) / self._n
-        return penalty, self._gradient(point.inner, self._gathered(slopes))
+        return penalty, self._gradient(point.inner, self._gathered(gradients))
 
-    def curvature(self, point: Point, slopes: Gradients) -> Curvature:
+    def curvature(self, point: Point, gradients: Gradients) -> Curvature:
         # Between the expected and the observed count, so that a step is close to EM's closed form.
-        slope = self._gathered(slopes)
-        expected = slope.information + self._strength * point.inner.probabilities / self._n
-        return NO_MATRIX, expected + np.maximum(-self._gradient(point.inner, slope), 0) / 2
+        in_table = self._gathered(gradients)
+        expected = in_table.information + self._strength * point.inner.probabilities / self._n
+        return NO_MATRIX, expected + np.maximum(-self._gradient(point.inner, in_table), 0) / 2
 
-    def prior_information(self, x: Floats) -> Floats:
-        probabilities, slopes = self.reported_jacobian(x)
-        return np.asarray((self._strength * probabilities)[:, None] * slopes)
+    def times_prior(self, x: Floats, directions: Floats) -> Floats:
+        probabilities = self.reported(x)
+        means = [row_sums(self._guess.starts, probabilities * direction) for direction in directions]
+        return np.asarray(self._strength * probabilities * (directions - np.reshape(means, directions.shape)))
 
     def reported(self, x: Floats) -> Floats:
         return self._tilted(x).probabilities
@@ -99,28 +100,26 @@ class Logits(Block):
         log_ratios = log_tilt(self._guess, x)
         return _Tilted(np.exp(log_ratios + np.log(self._guess.values)), log_ratios)
 
-    def _gradient(self, tilted: _Tilted, slope: TableGradient) -> Floats:
+    def _gradient(self, tilted: _Tilted, in_table: TableGradient) -> Floats:
         guess = self._guess.values
         probabilities, logs = tilted
         # Near the guess, a strong prior's pull would be lost in a plain difference.
         excess = np.where(logs < 1, guess * np.expm1(np.minimum(logs, 1)), probabilities - guess)
-        ascent = slope.gradient - probabilities * row_sums(self._guess.starts, slope.gradient)
+        ascent = in_table.gradient - probabilities * row_sums(self._guess.starts, in_table.gradient)
         return np.asarray(self._strength * excess / self._n - ascent)
 
-    def _gathered(self, slopes: Gradients) -> TableGradient:
-        """Add up the slopes from every place. One in a task with no track has none."""
+    def _gathered(self, gradients: Gradients) -> TableGradient:
+        """Add up the gradients from every place. One in a task with no track has none."""
 
-        def moved(slope: TableGradient, source: Integers | None) -> TableGradient:
+        def moved(in_table: TableGradient, source: Integers | None) -> TableGradient:
             if source is None:
-                return slope
+                return in_table
             return TableGradient(
-                *(np.bincount(source, part, self.size + 1)[: self.size].astype(float) for part in slope)
+                *(np.bincount(source, part, self.size + 1)[: self.size].astype(float) for part in in_table)
             )
 
         found = [
-            moved(slopes[learned_table], source)
-            for learned_table, source in self._sources.items()
-            if learned_table in slopes
+            moved(gradients[place], source) for place, source in self._sources.items() if place in gradients
         ]
         return (
             reduce(TableGradient.plus, found)
@@ -129,69 +128,59 @@ class Logits(Block):
         )
 
 
-def _shared_guess(learned_tables: Sequence[LearnedTable]) -> tuple[Rows, dict[LearnedTable, Integers | None]]:
+def _shared_guess(places: Sequence[LearnedTable]) -> tuple[Rows, dict[LearnedTable, Integers | None]]:
     """Return the rows that any place uses, and where among them each place's entries are.
 
     A place that uses them all has None. An entry of a row that it ignores lies just past the end.
     """
-    first = learned_tables[0]
-    ignores = any(
-        learned_table.ignored is not None and learned_table.ignored.any() for learned_table in learned_tables
-    )
-    if not ignores and all(
-        same_pattern(learned_table.guess, first.guess) for learned_table in learned_tables
-    ):
-        return first.guess, dict.fromkeys(learned_tables)
-    if not ignores or any(
-        learned_table.layout.shape != first.layout.shape for learned_table in learned_tables
-    ):
+    first = places[0]
+    ignores = any(place.ignored is not None and place.ignored.any() for place in places)
+    if not ignores and all(same_pattern(place.guess, first.guess) for place in places):
+        return first.guess, dict.fromkeys(places)
+    if not ignores or any(place.layout.shape != first.layout.shape for place in places):
         raise ValueError(
             f"one Unknown stands as {first.name} in places that read it differently; give each its own"
         )
     width = first.layout.shape[-1]
     keys = {}
-    for learned_table in learned_tables:
-        rows = row_of_entry(learned_table.guess)
-        used = True if learned_table.ignored is None else ~learned_table.ignored[rows]
-        keys[learned_table] = np.where(
-            used, rows * width + learned_table.guess.columns, np.iinfo(np.int64).max
-        )
+    for place in places:
+        rows = row_of_entry(place.guess)
+        used = True if place.ignored is None else ~place.ignored[rows]
+        keys[place] = np.where(used, rows * width + place.guess.columns, np.iinfo(np.int64).max)
     shared, where = np.unique(np.concatenate(list(keys.values())), return_index=True)
     shared = shared[:-1]
-    values = np.concatenate([learned_table.guess.values for learned_table in learned_tables])[where[:-1]]
+    values = np.concatenate([place.guess.values for place in places])[where[:-1]]
     starts = np.searchsorted(shared // width, np.arange(len(first.guess.starts))).astype(np.uint64)
     guess = Rows(starts, (shared % width).astype(np.uint32), values)
-    return guess, {learned_table: np.searchsorted(shared, own) for learned_table, own in keys.items()}
+    return guess, {place: np.searchsorted(shared, own) for place, own in keys.items()}
 
 
 class Function(Block):
     """A `Parametric`, differentiated by central differences."""
 
-    def __init__(self, learned_tables: Sequence[LearnedTable], name: str, n: float) -> None:
-        assert isinstance(learned_tables[0].given, Parametric)
+    def __init__(self, places: Sequence[LearnedTable], name: str, n: float) -> None:
+        assert isinstance(places[0].given, Parametric)
         self.name = name
-        self.learned_tables = learned_tables
-        self._given = learned_tables[0].given
+        self.places = places
+        self._given = places[0].given
         self._n = n
         self._guess: Floats = self._given.guess
         self.size = self.n_free = len(self._guess)
         self.ranges = np.ones(self.size)
-        entries = sum(len(flat_values(learned_table.guess)) for learned_table in learned_tables)
+        entries = sum(len(flat_values(place.guess)) for place in places)
         limits.check(
             f"the parameters * entries of the Parametric in {name}", self.size * entries, limits.CELLS
         )
         self._unit: Floats = np.maximum(np.abs(self._guess), 1e-2) / 30  # For a first look.
         try:
-            jacobians = self._jacobians(
-                np.zeros(self.size), {learned_table: learned_table.guess for learned_table in learned_tables}
-            )
+            jacobians = self._jacobians(np.zeros(self.size), {place: place.guess for place in places})
         except OutOfRangeError as error:
             raise ValueError(
                 f"{error}. That is just beside its guess: start further inside the function's range"
             ) from None
         per_unit = (
             np.max(
-                [_effects(learned_table, jacobians[learned_table]) for learned_table in learned_tables],
+                [_effects(place, jacobians[place]) for place in places],
                 axis=0,
             )
             / self._unit
@@ -209,9 +198,7 @@ class Function(Block):
     def tables(self, x: Floats) -> TableValues:
         parameters = self.reported(x)
         table = self._given.table_at(parameters)
-        return {
-            learned_table: learned_table.values_of(table, parameters) for learned_table in self.learned_tables
-        }
+        return {place: place.values_of(table, parameters) for place in self.places}
 
     def at(self, x: Floats) -> Point:
         tables = self.tables(x)
@@ -220,23 +207,23 @@ class Function(Block):
     def penalty(self, x: Floats) -> float:
         return float(self._precision @ (x * x)) / 2 / self._n
 
-    def descent(self, point: Point, slopes: Gradients) -> tuple[float, Floats]:
+    def descent(self, point: Point, gradients: Gradients) -> tuple[float, Floats]:
         gradient = self._precision * point.x / self._n
-        for learned_table, jacobian in point.inner.items():
-            if learned_table in slopes:
-                gradient -= jacobian @ slopes[learned_table].gradient
+        for place, jacobian in point.inner.items():
+            if place in gradients:
+                gradient -= jacobian @ gradients[place].gradient
         return self.penalty(point.x), gradient
 
-    def curvature(self, point: Point, slopes: Gradients) -> Curvature:
+    def curvature(self, point: Point, gradients: Gradients) -> Curvature:
         # The gradient's size keeps a step within one unit, beyond which the function may be another thing.
-        block = np.diag(np.abs(self.descent(point, slopes)[1]) + self._precision / self._n)
-        for learned_table, jacobian in point.inner.items():
-            if learned_table in slopes:
-                block += (jacobian * slopes[learned_table].information) @ jacobian.T
+        block = np.diag(np.abs(self.descent(point, gradients)[1]) + self._precision / self._n)
+        for place, jacobian in point.inner.items():
+            if place in gradients:
+                block += (jacobian * gradients[place].information) @ jacobian.T
         return block, NO_VECTOR
 
-    def prior_information(self, x: Floats) -> Floats:
-        return np.diag(self._precision)
+    def times_prior(self, x: Floats, directions: Floats) -> Floats:
+        return np.asarray(directions * self._precision)
 
     def reported(self, x: Floats) -> Floats:
         return self._guess + self._unit * x
@@ -255,21 +242,16 @@ class Function(Block):
 
     def _jacobians(self, x: Floats, tables: TableValues) -> dict[LearnedTable, Floats]:
         """Return a (size, entries) matrix for each place; for probabilities, of their logs."""
-        jacobians = {
-            learned_table: np.empty((self.size, len(flat_values(table))))
-            for learned_table, table in tables.items()
-        }
+        jacobians = {place: np.empty((self.size, len(flat_values(table)))) for place, table in tables.items()}
         for k in range(self.size):
             nudge = _STEP * (np.arange(self.size) == k)
             above = self.tables(x + nudge)
             below = self.tables(x - nudge)
-            for learned_table, table in tables.items():
-                change = _at_entries_of(table, above[learned_table]) - _at_entries_of(
-                    table, below[learned_table]
+            for place, table in tables.items():
+                change = _at_entries_of(table, above[place]) - _at_entries_of(table, below[place])
+                jacobians[place][k] = (change / table.values if isinstance(table, Rows) else change) / (
+                    2 * _STEP
                 )
-                jacobians[learned_table][k] = (
-                    change / table.values if isinstance(table, Rows) else change
-                ) / (2 * _STEP)
         return jacobians
 
 
@@ -283,11 +265,8 @@ def _at_entries_of(table: Any, other: Any) -> Floats:
     return flat_values(other)
 
 
-def _effects(learned_table: LearnedTable, jacobian: Floats) -> Any:
+def _effects(place: LearnedTable, jacobian: Floats) -> Any:
     """Return how much a unit of each parameter changes the table in this place."""
-    if learned_table.unit is not None:
-        return np.abs(jacobian / learned_table.unit).max(axis=1)
-    return [
-        row_sums(learned_table.guess.starts, learned_table.guess.values * slopes**2).max() ** 0.5
-        for slopes in jacobian
-    ]
+    if place.unit is not None:
+        return np.abs(jacobian / place.unit).max(axis=1)
+    return [row_sums(place.guess.starts, place.guess.values * row**2).max() ** 0.5 for row in jacobian]

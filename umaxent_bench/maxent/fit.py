@@ -7,15 +7,15 @@ import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.estimation import MAX_ITER, Callback
 from umaxent_bench.estimation.fit import Fit, starting_point
+from umaxent_bench.estimation.problem import MAX_ITER, Callback
 from umaxent_bench.estimation.saving import Codec
 from umaxent_bench.estimation.search import search
 from umaxent_bench.kernels.types import Floats
 
 from . import saving as saved_programs
 from .distribution import Distribution
-from .likelihood import MaxEntEstimation
+from .problem import program_problem
 from .program import observed_program
 
 
@@ -59,6 +59,7 @@ def fit_maxent(
     channel: Any = None,
     *,
     prior_std: Any,
+    terms: Any = None,
     fixed: Any = None,
     estimator: str = "likelihood",
     tol: float = 1e-8,
@@ -84,6 +85,8 @@ def fit_maxent(
     prior_std
         Standard deviation of a Gaussian prior on the weights: one number, one for each, or None.
         "auto" chooses one number, by the marginal likelihood.
+    terms
+        A dict of named `Effects` and `Smooth` terms, which are added to the linear reward.
     fixed
         A dict from the names or numbers of weights to the values at which they are held.
     estimator
@@ -105,7 +108,5 @@ def fit_maxent(
     array([0.3, 0.7])
     """
     data = observed_program(features, counts, channel)
-    estimation = MaxEntEstimation(data, prior_std, fixed, estimator, tol, max_iter)
-    return MaxEntFit(
-        *search(estimation, starting_point(init, estimation.parameters), restarts, seed, callback)
-    )
+    problem = program_problem(data, terms, prior_std, fixed, estimator, tol, max_iter)
+    return MaxEntFit(*search(problem, starting_point(init, problem), restarts, seed, callback))

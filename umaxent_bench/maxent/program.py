@@ -24,6 +24,7 @@ class ObservedProgram(NamedTuple):
     n: float
     exact: bool
     feature_names: Sequence[Any]
+    elements: Sequence[Any]
     symbols: Sequence[Any]
     layout: Layout | None  # The channel's.
     learned_table: LearnedTable | None
@@ -69,7 +70,7 @@ def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgra
     if n == 0:
         raise ValueError("counts are all zero: there is no data to fit")
     program = ObservedProgram(
-        matrix, ranges, rows, tally, n, channel is None, names, symbols, layout, learned_table
+        matrix, ranges, rows, tally, n, channel is None, names, elements, symbols, layout, learned_table
     )
     if len(rows.values) < len(elements) * len(symbols) and channel is not None:
         program.refuse_impossible_symbols()

@@ -67,8 +67,8 @@ def link_use(network: Network, turn_counts: Floats, origins: Integers, counts: F
     return np.asarray(np.maximum(use, 0.0))
 
 
-def drawn_routes(sums: RouteSums, pairs: Pairs, seed: int) -> list[Integers]:
-    """Each trip has a stream of its own, so a longer list of pairs extends a shorter."""
+def drawn_routes(sums: RouteSums, pairs: Pairs, seed: int, streams: Integers) -> list[Integers]:
+    """Each trip has the random stream of this number, so a longer list of pairs extends a shorter."""
     network = sums.network
     routes = dict[int, Integers]()
     for factored, chosen, _, _ in sums.scales(pairs):
@@ -79,7 +79,7 @@ def drawn_routes(sums: RouteSums, pairs: Pairs, seed: int) -> list[Integers]:
             if pairs.destinations[trip] != latest:
                 latest = int(pairs.destinations[trip])
                 column = factored.column((np.arange(len(network.ids)) == latest).astype(float))
-            rng = np.random.default_rng([seed, trip])
+            rng = np.random.default_rng([seed, int(streams[trip])])
             parts = list[Integers]()
             length = 0
             link = pairs.origins[trip]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from umaxent_bench.kernels.types import NO_VECTOR, Floats
+from umaxent_bench.kernels.types import Floats
 
 from .network.network import Network
 from .sums import Pairs, RouteSums
@@ -53,14 +53,14 @@ class ExactRoutes:
             logs += np.bincount(self._circle_owners, self._circles(sums)[0], len(logs))
         return np.asarray(logs)
 
-    def weighted(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def weighted(self, sample_weights: Floats) -> tuple[Floats, Floats, Floats]:
         """Return what `evaluate` takes: the weighted counts of the turns seen, of the pairs and of the
         circles.
         """
-        return weights @ self._turns, weights @ self._signs, weights[self._circle_owners]
+        return sample_weights @ self._turns, sample_weights @ self._signs, sample_weights[self._circle_owners]
 
     def evaluate(
-        self, sums: RouteSums, weighted: tuple[Floats, Floats, Floats], in_pivots: Floats = NO_VECTOR
+        self, sums: RouteSums, weighted: tuple[Floats, Floats, Floats], in_pivots: Floats | None = None
     ) -> tuple[float, Floats]:
         """Return the weighted log-likelihood, and its gradient in each turn's reward."""
         of_turns, of_pairs, of_circles = weighted

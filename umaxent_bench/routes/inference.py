@@ -1,32 +1,42 @@
 """A fitted route model meets some trips: how likely each is, and which way it went."""
 
-from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
+from umaxent_bench.estimation.kinds import log_shares, mixed
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .choice import BestRoutes, link_use
 from .exact import ExactRoutes
-from .gps.candidates import MatchableTrips, matchable, typical_spacing
+from .gps.candidates import MatchableTrips
 from .gps.decoding import Decoder
 from .gps.trips import DETOURS, Expected, GPSTrips
+from .network.network import Network
 from .sums import RouteSums
-from .trips import UNSEEN, Fixes, RouteModel, Routes
+from .trips import UNSEEN, Fixes, Routes
 
 LEFT_OUT = ("fixes", "waiting", "off_map", "outliers", "unconnected")
 
 
-class RouteInference(ABC):
+class Part(NamedTuple):
+    """The trips of one task."""
+
+    numbers: Integers | None  # Theirs among all the trips, unless they are all.
+    kinds: Sequence["ExactTrips | TripsByGPS"]  # The same trips, under each kind's reward.
+
+
+class RouteInference:
     """What a route fit says of some trips, which are numbered from 0 in the order given."""
 
-    def __init__(self, sums: RouteSums, size: int) -> None:
-        self._sums = sums
-        self._network = sums.network
+    def __init__(self, network: Network, shares: Floats, parts: Sequence[Part], size: int) -> None:
+        self._network = network
+        self._log_shares = log_shares(shares)[:, None]
+        self._parts = parts
         self._size = size
 
     def __len__(self) -> int:
@@ -35,93 +45,137 @@ class RouteInference(ABC):
     def __repr__(self) -> str:
         return f"RouteInference({len(self):,} trips)"
 
-    @cached
+    @property
     def log_likelihood(self) -> Floats:
         """(N,). For an exact route, given its first and last link; -inf for fixes that no route joins."""
-        return np.asarray(arrays.read_only(self._logs()))
+        return self._mixed[0]
+
+    @property
+    def membership(self) -> Floats:
+        """(N, kinds) probability that each trip is of each kind; NaN for one that has no route."""
+        return np.where(self.log_likelihood > -np.inf, self._mixed[1], np.nan).T
 
     def path(self, trip: int) -> list[Any]:
-        """Return the most probable route, as link ids."""
-        return self._network.ids_of(self._path(self._checked(trip)))
+        """Return the most probable route, as link ids. With kinds, it is the best of the kinds' own."""
+        kinds, place = self._locate(trip)
+        if isinstance(kinds[0], ExactTrips):
+            candidates = [kind.path(place) for kind in kinds]
+            route = likeliest([kind.sums for kind in kinds], self._log_shares, [[one] for one in candidates])[
+                0
+            ]
+        else:
+            route = kinds[int(self._membership_of(trip).argmax())].path(place)
+        return self._network.ids_of(route)
 
     def links(self, trip: int) -> pd.Series:
         """Return the number of times that the trip is expected to have used each link, by link id."""
-        return pd.Series(self._use(self._checked(trip)), self._network.ids, name="expected use")
+        kinds, place = self._locate(trip)
+        shares = self._membership_of(trip)
+        use = sum(share * kind.use(place) for kind, share in zip(kinds, shares, strict=True) if share > 0)
+        return pd.Series(use, self._network.ids, name="expected use")
 
-    def _checked(self, trip: int) -> int:
+    def _membership_of(self, trip: int) -> Floats:
+        if self.log_likelihood[trip] == -np.inf:
+            raise ValueError(
+                f"trip {trip} has no route: it has under two fixes near a link, or no road joins them"
+            )
+        return self._mixed[1][:, trip]
+
+    def _locate(self, trip: int) -> tuple[Sequence["ExactTrips | TripsByGPS"], int]:
         if arrays.whole_number("trip", trip, least=0) >= len(self):
             raise ValueError(f"trip is {trip}, but they are numbered 0 to {len(self) - 1}")
-        return int(trip)
+        numbers, kinds = next(part for part in self._parts if part.numbers is None or trip in part.numbers)
+        return kinds, int(trip if numbers is None else np.searchsorted(numbers, trip))
 
-    @abstractmethod
-    def _logs(self) -> Floats: ...
+    @cached
+    def _mixed(self) -> tuple[Floats, Floats]:
+        joint = np.empty((len(self._log_shares), len(self)))
+        for numbers, kinds in self._parts:
+            joint[:, slice(None) if numbers is None else numbers] = [kind.logs for kind in kinds]
+        logs, membership = mixed(joint + self._log_shares)
+        return arrays.read_only(logs), membership
 
-    @abstractmethod
-    def _path(self, trip: int) -> list[int]: ...
 
-    @abstractmethod
-    def _use(self, trip: int) -> Floats: ...
+class GPSInference(RouteInference):
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """A row for each trip, as in the fit's own `left_out`."""
+        counts = np.empty((len(self), len(LEFT_OUT)), np.int64)
+        for numbers, kinds in self._parts:
+            own = slice(None) if numbers is None else numbers
+            each = np.array([kind.left_out() for kind in kinds if isinstance(kind, TripsByGPS)])
+            counts[own] = each[self._mixed[1][:, own].argmax(axis=0), np.arange(each.shape[1])]
+        return left_out_frame(counts)
 
 
-class ExactInference(RouteInference):
+def likeliest(
+    kinds: Sequence[RouteSums], log_shares: Floats, candidates: Sequence[Sequence[Any]]
+) -> Sequence[Any]:
+    """From each kind's route for each trip, choose the one that is the most probable under the mixture."""
+    if len(kinds) == 1:
+        return candidates[0]
+    flat = [route for own in candidates for route in own]
+    routes = ExactRoutes(kinds[0].network, Routes(np.cumsum([0, *map(len, flat)]), np.concatenate(flat)))
+    logs = mixed(np.array([routes.logs(sums) for sums in kinds]) + log_shares)[0]
+    return [candidates[kind][trip] for trip, kind in enumerate(logs.reshape(len(kinds), -1).argmax(axis=0))]
+
+
+class ExactTrips:
     def __init__(self, sums: RouteSums, routes: Routes) -> None:
-        super().__init__(sums, len(routes.starts) - 1)
+        self.sums = sums
         self._routes = routes
 
-    def _logs(self) -> Floats:
-        return ExactRoutes(self._network, self._routes).logs(self._sums)
+    @cached
+    def logs(self) -> Floats:
+        return ExactRoutes(self.sums.network, self._routes).logs(self.sums)
 
-    def _path(self, trip: int) -> list[int]:
-        given = self._routes.one(trip).links.tolist()
+    def path(self, trip: int) -> list[int]:
+        given = self._routes.chosen([trip]).links.tolist()
         route = list[int]()
         for place, link in enumerate(given):
             route += self._best.route(route[-1], given[place + 1])[:-1] if link == UNSEEN else [link]
         return route
 
-    def _use(self, trip: int) -> Floats:
-        route = self._routes.one(trip)
-        filled = ExactRoutes(self._network, route, given_ends=False)
-        _, counts = filled.evaluate(self._sums, filled.weighted(np.ones(1)))
-        return link_use(self._network, counts, route.links[:1], np.ones(1))
+    def use(self, trip: int) -> Floats:
+        route = self._routes.chosen([trip])
+        filled = ExactRoutes(self.sums.network, route, given_ends=False)
+        _, counts = filled.evaluate(self.sums, filled.weighted(np.ones(1)))
+        return link_use(self.sums.network, counts, route.links[:1], np.ones(1))
 
     @cached
     def _best(self) -> BestRoutes:
-        return BestRoutes(self._sums)
+        return BestRoutes(self.sums)
 
 
-class GPSInference(RouteInference):
-    def __init__(self, sums: RouteSums, fixes: Fixes, std: float, spacing: float | None) -> None:
-        """With no `spacing`, it is guessed from the fixes."""
-        super().__init__(sums, len(fixes.starts) - 1)
+class TripsByGPS:
+    def __init__(
+        self, sums: RouteSums, fixes: Fixes, found: MatchableTrips, std: float, spacing: float
+    ) -> None:
+        self.sums = sums
         self._fixes = fixes
-        self._matchable = matchable(sums.network, fixes, std)
-        self._trips = GPSTrips(self._matchable, sums, std, spacing or typical_spacing(self._matchable))
+        self._matchable = found
+        self._trips = GPSTrips(found, sums, std, spacing)
 
-    @property
-    def left_out(self) -> pd.DataFrame:
-        """A row for each trip, as in the fit's own `left_out`."""
-        return left_out_frame(left_out_counts(self._fixes, self._matchable, self._trips, self._expected))
-
-    def _logs(self) -> Floats:
+    @cached
+    def logs(self) -> Floats:
         return self._trips.logs(np.flatnonzero(self._matchable.usable))
 
-    def _path(self, trip: int) -> list[int]:
-        return self._decoder.route(self._possible(trip), self._expected.of_pairs)
+    def left_out(self) -> Integers:
+        return left_out_counts(self._fixes, self._matchable, self._trips, self._expected)
 
-    def _use(self, trip: int) -> Floats:
-        expected = self._trips.expect(np.array([self._possible(trip)]), self._detours, np.ones(len(self)))
+    def path(self, trip: int) -> list[int]:
+        return self._decoder.route(trip, self._expected.of_pairs)
+
+    def use(self, trip: int) -> Floats:
+        expected = self._trips.expect(np.array([trip]), self._detours, np.ones(len(self.logs)))
         first = self._matchable.candidates.trip_starts[trip]
         origins = slice(*self._matchable.candidates.fix_starts[first : first + 2])
         return link_use(
-            self._network, expected.turn_counts, self._matchable.links[origins], expected.of_links[origins]
+            self.sums.network,
+            expected.turn_counts,
+            self._matchable.links[origins],
+            expected.of_links[origins],
         )
-
-    def _possible(self, trip: int) -> int:
-        if self.log_likelihood[trip] == -np.inf:
-            raise ValueError(
-                f"trip {trip} has no route: it has under two fixes near a link, or no road joins them"
-            )
-        return trip
 
     @cached
     def _decoder(self) -> Decoder:
@@ -129,14 +183,12 @@ class GPSInference(RouteInference):
 
     @cached
     def _detours(self) -> Floats:
-        possible = np.flatnonzero(self.log_likelihood > -np.inf)
-        return self._trips.least_detours(possible, self.log_likelihood, np.full(len(self), DETOURS[1]), 1e-8)
+        possible = np.flatnonzero(self.logs > -np.inf)
+        return self._trips.least_detours(possible, self.logs, np.full(len(self.logs), DETOURS[1]), 1e-8)
 
     @cached
     def _expected(self) -> Expected:
-        return self._trips.expect(
-            np.flatnonzero(self.log_likelihood > -np.inf), self._detours, np.ones(len(self))
-        )
+        return self._trips.expect(np.flatnonzero(self.logs > -np.inf), self._detours, np.ones(len(self.logs)))
 
 
 def left_out_counts(fixes: Fixes, found: MatchableTrips, trips: GPSTrips, expected: Expected) -> Integers:
@@ -148,7 +200,3 @@ def left_out_counts(fixes: Fixes, found: MatchableTrips, trips: GPSTrips, expect
 
 def left_out_frame(counts: Integers) -> pd.DataFrame:
     return pd.DataFrame(counts, columns=LEFT_OUT, copy=True).astype({"unconnected": bool}).rename_axis("trip")
-
-
-def route_sums(model: RouteModel) -> RouteSums:
-    return RouteSums(model.network, model.features.rewards(model.weights))

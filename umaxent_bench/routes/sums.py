@@ -82,9 +82,9 @@ class Factored:
         if failed >= 0 and not self.overflows:
             raise self._loop_through(failed)
 
-    def sums(self, pairs: Pairs, weights: Floats, adjoint: Floats) -> Floats:
+    def sums(self, pairs: Pairs, multipliers: Floats | None, adjoint: Floats) -> Floats:
         """Return G for each pair, or 0 where it is out of range. `adjoint` is as for `sum_routes`."""
-        ordered = weights[pairs.order] if len(weights) else weights
+        ordered = NO_VECTOR if multipliers is None else multipliers[pairs.order]
         sums = np.empty(len(pairs))
         blocks = len(pairs.cuts) - 1
         parts = shares_of_work(self.network, blocks)
@@ -137,30 +137,30 @@ class Factored:
 
 class Sums(NamedTuple):
     logs: Floats  # log G, for each pair
-    counts: Floats  # The gradient of  sum weights * logs  in each turn's reward: its expected use.
+    counts: Floats  # The gradient of  sum multipliers * logs  in each turn's reward: its expected use.
 
 
 class RouteSums:
-    """Raises `DivergenceError`, with a slope for each turn, if some loop makes the sums infinite."""
+    """Raises `DivergenceError`, with a gradient in the turns, if some loop makes the sums infinite."""
 
     def __init__(self, network: Network, rewards: Floats) -> None:
         self.network = network
         self.rewards = rewards
         self.plain = Factored(network, rewards)
 
-    def solve(self, pairs: Pairs, weights: Floats = NO_VECTOR, in_pivots: Floats = NO_VECTOR) -> Sums:
+    def solve(self, pairs: Pairs, multipliers: Floats | None = None, in_pivots: Floats | None = None) -> Sums:
         """`in_pivots` is the gradient of anything else, to be carried back to the turns along with this."""
         logs, counts = np.empty(len(pairs)), np.zeros(len(self.rewards))
-        for factored, chosen, own, adjoint in self.scales(pairs, weights):
+        for factored, chosen, own, adjoint in self.scales(pairs, multipliers):
             logs[chosen] = own
-            if factored is self.plain and len(in_pivots):
+            if factored is self.plain and in_pivots is not None:
                 adjoint[-len(in_pivots) :] += in_pivots
-            if len(weights):
+            if multipliers is not None:
                 counts += factored.counts(adjoint)
         return Sums(logs, counts)
 
     def scales(
-        self, pairs: Pairs, weights: Floats = NO_VECTOR
+        self, pairs: Pairs, multipliers: Floats | None = None
     ) -> Iterator[tuple[Factored, Integers, Floats, Floats]]:
         """Yield factors, the pairs that are in range under them, their logs and their adjoint, until all
         are.
@@ -171,10 +171,10 @@ class RouteSums:
         tried = left
         some = pairs
         while True:
-            adjoint = np.zeros(len(factored.factors) if len(weights) else 0)
+            adjoint = np.zeros(0 if multipliers is None else len(factored.factors))
             found = np.zeros(len(tried), bool)
             if not factored.overflows:
-                sums = factored.sums(some, weights[tried] if len(weights) else weights, adjoint)
+                sums = factored.sums(some, None if multipliers is None else multipliers[tried], adjoint)
                 found = sums > 0
                 logs = np.log(sums[found])
                 if factored.potential is not None:

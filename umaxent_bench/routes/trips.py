@@ -1,4 +1,4 @@
-"""What a route fit is given: features of turns, and trips as routes or as GPS fixes."""
+"""What a route fit is given: trips, as routes or as GPS fixes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.labels import by_task, one_each
 from umaxent_bench.core.probabilities import Layout
 from umaxent_bench.core.sequences import with_gaps
 from umaxent_bench.estimation.unknown import LearnedTable, Parametric, bound
 from umaxent_bench.kernels.types import Floats, Integers
-from umaxent_bench.kernels.vectors import SAME_VALUE
 
 from .network.network import Network, as_id
 
@@ -47,6 +47,12 @@ class GPS:
             object.__setattr__(self, "spacing", arrays.positive_number("spacing", self.spacing))
 
 
+def checked_gps(gps: object) -> GPS:
+    if not isinstance(gps, GPS):
+        raise ValueError(f"gps must be a GPS(std), or None for exact routes, not {type(gps).__name__}")
+    return gps
+
+
 def read_metres(name: str, given: Any) -> tuple[Floats, LearnedTable | None]:
     """Read one positive number, or a Parametric that gives one."""
 
@@ -65,66 +71,18 @@ def read_metres(name: str, given: Any) -> tuple[Floats, LearnedTable | None]:
     return metres, replace(learned_table, unit=metres)
 
 
-class TurnFeatures(NamedTuple):
-    values: Floats  # (K, turns)
-    names: Sequence[Any]
-
-    @property
-    def ranges(self) -> Floats:
-        """A constant feature counts the links of a route, so its size is its unit."""
-        sizes = np.abs(self.values).max(axis=1)
-        ranges = np.ptp(self.values, axis=1)
-        return np.where(ranges > SAME_VALUE * sizes, ranges, np.where(sizes > 0, sizes, 1.0))
-
-    # These two avoid BLAS, whose sums depend on its number of threads.
-    def rewards(self, weights: Floats) -> Floats:
-        return np.asarray(np.einsum("k,kt->t", weights, self.values))
-
-    def totals(self, counts: Floats) -> Floats:
-        return np.asarray(np.einsum("kt,t->k", self.values, counts))
-
-
-class RouteModel(NamedTuple):
-    network: Network
-    features: TurnFeatures
-    weights: Floats
-    gps: GPS | None  # In plain numbers.
-    left_out: Integers | None = None  # (trips, 5), counts of what the training fixes lost.
-
-
-def read_turn_features(city: Network, features: Any, name: str = "features") -> TurnFeatures:
-    names = None
-    if arrays.is_pandas(features):
-        features = features.to_frame() if features.ndim == 1 else features
-        if len(features) == len(city.before) and not features.index.equals(index := city.turn_index):
-            features = arrays.aligned(name, features, index.tolist(), "rows of city.turns")
-        names = features.columns.tolist()
-        for column, kind in features.dtypes.items():
-            if (
-                kind.kind not in "biuf"
-                and features[column].map(lambda cell: isinstance(cell, (str, list))).any()
-            ):
-                raise ValueError(
-                    f"{name}: the column {column!r} holds text; make a column of 0 and 1 for each value"
-                )
-        features = features.to_numpy(float, na_value=np.nan)
-    table = arrays.floats(name, features, {1: "(turns,)", 2: "(turns, K)"})
-    if len(table) != len(city.before):
+def read_tasks(task: Any, size: int, labels: Any, n_tasks: int, has_tasks: bool) -> list[tuple[int, Any]]:
+    """Return each task that has any trips, with their numbers; or None for those, if it has all."""
+    if task is None and n_tasks > 1:
+        raise ValueError(f"task is needed: for each trip, which of the {n_tasks} tables of features it has")
+    if task is not None and not has_tasks:
         raise ValueError(
-            f"{name} has {len(table):,} rows, but needs one for each of the {len(city.before):,} rows of "
-            f"city.turns"
+            "task needs a list of tables of features, one for each task, but there is a single one"
         )
-    table = table.reshape(len(table), -1)
-    limits.check(f"the number of columns of {name}", table.shape[1], limits.DIAGNOSED_WEIGHTS)
-    names = names or range(table.shape[1])
-    wrong = ~(np.abs(table) <= limits.MAGNITUDE)
-    if wrong.any():
-        turn, k = arrays.first_true(wrong)
-        before, after = city.ids_of([city.before[turn], city.after[turn]])
-        raise ValueError(
-            f"{name}: {names[k]!r} is {table[turn, k]} for the turn from {before!r} to {after!r}"
-        )
-    return TurnFeatures(np.ascontiguousarray(table.T), names)
+    if task is None:
+        return [(0, None)]
+    every = np.full(size, task) if np.ndim(task) == 0 else one_each("task", task, size, labels)
+    return by_task(every, n_tasks, "features") if size else []
 
 
 def listed_trips(trips: Any) -> tuple[list[Any], Any]:
@@ -150,9 +108,14 @@ class Routes(NamedTuple):
     def owners(self) -> Integers:
         return np.arange(len(self.starts) - 1).repeat(np.diff(self.starts))
 
-    def one(self, trip: int) -> "Routes":
-        links = self.links[self.starts[trip] : self.starts[trip + 1]]
-        return Routes(np.array([0, len(links)]), links)
+    def chosen(self, numbers: Any) -> "Routes":
+        return self if numbers is None else Routes(*_chosen(self.starts, self.links, numbers))
+
+
+def _chosen(starts: Integers, steps: Any, numbers: Any) -> tuple[Integers, Any]:
+    lengths = starts[np.add(numbers, 1)] - starts[numbers]
+    new = np.concatenate([[0], lengths.cumsum()])
+    return new, steps[np.arange(new[-1]) + (starts[numbers] - new[:-1]).repeat(lengths)]
 
 
 class ImpossibleRouteError(ValueError):
@@ -241,6 +204,9 @@ class Fixes(NamedTuple):
 
     starts: Integers
     positions: Floats
+
+    def chosen(self, numbers: Any) -> "Fixes":
+        return self if numbers is None else Fixes(*_chosen(self.starts, self.positions, numbers))
 
 
 def read_fixes(city: Network, trips: Sequence[Any]) -> Fixes:

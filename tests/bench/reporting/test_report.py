@@ -41,7 +41,7 @@ def test_the_page_is_self_contained_and_in_order(folder):
         "provenance",
     ]
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    assert page.count("<img") == len(list(folder.glob("*.png"))) == len(list(folder.glob("*.pdf"))) == 2
+    assert page.count("<img") == len(list(folder.glob("*.png"))) == len(list(folder.glob("*.pdf"))) == 3
 
 
 def test_names_stay_text(folder):

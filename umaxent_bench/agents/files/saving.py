@@ -7,6 +7,7 @@ from typing import Any
 from umaxent_bench.core.archives import Archive, labels
 from umaxent_bench.core.probabilities import distributions
 from umaxent_bench.estimation.record import Record
+from umaxent_bench.estimation.terms.fitted import check_sizes
 
 from ..model import sensors
 from ..model.mdp import MDP, changed
@@ -59,15 +60,17 @@ def read(header: Entry, archive: Archive, record: Record) -> Population:
         tasks.append(Task(mdps, seen_by[key]))
     _check_labels(record.labels or {}, tasks)
     causal = bool(header["causal"]) or not all(task.mdps[0].horizon for task in tasks)
-    return Population(
+    model = Population(
         tasks,
         bool(header["has_tasks"]),
         own,
         None if causal else NonCausalPlanner,
         shares,
-        None,
         record.weights.flatten(),
+        record.terms,
     )
+    check_sizes(record.terms, model.domains())
+    return model
 
 
 def _check_labels(names: Entry, tasks: list[Task]) -> None:

@@ -10,17 +10,18 @@ from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
 from umaxent_bench.estimation.fit import Fit
 from umaxent_bench.estimation.saving import Codec
+from umaxent_bench.estimation.terms import fitted
 from umaxent_bench.kernels.types import Floats
 
 from ..files import saving as saved_agents
 from ..inference.beliefs import Inference
 from ..inference.tasks import agents_of
 from ..model import sensors
-from ..model.mdp import reward_from, with_features_as
-from ..model.population import Population, Task, is_list_of_mdps, read_kinds, read_tasks
+from ..model.mdp import with_features_as
+from ..model.population import Population, Task, is_list_of_mdps, read_listed_kinds, read_tasks
 from ..model.recordings import read_sample
 from ..planning.behaviour import shown_policy
-from .track_estimation import TrackEstimation
+from .track_problem import TrackProblem
 
 
 class ByTask(Sequence[Any]):
@@ -82,15 +83,17 @@ class AgentFit(Fit[Population]):
 
     def posterior(self, trajectory: int) -> Floats:
         """Return the (steps, S) chance of each state along a training trajectory, given all its steps."""
-        estimation, _, tables = self._trained()
-        if not isinstance(estimation, TrackEstimation):
+        problem, _, tables, terms = self._trained()
+        if not isinstance(problem, TrackProblem):
             raise ValueError("a posterior needs trajectories, and match_features has none")
-        return Inference(estimation.model(tables), estimation.sample).smoothed(trajectory)
+        return Inference(problem.model(tables, terms), problem.data.sample).smoothed(trajectory)
 
-    def on(self, mdp: Any, channel: Any = None) -> Self:
-        """Return the same weights in another MDP, or list of tasks, with the same features.
+    def on(self, mdp: Any, channel: Any = None, *, labels: Any = None) -> Self:
+        """Return the same weights and terms in another MDP, or list of tasks, with the same features.
 
         With no `channel`, the fit keeps its own. Its log-likelihood and errors stay those of its training.
+        Effects that were given an array of labels keep those by state and action, unless `labels` has the new
+        map's under the term's name.
         """
         model = self._model
         try:
@@ -117,7 +120,10 @@ class AgentFit(Fit[Population]):
             raise ValueError(
                 "this fit is of the non-causal model, whose mdp needs a horizon and no terminal state"
             )
-        return type(self)(self._record._replace(labels=None), moved, self._training)
+        terms = fitted.moved(model.terms, moved.domains(), labels)
+        return type(self)(
+            self._record._replace(labels=None, terms=terms), moved._replace(terms=terms), self._training
+        )
 
     def _lists_kinds(self) -> bool:
         return False
@@ -127,7 +133,7 @@ class AgentFit(Fit[Population]):
             raise ValueError(
                 f"mdp must be a list of {self._model.n_kinds} MDPs, one for each kind of this mixture"
             )
-        return read_kinds(mdp, channel)
+        return read_listed_kinds(mdp, channel)
 
     def _for_each_task(self, value_of: Callable[[int], Any]) -> Any:
         return ByTask(len(self._model.tasks), value_of) if self._model.has_tasks else value_of(0)
@@ -137,10 +143,7 @@ class AgentFit(Fit[Population]):
         return list(mdps) if self._lists_kinds() else mdps[0]
 
     def _reward_of(self, task: int) -> Floats:
-        mdps = self._model.tasks[task].mdps
-        return self._stacked(
-            [reward_from(mdp, self._model.weights_of(kind)) for kind, mdp in enumerate(mdps)]
-        )
+        return self._stacked([self._model.reward(task, kind) for kind in range(self._model.n_kinds)])
 
     def _policy_of(self, task: int) -> Floats:
         return self._stacked([shown_policy(agent.mdp, agent.plan) for agent in agents_of(self._model, task)])

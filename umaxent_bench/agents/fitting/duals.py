@@ -8,8 +8,8 @@ from umaxent_bench.kernels.types import Floats
 from ..kernels.matching import Matching
 from ..model.mdp import MDP
 from ..planning.horizon import HorizonPlanner
-from .track_estimation import rounding_over
 from .track_likelihood import affords_hessian
+from .track_problem import rounding_over
 
 _NEWTON_WORK = 5e7  # A dearer Hessian is worth building only now and then.
 

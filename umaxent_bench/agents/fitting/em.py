@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from umaxent_bench.estimation.blocks import Weights
-from umaxent_bench.estimation.estimation import Report
+from umaxent_bench.estimation.parameters import Parameters
+from umaxent_bench.estimation.pool import Pool
+from umaxent_bench.estimation.problem import Report, Settings, watched
+from umaxent_bench.estimation.terms.contract import is_auto
 from umaxent_bench.kernels.extensions.jit import interpreted
 from umaxent_bench.kernels.optimise import Descent, m_step_stop, squarem
 from umaxent_bench.kernels.types import Floats
@@ -21,62 +25,72 @@ from ..model.mdp import MDP, changed, reward_from
 from ..model.population import Population
 from ..model.tracks import Sample
 from .duals import dual_of, require_plain_horizon, solve_dual
-from .track_estimation import TrackEstimation, rounding_over
+from .track_problem import TrackData, TrackProblem, read_tracks_problem, rounding_over
 
 # From a plan to the mean log-likelihood, and the mean counts up to the horizon.
 Expect = Callable[[Plan], tuple[float, Counts]]
 _REMEDY = "use estimator='likelihood'"
 
 
-class EMEstimation(TrackEstimation):
-    maximises_likelihood = False
-    own_starts = False  # Whether matching starts from the posterior's first states instead of the MDP's.
+@dataclass(eq=False)
+class EMProblem(TrackProblem):
+    own_starts: bool = (
+        False  # Whether matching starts from the posterior's first states instead of the MDP's.
+    )
 
-    def __init__(
-        self,
-        population: Population,
-        sample: Sample,
-        prior_std: Any,
-        fixed: Any,
-        estimator: str,
-        tol: float,
-        max_iter: int,
-    ) -> None:
-        if len(population.tasks) > 1:
-            raise ValueError(f"estimator='em' does not take several tasks; {_REMEDY}")
-        if isinstance(prior_std, str) and prior_std == "auto":
-            raise ValueError(f"estimator='em' does not take prior_std='auto'; {_REMEDY}")
-        super().__init__(population, sample, prior_std, fixed, estimator, tol, max_iter)
-        self.mdp = population.tasks[0].mdps[0]
-        require_plain_horizon(self.mdp, "estimator='em'", _REMEDY)
-        self.dimensions = None if population.planner else 0
+    maximises_likelihood = False
+
+    @property
+    def mdp(self) -> MDP:
+        return self.data.population.tasks[0].mdps[0]
 
     def e_step(self) -> Expect:
         mdp = self.mdp
-        sensors = self.population.tasks[0].sensors
-        step = EStep(self.parts[0].tracks, shortest=mdp.horizon or 0)
+        sensors = self.data.population.tasks[0].sensors
+        step = EStep(self.data.parts[0].tracks, shortest=mdp.horizon or 0)
 
         def expect(plan: Plan) -> tuple[float, Counts]:
-            value, (counts,), _ = step.expect([Agent(mdp, plan)], sensors)
+            value, counts, _ = step.expect(Agent(mdp, plan), sensors)
             return value, counts
 
         return expect
 
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         weights = self.parameters.weights
-        steps = _Steps(self.mdp, weights, self.e_step(), self.population.planner, self.own_starts)
+        steps = _Steps(self.mdp, weights, self.e_step(), self.data.population.planner, self.own_starts)
         x, left, iterations, trail, _ = interpreted(squarem)(
-            self.watched(steps, report), start, weights.ranges, tol, max_iter
+            watched(self, steps, report), start, weights.ranges, tol, max_iter
         )
         return x, left, iterations, trail, weights.penalty(x) - steps.log_likelihood
 
 
+def read_em_problem(
+    population: Population,
+    sample: Sample,
+    prior_std: Any,
+    fixed: Any,
+    tol: float,
+    max_iter: int,
+    terms: Any = None,
+) -> tuple[Pool, Parameters, Settings, TrackData]:
+    """Return the arguments of an `EMProblem`."""
+    if len(population.tasks) > 1:
+        raise ValueError(f"estimator='em' does not take several tasks; {_REMEDY}")
+    if is_auto(prior_std):
+        raise ValueError(f"estimator='em' does not take prior_std='auto'; {_REMEDY}")
+    pool, parameters, settings, data = read_tracks_problem(
+        population, sample, prior_std, fixed, "em", tol, max_iter, terms=terms
+    )
+    require_plain_horizon(population.tasks[0].mdps[0], "estimator='em'", _REMEDY)
+    return pool, parameters, settings._replace(dimensions=None if population.planner else 0), data
+
+
 class _Steps:
     def __init__(self, mdp: MDP, weights: Weights, expect: Expect, planner: Any, own_starts: bool) -> None:
-        if weights.held is not None:  # What the held weights give is a fixed part of the reward.
-            assert weights.loose is not None
-            base = mdp.action_mask + reward_from(mdp, np.nan_to_num(weights.held))
-            mdp = changed(mdp, action_mask=base, feature_table=mdp.feature_table.picked(weights.loose))
+        if weights.fixed is not None:  # What the fixed weights give is a constant part of the reward.
+            assert weights.estimated is not None
+            base = mdp.action_mask + reward_from(mdp, np.nan_to_num(weights.fixed))
+            mdp = changed(mdp, action_mask=base, feature_table=mdp.feature_table.picked(weights.estimated))
         self._mdp = mdp
         self._expect = expect
         self._own_starts = own_starts

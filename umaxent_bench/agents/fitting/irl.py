@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from umaxent_bench.estimation.estimation import MAX_ITER, Callback
 from umaxent_bench.estimation.fit import model_of, starting_point
+from umaxent_bench.estimation.problem import MAX_ITER, Callback
 from umaxent_bench.estimation.search import search
 
 from ..inference.expectation import EStep
@@ -16,8 +16,8 @@ from ..model.population import Population, is_list_of_mdps, read_tasks
 from ..model.recordings import read_sample, read_tracks
 from ..planning.behaviour import planned
 from .agent_fit import AgentFit, check_task
-from .em import EMEstimation
-from .track_estimation import TrackEstimation
+from .em import EMProblem, read_em_problem
+from .track_problem import TrackProblem, read_tracks_problem
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +58,7 @@ def fit_irl(
     *,
     actions: Any = None,
     prior_std: Any,
+    terms: Any = None,
     task: Any = None,
     fixed: Any = None,
     estimator: str = "likelihood",
@@ -90,6 +91,8 @@ def fit_irl(
     prior_std
         Standard deviation of a Gaussian prior on the weights: one number, one for each, or None.
         "auto" chooses one number, by the marginal likelihood.
+    terms
+        A dict of named `Effects` and `Smooth` terms, which are added to the linear reward.
     task
         (N,), the number of the MDP that each trajectory is in.
     fixed
@@ -121,9 +124,14 @@ def fit_irl(
     population = Population(read_tasks(mdp, channel), is_list_of_mdps(mdp))
     check_task(population.has_tasks, len(population.tasks), task)
     sample = read_sample(population.tasks, observations, actions, sample_weight, task)
-    kind = EMEstimation if isinstance(estimator, str) and estimator == "em" else TrackEstimation
-    estimation = kind(population, sample, prior_std, fixed, estimator, tol, max_iter)
-    return IRLFit(*search(estimation, starting_point(init, estimation.parameters), restarts, seed, callback))
+    problem: TrackProblem
+    if isinstance(estimator, str) and estimator == "em":
+        problem = EMProblem(*read_em_problem(population, sample, prior_std, fixed, tol, max_iter, terms))
+    else:
+        problem = TrackProblem(
+            *read_tracks_problem(population, sample, prior_std, fixed, estimator, tol, max_iter, terms=terms)
+        )
+    return IRLFit(*search(problem, starting_point(init, problem), restarts, seed, callback))
 
 
 def log_likelihood(
@@ -146,10 +154,10 @@ def log_likelihood(
     >>> round(ub.log_likelihood(mdp, [0.0], [[0, 1, 2]]), 3)  # Twice a chance of 1 / 4.
     -2.773
     """
-    agents = [Agent(mdp, planned(mdp, weights).latest)]
+    agent = Agent(mdp, planned(mdp, weights).latest)
     (task,) = read_tasks(mdp, channel)
-    step = EStep(read_tracks(task, observations, actions, sample_weight=sample_weight))
-    total = step.log_likelihood(agents, task.sensors)
+    tracks = read_tracks(task, observations, actions, sample_weight=sample_weight)
+    total = EStep(tracks).log_likelihood(agent, task.sensors)
     if total == -float("inf"):
-        refuse_impossible(step.impossible_steps(agents, task.sensors))
+        refuse_impossible(agent, task.sensors, tracks)
     return total

@@ -1,23 +1,21 @@
 """Maximum causal entropy IRL, from feature totals."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from umaxent_bench.core import arrays
-from umaxent_bench.estimation.estimation import (
-    MAX_ITER,
-    Estimation,
-    Report,
-    checked_settings,
-    null_directions,
-)
-from umaxent_bench.estimation.objective import Likelihood
-from umaxent_bench.estimation.parameters import is_auto, read_parameters
+from umaxent_bench.estimation.derivatives import Derivatives, null_directions
+from umaxent_bench.estimation.parameters import read_parameters
+from umaxent_bench.estimation.pool import Pool
+from umaxent_bench.estimation.problem import MAX_ITER, Problem, Report, checked_settings
 from umaxent_bench.estimation.search import search
-from umaxent_bench.estimation.unknown import TableValues
+from umaxent_bench.estimation.terms.contract import is_auto
+from umaxent_bench.estimation.terms.fitted import FittedTerms
+from umaxent_bench.estimation.unknown import WEIGHTS, TableValues
 from umaxent_bench.kernels.optimise import Descent
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Floats
 
 from ..inference.tasks import agents_of
 from ..kernels.matching import Matching, hessian
@@ -26,43 +24,23 @@ from ..model.population import Population, read_tasks
 from ..planning.policies import state_visits
 from .duals import dual_of, require_plain_horizon, solve_dual
 from .irl import IRLFit
-from .track_estimation import rounding_over
+from .track_problem import rounding_over
 
 
-class TargetEstimation(Estimation):
-    """`first` replaces the MDP's start."""
+@dataclass(eq=False)
+class TotalsProblem(Problem):
+    population: Population
+    target: Floats
+    first: Floats | None  # In place of the MDP's start.
 
     maximises_likelihood = False
 
-    def __init__(
-        self,
-        mdp: MDP,
-        target: Floats,
-        n: float,
-        prior_std: Any,
-        tol: float,
-        max_iter: int,
-        planner: Any = None,
-        first: Floats | None = None,
-    ) -> None:
-        self._population = Population(read_tasks(mdp, None), planner=planner)
-        self._mdp = mdp
-        self._target = target
-        self._first = first
-        self.parameters = read_parameters(mdp.feature_table.names, mdp.feature_table.ranges, n, prior_std)
-        self.settings = checked_settings("likelihood", tol, max_iter, prior_std, self.parameters)
-        self.rounding = rounding_over(mdp.horizon or 0)
-
-    def likelihood(self) -> Likelihood:
-        raise ValueError("feature totals have no likelihood")
+    def model(self, tables: TableValues, terms: FittedTerms) -> Population:
+        return self.population._replace(weights=tables[WEIGHTS])
 
     def objective(self) -> Matching:
-        return dual_of(
-            self._mdp, self._target, self.parameters.weights.ridge, self._population.planner, self._first
-        )
-
-    def model(self, tables: TableValues) -> Population:
-        return self._population.filled(tables)
+        mdp = self.population.tasks[0].mdps[0]
+        return dual_of(mdp, self.target, self.parameters.weights.ridge, self.population.planner, self.first)
 
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         return solve_dual(self.objective(), start, self.parameters.ranges, tol, max_iter)
@@ -70,17 +48,51 @@ class TargetEstimation(Estimation):
     def log_likelihood(self, x: Floats, value: float) -> None:
         return None
 
-    def refuse(self, x: Floats) -> None:
+    def refuse(self, tables: TableValues) -> None:
         """Totals rule nothing out, so the fit only warns."""
 
-    def flat_directions(self, x: Floats, free: Integers) -> Floats:
-        ((mdp, plan, _),) = agents_of(self.model(self.parameters.tables(x)), 0)
+    def derivatives(self, x: Floats, directions: Floats) -> Derivatives:
+        model = self.model(self.parameters.tables(x), {})
+        return _TotalsDerivatives(self.objective, self.pool, self.parameters, x, directions, model=model)
+
+
+@dataclass(eq=False)
+class _TotalsDerivatives(Derivatives):
+    model: Population = field(kw_only=True)
+
+    def flat_directions(self) -> Floats:
+        ((mdp, plan, _),) = agents_of(self.model, 0)
         ranges = self.parameters.ranges
         visits = state_visits(mdp, plan)
         fisher = hessian(
-            mdp.transition_rows, mdp.feature_table.rows, plan, visits, mdp.discount, 1.0, np.zeros(len(x))
+            mdp.transition_rows,
+            mdp.feature_table.rows,
+            plan,
+            visits,
+            mdp.discount,
+            1.0,
+            np.zeros(len(self.x)),
         )
         return null_directions(self.parameters.n * fisher / ranges / ranges[:, None], self.parameters.n)
+
+
+def totals_problem(
+    mdp: MDP,
+    target: Floats,
+    n: float,
+    prior_std: Any,
+    tol: float,
+    max_iter: int,
+    planner: Any = None,
+    first: Floats | None = None,
+) -> TotalsProblem:
+    population = Population(read_tasks(mdp, None), planner=planner)
+    pool = Pool(population.domains(), (), n)
+    parameters = read_parameters(pool, mdp.feature_table.ranges, prior_std)
+    settings = checked_settings(
+        "likelihood", tol, max_iter, prior_std, parameters, rounding_over(mdp.horizon or 0)
+    )
+    return TotalsProblem(pool, parameters, settings, population, target, first)
 
 
 def match_features(
@@ -114,4 +126,4 @@ def match_features(
         )
     totals = mdp.feature_table.vector("target", target)
     n = arrays.positive_number("n", n)
-    return IRLFit(*search(TargetEstimation(mdp, totals, n, prior_std, tol, max_iter)))
+    return IRLFit(*search(totals_problem(mdp, totals, n, prior_std, tol, max_iter)))

@@ -1,24 +1,21 @@
 """Tracks from several hidden kinds of agent."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from umaxent_bench.core import arrays, limits
-from umaxent_bench.core.probabilities import read_start
-from umaxent_bench.estimation.estimation import MAX_ITER, Callback
+from umaxent_bench.core import arrays
 from umaxent_bench.estimation.fit import starting_point
+from umaxent_bench.estimation.kinds import read_kinds
+from umaxent_bench.estimation.problem import MAX_ITER, Callback
 from umaxent_bench.estimation.search import search
-from umaxent_bench.estimation.unknown import Unknown, bound
 from umaxent_bench.kernels.types import Floats
 
-from ..model.population import Population, is_list_of_mdps, read_kinds, read_tasks
+from ..model.population import Population, is_list_of_mdps, read_listed_kinds, read_tasks
 from ..model.recordings import read_sample
 from .agent_fit import AgentFit, check_task
-from .mixture_estimation import MixtureEstimation
-from .track_estimation import TrackEstimation
+from .track_problem import TrackProblem, read_tracks_problem
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +60,7 @@ def fit_mixture(
     kinds: int | None = None,
     actions: Any = None,
     prior_std: Any,
+    terms: Any = None,
     task: Any = None,
     fixed: Any = None,
     tol: float = 1e-6,
@@ -84,8 +82,10 @@ def fit_mixture(
         One MDP, on which each of `kinds` kinds has its own weights; they are returned in order of
         share. With `task`, a list of MDPs is the tasks, likewise. Without, such a list is the kinds, such
         as one for each destination, which share their weights and keep their order.
+    terms
+        All the kinds share them.
     fixed
-        A weight that is held has that value for every kind.
+        A fixed weight has that value for every kind.
     seed
         Also sets the different weights from which the kinds start.
 
@@ -102,25 +102,17 @@ def fit_mixture(
     """
     listed = is_list_of_mdps(mdp)
     if own_weights := not listed or task is not None:
-        limits.check("kinds", count := arrays.whole_number("kinds", kinds), limits.KINDS)
-        tasks = read_tasks(mdp, channel, count)
+        hidden = read_kinds(kinds)
+        tasks = read_tasks(mdp, channel, hidden.number)
         check_task(listed, len(tasks), task)
     else:
-        tasks = [read_kinds(mdp, channel)]
-        count = len(mdp)
-        if kinds not in (None, count):
-            raise ValueError(f"kinds is {kinds}, but mdp lists {count}, one for each kind")
-    shares, _, learned_table = bound(
-        "shares", Unknown(np.full(count, 1 / count), strength=0), partial(read_start, count)
-    )
-    population = Population(
-        tasks, listed and own_weights, own_weights, shares=shares, learned_shares=learned_table
-    )
+        tasks = [read_listed_kinds(mdp, channel)]
+        hidden = read_kinds(len(mdp), own_weights=False)
+        if kinds not in (None, len(mdp)):
+            raise ValueError(f"kinds is {kinds}, but mdp lists {len(mdp)}, one for each kind")
+    population = Population(tasks, listed and own_weights, own_weights)
     sample = read_sample(tasks, observations, actions, sample_weight, task)
-    kind = MixtureEstimation if own_weights else TrackEstimation
-    estimation = kind(population, sample, prior_std, fixed, "likelihood", tol, max_iter)
-    start = starting_point(init, estimation.parameters, count if own_weights else 1)
-    record, model, training = search(estimation, start, restarts, seed, callback)
-    if own_weights:
-        record = record._replace(weights=record.weights.reshape(count, -1))
-    return MixtureFit(record, model, training)
+    problem = TrackProblem(
+        *read_tracks_problem(population, sample, prior_std, fixed, "likelihood", tol, max_iter, hidden, terms)
+    )
+    return MixtureFit(*search(problem, starting_point(init, problem), restarts, seed, callback))

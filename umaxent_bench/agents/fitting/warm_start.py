@@ -1,30 +1,71 @@
-"""A fit to many tracks is rehearsed on a few, which tell it where to start and how the objective curves."""
+"""A fit to many tracks starts on a subsample, which tells it where to begin and how the objective curves."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from umaxent_bench.estimation.derivatives import Derivatives, axes
+from umaxent_bench.estimation.objective import Penalised
+from umaxent_bench.estimation.pool import PooledLikelihood, Task
+from umaxent_bench.estimation.problem import Problem
 from umaxent_bench.kernels.extensions.jit import interpreted
 from umaxent_bench.kernels.optimise import QUASI_NEWTON, Objective, minimise
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 from umaxent_bench.kernels.vectors import Curvature
 
-_TOL, _MAX_ITER = 2e-3, 30  # Closer would only fit the few tracks' own noise.
-_RANGE = 3.0  # In natural units. Further from the rehearsal's end, its curvature says little.
+from ..model.mdp import MDP
+from ..model.tracks import Part, Tracks
+
+_MANY_TRACKS, _FEW_WEIGHTS = 8000, 30
+_STRIDE = 17  # A prime, lest the tracks come in cycles.
+_TOL, _MAX_ITER = 2e-3, 30  # Closer would only fit the subsample's own noise.
+_RANGE = 3.0  # In natural units. Further from the subsample's fit, its curvature says little.
+_BATCH_STEPS = 2 * 10**4
 
 
-def rehearsed(
-    whole: Objective, few: Objective, information: Callable[[Floats], Floats], start: Floats, ranges: Floats
+def suits_a_warm_start(problem: Problem, mdp: MDP, tracks: Tracks, start: Floats, max_iter: int) -> bool:
+    """It is for a plain fit of a few weights to many tracks, from no start of the user's."""
+    parameters = problem.parameters
+    return bool(
+        len(tracks) >= _MANY_TRACKS
+        and len(problem.pool.tasks) == 1
+        and 0 < parameters.size == parameters.weights.size <= _FEW_WEIGHTS <= max_iter
+        and not start.any()
+        and (
+            parameters.weights.precision.all() or problem.settings.dimensions == parameters.size
+        )  # No drift.
+        and tracks.offsets[-1] >= _MANY_TRACKS * (mdp.horizon or 10) / 2  # Planning is not the dear part.
+    )
+
+
+def warm_started(
+    problem: Problem,
+    whole: Objective,
+    part: Part,
+    tasks_of: Callable[[Sequence[Part], float], list[Task]],
+    derivatives: Callable[[Floats, Floats, Sequence[Part]], Derivatives],
 ) -> tuple[Objective, Floats]:
-    """Return the `whole` objective with the curvature that `information` gives, and a better start."""
-    x, left, *_ = interpreted(minimise)(few, start, ranges, 0.0, QUASI_NEWTON, _TOL, _MAX_ITER)
-    if left <= _TOL and np.isfinite(curvature := information(x)).all():
-        return _Rehearsed(whole, x, ranges, curvature), x
-    return whole, start
+    """Return the `whole` objective with the subsample's curvature, and a better start than 0."""
+    parameters = problem.parameters
+    ranges = parameters.ranges
+    zero = np.zeros(parameters.size)
+    few, _ = part.tracks.chosen(np.arange(0, len(part.tracks), _STRIDE), part.tracks.sample_weights)
+    pool = problem.pool._replace(
+        tasks=tasks_of([part._replace(tracks=few)], few.total_weight), n=few.total_weight
+    )
+    objective = Penalised(PooledLikelihood(pool), parameters)
+    x, left, *_ = interpreted(minimise)(objective, zero, ranges, 0.0, QUASI_NEWTON, _TOL, _MAX_ITER)
+    if not left <= _TOL:
+        return whole, zero
+    # The complete data's curvature is too steep wherever the noise hides much. The steps' scores are not.
+    batches = [part._replace(tracks=some) for some in few.batches(_BATCH_STEPS)]
+    products = derivatives(x, axes(parameters, np.arange(len(x))), batches).outer_products("steps")
+    curvature = products * (np.outer(ranges, ranges) / few.total_weight) + np.diag(parameters.weights.ridge)
+    return (_WithCurvature(whole, x, ranges, curvature), x) if np.isfinite(curvature).all() else (whole, zero)
 
 
-class _Rehearsed:
+class _WithCurvature:
     def __init__(self, whole: Objective, centre: Floats, ranges: Floats, curvature: Floats) -> None:
         self._whole = whole
         self._centre = centre

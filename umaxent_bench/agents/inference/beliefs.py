@@ -6,6 +6,7 @@ import numpy as np
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.caching import cached
+from umaxent_bench.estimation.kinds import mixed
 from umaxent_bench.kernels.sparse import multiply_left
 from umaxent_bench.kernels.types import Floats, Integers
 
@@ -15,10 +16,9 @@ from ..model.population import Population
 from ..model.sensors import Sensors
 from ..model.tracks import NO_ACTIONS, ImpossibleTrackError, Sample, Tracks
 from .evidence import Evidence, evidence_of
-from .expectation import Scores, mixed
 from .shortlists import quickest_evidence
 from .smoothing import Agent, Smoother
-from .tasks import agents_of, scores
+from .tasks import Scores, agents_of, scores
 
 
 class _Case(NamedTuple):

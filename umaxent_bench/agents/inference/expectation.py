@@ -1,20 +1,15 @@
-"""From agents' plans and plain sensors to the log-likelihood of one task's tracks, and its gradients.
-
-It knows nothing of parameters. Each track comes from one of some agents, with given shares; a plain
-fit has one agent.
-"""
+"""From an agent's plan and plain sensors to the log-likelihood of one task's tracks, and its gradients."""
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from umaxent_bench.estimation.likelihood import Logs
 from umaxent_bench.estimation.table_gradient import TableGradient
 from umaxent_bench.kernels.sparse import row_sums
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
-from ..kernels.tracks import running_shares
 from ..model.sensors import Sensors
 from ..model.tracks import Tracks
 from ..planning.contract import Planner
@@ -28,29 +23,22 @@ class Expectations(NamedTuple):
     """Weighted sums over the trajectories, times the E-step's `unit`."""
 
     log_likelihood: float
-    counts: list[Counts]  # For each agent.
+    counts: Counts
     sensor_gradients: Gradients
 
     def plus(self, other: "Expectations") -> "Expectations":
         return Expectations(
             self.log_likelihood + other.log_likelihood,
-            [Counts(*map(np.add, *pair)) for pair in zip(self.counts, other.counts, strict=True)],
+            Counts(*map(np.add, self.counts, other.counts)),
             added(self.sensor_gradients, other.sensor_gradients),
         )
 
 
-class Scores(NamedTuple):
-    log_likelihood: Floats  # (N,)
-    membership: Floats  # (agents, N), the chances of whose each is; 0 for an impossible one
+class _KeptEvidence:
+    """The evidence of all the tracks under the latest sensors, where it fits in memory."""
 
-
-class _Batch(NamedTuple):
-    smoothers: list[Smoother]  # For each agent.
+    sensors: Sensors | None = None
     evidence: Evidence
-
-    @property
-    def tracks(self) -> Tracks:
-        return self.smoothers[0].tracks
 
 
 class EStep:
@@ -66,106 +54,97 @@ class EStep:
         self._shortest = shortest
         self._beam_only = beam_only
         self._unit = unit or 1 / (tracks.total_weight or 1.0)
-        self._sensors: Sensors | None = None
-        self._whole: list[_Batch] = []
+        self._smoother = Smoother(tracks, shortest, beam_only)
+        self._kept = _KeptEvidence()
+
+    def sibling(self) -> "EStep":
+        """Return one for another agent, which shares the evidence."""
+        other = EStep(self.tracks, self._unit, self._shortest, self._beam_only)
+        other._kept = self._kept
+        return other
+
+    def release(self) -> None:
+        self._smoother = Smoother(self.tracks, self._shortest, self._beam_only)
+        vars(self._kept).clear()
 
     def expect(
-        self, agents: Sequence[Agent], sensors: Sensors, moves: bool = False, learned: Sequence[Any] = ()
+        self,
+        agent: Agent,
+        sensors: Sensors,
+        moves: bool = False,
+        learned: Sequence[Any] = (),
+        membership: Floats | None = None,
     ) -> Expectations:
-        """`moves` asks for the transitions' counts, and `learned` names the sensors whose gradients are
-        wanted.
+        """`moves` asks for the transitions' counts, and `learned` for the gradients of those sensors.
+
+        `membership` multiplies each track's sample weight.
         """
         total = None
-        for batch in self._batches(agents, sensors, bool(learned)):
-            found = self._expect_in(batch, agents, moves, learned)
+        first = 0
+        for smoother, evidence in self._batches(agent, sensors, bool(learned)):
+            tracks = smoother.tracks
+            sample_weights = tracks.sample_weights
+            if membership is not None:
+                own = membership[first : first + len(tracks)]
+                sample_weights = sample_weights * own if len(sample_weights) else own
+                first += len(tracks)
+            value, counts, gradients = smoother.expect(
+                agent, evidence, sample_weights, self._unit, moves, learned
+            )
+            if len(evidence.constants):
+                value += self._unit * weighted_sum(_constant_of_each(tracks, evidence), sample_weights)
+            found = Expectations(value, counts, gradients)
             total = found if total is None else total.plus(found)
         assert total is not None
         return total
 
-    def _expect_in(
-        self, batch: _Batch, agents: Sequence[Agent], moves: bool, learned: Sequence[Any]
-    ) -> Expectations:
-        smoothers, evidence = batch
-        sample_weights = smoothers[0].tracks.sample_weights
-        if len(agents) == 1:
-            value, own, gradients = smoothers[0].expect(
-                agents[0], evidence, sample_weights, self._unit, moves, learned
-            )
-            counts = [own]
-        else:
-            logs, membership = mixed(_joint_logs(agents, batch))
-            shares = sample_weights * membership if len(sample_weights) else membership
-            posteriors = [
-                smoother.expect(agent, evidence, share, self._unit, moves, learned)
-                for agent, smoother, share in zip(agents, smoothers, shares, strict=True)
-            ]
-            value = self._unit * weighted_sum(logs, sample_weights)
-            counts = [one.counts for one in posteriors]
-            gradients = reduce(added, [one.sensor_gradients for one in posteriors])
-        if len(evidence.constants):
-            value += self._unit * weighted_sum(_constant_of_each(batch), sample_weights)
-        return Expectations(value, counts, gradients)
-
-    def scores(self, agents: Sequence[Agent], sensors: Sensors) -> Scores:
+    def log_likelihoods(self, agent: Agent, sensors: Sensors, is_learned: bool = False) -> Logs:
         """Score each trajectory, whatever its weight."""
-        logs, memberships = [], []
-        for batch in self._batches(agents, sensors):
-            own, membership = mixed(_joint_logs(agents, batch))
-            logs.append(own + _constant_of_each(batch) if len(batch.evidence.constants) else own)
-            memberships.append(membership)
-        if len(logs) == 1:
-            return Scores(logs[0], memberships[0])
-        return Scores(np.concatenate(logs), np.hstack(memberships))
+        parts = []
+        for smoother, evidence in self._batches(agent, sensors, is_learned):
+            shared = _constant_of_each(smoother.tracks, evidence) if len(evidence.constants) else 0.0
+            parts.append(Logs(smoother.track_logs(agent, evidence), shared))
+        return _end_to_end(parts)
 
-    def log_likelihood(self, agents: Sequence[Agent], sensors: Sensors) -> float:
+    def log_likelihood(self, agent: Agent, sensors: Sensors) -> float:
         """Return the weighted sum."""
-        if len(agents) > 1 or len(self.tracks.sample_weights):
-            return weighted_sum(self.scores(agents, sensors).log_likelihood, self.tracks.sample_weights)
+        if len(self.tracks.sample_weights):
+            return weighted_sum(self.log_likelihoods(agent, sensors).total, self.tracks.sample_weights)
         total = 0.0
-        for (smoother,), evidence in self._batches(agents, sensors):
-            total += smoother.log_likelihood(agents[0], evidence)
+        for smoother, evidence in self._batches(agent, sensors):
+            total += smoother.log_likelihood(agent, evidence)
             total += float(evidence.constants.sum()) if len(evidence.constants) else 0.0
         return total
 
-    def impossible_steps(self, agents: Sequence[Agent], sensors: Sensors) -> list[tuple[int, int]]:
-        """Return each impossible trajectory that has any weight, and its first impossible step."""
-        offsets, sample_weights = self.tracks.offsets, self.tracks.sample_weights
-        steps = np.flatnonzero(self.step_logs(agents, sensors) == -np.inf)
-        tracks, firsts = np.unique(np.searchsorted(offsets, steps, side="right") - 1, return_index=True)
-        places = zip(tracks.tolist(), (steps[firsts] - offsets[tracks]).tolist(), strict=True)
-        return [
-            (track, step) for track, step in places if not len(sample_weights) or sample_weights[track] > 0
-        ]
-
-    def step_logs(self, agents: Sequence[Agent], sensors: Sensors) -> Floats:
+    def step_logs(self, agent: Agent, sensors: Sensors) -> Logs:
         """Return each step's log-probability, given the steps before it."""
         parts = []
-        for batch in self._batches(agents, sensors):
-            own = [
-                one.step_logs(agent, batch.evidence)
-                for agent, one in zip(agents, batch.smoothers, strict=True)
-            ]
-            logs = own[0] if len(agents) == 1 else _mixed_steps(agents, np.array(own), batch.tracks)
-            parts.append(logs + batch.evidence.constants if len(batch.evidence.constants) else logs)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        for smoother, evidence in self._batches(agent, sensors):
+            shared = evidence.constants if len(evidence.constants) else 0.0
+            parts.append(Logs(smoother.step_logs(agent, evidence), shared))
+        return _end_to_end(parts)
 
     def _batches(
-        self, agents: Sequence[Agent], sensors: Sensors, is_learned: bool = False
-    ) -> Iterable[_Batch]:
-        if sensors is self._sensors:
-            return self._whole
-        evidence_of, cells = quickest_evidence(agents[0].mdp, sensors, self.tracks, is_learned)
+        self, agent: Agent, sensors: Sensors, is_learned: bool = False
+    ) -> Iterable[tuple[Smoother, Evidence]]:
+        kept = self._kept
+        if sensors is not kept.sensors:
+            evidence_of, cells = quickest_evidence(agent.mdp, sensors, self.tracks, is_learned)
+            if cells and cells * self.tracks.offsets[-1] > BATCH_CELLS:
+                batches = self.tracks.batches(BATCH_CELLS / cells)
+                return (
+                    (Smoother(some, self._shortest, self._beam_only), evidence_of(some)) for some in batches
+                )
+            kept.evidence = evidence_of(self.tracks)
+            kept.sensors = sensors
+        return ((self._smoother, kept.evidence),)
 
-        def smoothers(tracks: Tracks) -> list[Smoother]:
-            return [Smoother(tracks, self._shortest, self._beam_only) for _ in agents]
 
-        if cells and cells * self.tracks.offsets[-1] > BATCH_CELLS:
-            batches = self.tracks.batches(BATCH_CELLS / cells)
-            return (_Batch(smoothers(some), evidence_of(some)) for some in batches)
-        kept = self._whole[0].smoothers if self._whole else smoothers(self.tracks)
-        self._sensors = sensors
-        self._whole = [_Batch(kept, evidence_of(self.tracks))]
-        return self._whole
+def _end_to_end(parts: Sequence[Logs]) -> Logs:
+    if len(parts) == 1:
+        return parts[0]
+    shared = [np.broadcast_to(part.shared, len(part.own)) for part in parts]
+    return Logs(np.concatenate([part.own for part in parts]), np.concatenate(shared))
 
 
 def weighted_sum(logs: Floats, sample_weights: Floats) -> float:
@@ -175,35 +154,10 @@ def weighted_sum(logs: Floats, sample_weights: Floats) -> float:
     )
 
 
-def _constant_of_each(batch: _Batch) -> Floats:
+def _constant_of_each(tracks: Tracks, evidence: Evidence) -> Floats:
     """What the evidence leaves out of each track's log-likelihood. It is the same for every agent."""
-    tracks = batch.tracks
     of_step = np.arange(len(tracks)).repeat(tracks.lengths)
-    return np.bincount(of_step, batch.evidence.constants, len(tracks)).astype(float)
-
-
-def _joint_logs(agents: Sequence[Agent], batch: _Batch) -> Floats:
-    joint = np.empty((len(agents), len(batch.tracks)))
-    for row, agent, smoother in zip(joint, agents, batch.smoothers, strict=True):
-        np.add(agent.log_share, smoother.track_logs(agent, batch.evidence), out=row)
-    return joint
-
-
-def _mixed_steps(agents: Sequence[Agent], logs: Floats, tracks: Tracks) -> Floats:
-    """From each agent's (agents, steps) logs, return the mixture's."""
-    joint = np.empty(logs.shape)
-    running_shares(logs, np.array([agent.log_share for agent in agents]), tracks.offsets, joint)
-    return mixed(joint)[0]
-
-
-def mixed(joint: Floats) -> tuple[Floats, Floats]:
-    """Return logsumexp over the first axis, and the shares of it, which are 0 where it is -inf."""
-    if len(joint) == 1:
-        return joint[0], (joint > -np.inf).astype(float)
-    peak = joint.max(axis=0)
-    odds = np.exp(joint - np.where(peak > -np.inf, peak, 0.0))
-    total = np.maximum(odds.sum(axis=0), 1.0)
-    return peak + np.log(total), odds / total
+    return np.bincount(of_step, evidence.constants, len(tracks)).astype(float)
 
 
 def table_gradients(planner: Planner, counts: Counts) -> tuple[Floats, TableGradient | None]:

@@ -40,23 +40,23 @@ class Gradients:
     @cached
     def log_likelihood(self) -> Floats:
         """(N,), for each trajectory, without its sample weight; -inf for an impossible one."""
-        return EStep(self._tracks).scores([self._agent], self._sensors).log_likelihood
+        return EStep(self._tracks).log_likelihoods(self._agent, self._sensors).total
 
     @cached
     def reward(self) -> Floats:
         """(S, A)."""
-        return table_gradients(self._planner, self._expect().counts[0])[0]
+        return table_gradients(self._planner, self._expect().counts)[0]
 
     @cached
     def start(self) -> Floats:
         """(S,): the expected number of trajectories that began in each state."""
-        return self._expect().counts[0].first
+        return self._expect().counts.first
 
     @cached
     def transitions(self) -> Any:
         """In the form that the MDP was given them: dense (S, A, S), or sparse (S * A, S)."""
         mdp = self._agent.mdp
-        _, gradient = table_gradients(self._planner, self._expect(moves=True).counts[0])
+        _, gradient = table_gradients(self._planner, self._expect(moves=True).counts)
         assert gradient is not None
         return _table(mdp.transition_layout, mdp.transition_rows, gradient.gradient)
 
@@ -89,14 +89,14 @@ class Gradients:
 
     def _expect(self, moves: bool = False, learned: Sequence[Any] = ()) -> Expectations:
         found = EStep(self._tracks, unit=1.0, beam_only=moves).expect(
-            [self._agent], self._sensors, moves, learned
+            self._agent, self._sensors, moves, learned
         )
         self._require_possible(found.log_likelihood)
         return found
 
     def _require_possible(self, log_likelihood: float) -> None:
         if log_likelihood == -np.inf:
-            refuse_impossible(EStep(self._tracks).impossible_steps([self._agent], self._sensors))
+            refuse_impossible(self._agent, self._sensors, self._tracks)
 
 
 def _table(layout: Layout, rows: Rows, values: Floats) -> Any:

@@ -1,83 +1,97 @@
 """A plain model meets the tracks of all its tasks, with one task's plans in memory at a time."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from umaxent_bench.core.sequences import number_of
+from umaxent_bench.estimation.kinds import joint_logs, log_shares, mixed
+from umaxent_bench.estimation.likelihood import Logs
 from umaxent_bench.kernels.types import Floats
 
+from ..kernels.tracks import running_shares
+from ..model.mdp import MDP
 from ..model.population import Population
 from ..model.sensors import Sensors
-from ..model.tracks import ImpossibleTrackError, Part, Sample
-from ..planning.catalogue import plan_for_weights, planner_for
+from ..model.tracks import ImpossibleTrackError, Sample, Tracks
+from ..planning.catalogue import planner_for
 from ..planning.contract import Planner
-from .expectation import EStep, Scores
+from .expectation import EStep
 from .smoothing import Agent
 
 
-def planners_for(model: Population, task: int) -> list[Planner]:
-    return [model.planner() if model.planner else planner_for(mdp) for mdp in model.tasks[task].mdps]
+class Scores(NamedTuple):
+    log_likelihood: Floats  # (N,)
+    membership: Floats  # (kinds, N); 0 for an impossible track
 
 
-def agents_of(model: Population, task: int, planners: Sequence[Planner] | None = None) -> list[Agent]:
+def planner_in(model: Population, mdp: MDP) -> Planner:
+    planner: Planner = model.planner() if model.planner else planner_for(mdp)
+    return planner
+
+
+def agents_of(model: Population, task: int) -> list[Agent]:
     """Plan for each kind of agent in one task."""
-    planners = planners or planners_for(model, task)
-    mdps = model.tasks[task].mdps
-    if len(mdps) == 1:
-        return [Agent(mdps[0], plan_for_weights(planners[0], mdps[0], model.weights))]
+    kinds = zip(model.tasks[task].mdps, log_shares(model.shares.values).tolist(), strict=True)
     return [
-        Agent(
-            mdp, plan_for_weights(planners[kind], mdp, model.weights_of(kind)), math.log(max(share, 1e-300))
-        )
-        for kind, (mdp, share) in enumerate(zip(mdps, model.shares.values.tolist(), strict=True))
+        Agent(mdp, planner_in(model, mdp).plan(mdp, model.reward(task, kind) + mdp.action_mask), log_share)
+        for kind, (mdp, log_share) in enumerate(kinds)
     ]
-
-
-def _each_task(model: Population, sample: Sample) -> Iterator[tuple[Part, list[Agent], Sensors]]:
-    for part in sample.parts:
-        yield part, agents_of(model, part.task), model.tasks[part.task].sensors
 
 
 def scores(model: Population, sample: Sample) -> Scores:
-    found = [
-        EStep(part.tracks).scores(agents, sensors) for part, agents, sensors in _each_task(model, sample)
-    ]
-    if len(found) == 1:
-        return found[0]
-    logs = np.empty(sample.size)
-    membership = np.empty((model.n_kinds, sample.size))
-    for part, own in zip(sample.parts, found, strict=True):
-        logs[part.numbers], membership[:, part.numbers] = own
-    return Scores(logs, membership)
+    joint = np.empty((model.n_kinds, sample.size))
+    shared = np.empty(sample.size)
+    for task, tracks, numbers in sample.parts:
+        own = slice(None) if numbers is None else numbers
+        e_steps = for_each_kind(EStep(tracks), model.n_kinds)
+        joint[:, own], shared[own] = track_logs(agents_of(model, task), model.tasks[task].sensors, e_steps)
+    logs, membership = mixed(joint)
+    return Scores(logs + shared, membership)
 
 
-def total_log_likelihood(model: Population, sample: Sample) -> float:
-    """Return the weighted sum, or say which trajectories are impossible."""
-    total = sum(
-        EStep(part.tracks).log_likelihood(agents, sensors)
-        for part, agents, sensors in _each_task(model, sample)
-    )
-    if total == -math.inf:
-        places = [
-            (number_of(track, part.numbers), step)
-            for part, agents, sensors in _each_task(model, sample)
-            for track, step in EStep(part.tracks).impossible_steps(agents, sensors)
-        ]
-        refuse_impossible(sorted(places))
-    return total
+def track_logs(agents: Sequence[Agent], sensors: Sensors, e_steps: Sequence[EStep]) -> Logs:
+    """Return the (kinds, tracks) logs of each kind's share, times the track's probability under it."""
+    found = [e_step.log_likelihoods(agent, sensors) for agent, e_step in zip(agents, e_steps, strict=True)]
+    return joint_logs(found, np.exp([agent.log_share for agent in agents]))
 
 
-def refuse_impossible(places: list[tuple[int, int]]) -> None:
-    if places:
+def step_logs(agents: Sequence[Agent], sensors: Sensors, e_steps: Sequence[EStep]) -> Logs:
+    """Return the same for each step, with the kinds' shares given the steps before it."""
+    found = [e_step.step_logs(agent, sensors) for agent, e_step in zip(agents, e_steps, strict=True)]
+    if len(agents) == 1:
+        return Logs(found[0].own[None], found[0].shared)
+    logs = np.array([one.own for one in found])
+    joint = np.empty(logs.shape)
+    running_shares(logs, np.array([agent.log_share for agent in agents]), e_steps[0].tracks.offsets, joint)
+    return Logs(joint, found[0].shared)
+
+
+def for_each_kind(e_step: EStep, kinds: int) -> list[EStep]:
+    return [e_step, *(e_step.sibling() for _ in range(kinds - 1))]
+
+
+def impossible_steps(agents: Sequence[Agent], sensors: Sensors, tracks: Tracks) -> list[tuple[int, int]]:
+    """Return each impossible trajectory that has any weight, and its first impossible step."""
+    joint, shared = step_logs(agents, sensors, for_each_kind(EStep(tracks), len(agents)))
+    steps = np.flatnonzero(mixed(joint)[0] + shared == -np.inf)
+    numbers, firsts = np.unique(np.searchsorted(tracks.offsets, steps, side="right") - 1, return_index=True)
+    places = zip(numbers.tolist(), (steps[firsts] - tracks.offsets[numbers]).tolist(), strict=True)
+    weights = tracks.sample_weights
+    return [(track, step) for track, step in places if not len(weights) or weights[track] > 0]
+
+
+def refuse_impossible(agent: Agent, sensors: Sensors, tracks: Tracks) -> None:
+    if places := impossible_steps([agent], sensors, tracks):
         raise ImpossibleTrackError(places)
 
 
-def track_weights(sample: Sample) -> Floats:
-    """Return each trajectory's sample weight, in the caller's order."""
-    weights = np.ones(sample.size)
-    for part in sample.parts:
-        if len(part.tracks.sample_weights):
-            weights[slice(None) if part.numbers is None else part.numbers] = part.tracks.sample_weights
-    return weights
+def refuse_impossible_in(model: Population, sample: Sample) -> None:
+    places = [
+        (number_of(track, numbers), step)
+        for task, tracks, numbers in sample.parts
+        for track, step in impossible_steps(agents_of(model, task), model.tasks[task].sensors, tracks)
+    ]
+    if places:
+        raise ImpossibleTrackError(sorted(places))

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core import limits
-from umaxent_bench.estimation.unknown import WEIGHTS, LearnedTable, TableValues
+from umaxent_bench.estimation.kinds import EVERYONE
+from umaxent_bench.estimation.terms.fitted import NO_TERMS, FittedTerms, add_terms
+from umaxent_bench.estimation.unknown import LearnedTable, TableValues
 from umaxent_bench.kernels.sparse import Rows, compress
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
 from . import sensors
-from .mdp import MDP, checked_mdp, filled, with_features_as
+from .domain import StatesAndActions
+from .mdp import MDP, checked_mdp, filled, reward_from, with_features_as
 from .sensors import Sensors, read_sensors
-
-EVERYONE = Rows(np.array([0, 1], np.uint64), np.zeros(1, np.uint32), np.ones(1))
 
 
 class Task(NamedTuple):
@@ -23,15 +24,15 @@ class Task(NamedTuple):
 
 
 class Population(NamedTuple):
-    """With stand-ins it is what a fit learns; once `filled`, what it has learned."""
+    """With stand-ins it is what a fit learns; with plain tables and weights, what it has learned."""
 
     tasks: Sequence[Task]
     has_tasks: bool = False  # Whether the caller listed tasks, even if only one.
     own_weights: bool = False  # Whether each kind has weights of its own.
     planner: Any = None  # A class of planner, in place of the one that suits each MDP.
     shares: Rows = EVERYONE  # Of the kinds.
-    learned_shares: LearnedTable | None = None
     weights: Floats = NO_VECTOR  # End to end, if they are the kinds' own.
+    terms: FittedTerms = NO_TERMS
 
     @property
     def n_kinds(self) -> int:
@@ -46,24 +47,34 @@ class Population(NamedTuple):
     def feature_names(self) -> Sequence[Any]:
         return _feature_names(self.mdps)
 
-    def learned_tables(self) -> list[LearnedTable]:
-        found = [learned_table for task in self.tasks for learned_table in _learned_tables_of(task)]
-        return list(dict.fromkeys([*found, self.learned_shares] if self.learned_shares else found))
-
-    def filled(self, tables: TableValues) -> "Population":
-        tasks = self.tasks
-        shares = tables[self.learned_shares] if self.learned_shares else self.shares
-        if len(tables) > 1:
-            mdps = {mdp: filled(mdp, tables) for mdp in self.mdps}
-            distinct = {id(task.sensors): task.sensors for task in tasks}
-            seen_by = {key: sensors.filled(shared, tables) for key, shared in distinct.items()}
-            tasks = [Task([mdps[mdp] for mdp in task.mdps], seen_by[id(task.sensors)]) for task in tasks]
-        return Population(
-            tasks, self.has_tasks, self.own_weights, self.planner, shares, None, tables[WEIGHTS]
+    def domains(self) -> list[StatesAndActions]:
+        """Return one for each task; or, where the kinds share their weights, for each kind."""
+        mdps = (
+            [task.mdps[0] for task in self.tasks]
+            if self.own_weights or self.has_tasks
+            else self.tasks[0].mdps
         )
+        names = _feature_names(mdps) if len(mdps) > 1 else mdps[0].feature_table.names
+        return [StatesAndActions(mdp, names) for mdp in mdps]
 
-    def weights_of(self, kind: int) -> Floats:
-        return self.weights.reshape(self.n_kinds, -1)[kind] if self.own_weights else self.weights
+    def domain_of(self, task: int, kind: int) -> int:
+        return task if self.own_weights or self.has_tasks else kind
+
+    def learned_tables(self) -> list[LearnedTable]:
+        return list(dict.fromkeys(table for task in self.tasks for table in _learned_tables_of(task)))
+
+    def filled_tasks(self, tables: TableValues) -> list[Task]:
+        """Return plain tasks, with these values for their learned tables."""
+        mdps = {mdp: filled(mdp, tables) for mdp in self.mdps}
+        distinct = {id(task.sensors): task.sensors for task in self.tasks}
+        seen_by = {key: sensors.filled(shared, tables) for key, shared in distinct.items()}
+        return [Task([mdps[mdp] for mdp in task.mdps], seen_by[id(task.sensors)]) for task in self.tasks]
+
+    def reward(self, task: int, kind: int) -> Floats:
+        """Return the (S, A) reward, which is finite even for an unavailable action."""
+        weights = self.weights.reshape(self.n_kinds, -1)[kind] if self.own_weights else self.weights
+        linear = reward_from(self.tasks[task].mdps[kind], weights)
+        return add_terms(linear, self.terms, self.domain_of(task, kind))
 
 
 def _learned_tables_of(task: Task) -> Iterator[LearnedTable]:
@@ -97,7 +108,7 @@ def read_mdps(listed: Sequence[Any], what: str, most: int) -> list[MDP]:
     ]
 
 
-def read_kinds(listed: Sequence[Any], channel: Any) -> Task:
+def read_listed_kinds(listed: Sequence[Any], channel: Any) -> Task:
     """Read a list of MDPs, any of which may have made a track."""
     mdps = read_mdps(listed, "kinds", limits.KINDS)
     traits = {"n_states": "number of states", "n_actions": "number of actions", "horizon": "horizon"}

@@ -88,9 +88,7 @@ class ArrivalPlanner(StationaryPlanner):
         shares[self._stops] = 0
         shares /= shares.sum() or 1.0
         if (gain := float(shares @ gains)) > -1e-7:
-            raise DivergenceError(
-                _DIVERGENT, gain, self.mdp.feature_table.totals(shares[:, None] * plan.policy[0])
-            )
+            raise DivergenceError(_DIVERGENT, gain, shares[:, None] * plan.policy[0])
 
 
 def _gains(plan: Plan, reward: Floats) -> Floats:

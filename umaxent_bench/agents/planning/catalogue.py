@@ -2,7 +2,6 @@
 
 from umaxent_bench.kernels.types import Floats
 
-from ..kernels.matching import linear_reward
 from ..kernels.planning import Plan
 from ..model.mdp import MDP
 from .arrival import ArrivalPlanner
@@ -15,10 +14,6 @@ def planner_for(mdp: MDP) -> Planner:
     if mdp.horizon is not None:
         return HorizonPlanner()
     return DiscountedPlanner() if mdp.ends is None else ArrivalPlanner()
-
-
-def plan_for_weights(planner: Planner, mdp: MDP, weights: Floats) -> Plan:
-    return planner.plan(mdp, linear_reward(mdp.feature_table.rows, weights, mdp.action_mask))
 
 
 def soft_plan(mdp: MDP, reward: Floats) -> Plan:

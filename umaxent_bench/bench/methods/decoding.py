@@ -7,7 +7,7 @@ import numpy as np
 from umaxent_bench.agents.fitting.irl import IRLFit
 from umaxent_bench.agents.model.tracks import GAP
 from umaxent_bench.core import arrays
-from umaxent_bench.estimation.estimation import MAX_ITER
+from umaxent_bench.estimation.problem import MAX_ITER
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .contract import TOL, IRLProblem, NotApplicableError, require_horizon, sees_truth

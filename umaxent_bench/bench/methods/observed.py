@@ -15,7 +15,7 @@ from umaxent_bench.agents.model.sensors import SymbolSensor
 from umaxent_bench.agents.model.tracks import GAP, NO_ACTIONS
 from umaxent_bench.agents.planning.policies import plan_of_policy, uniform_policy
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.estimation import MAX_ITER
+from umaxent_bench.estimation.problem import MAX_ITER
 from umaxent_bench.kernels.extensions.jit import interpreted
 from umaxent_bench.kernels.optimise import squarem
 from umaxent_bench.kernels.sparse import fill_transposed
@@ -66,7 +66,7 @@ class Observed:
     def best_paths(self) -> Integers:
         """Return (N, T) Viterbi paths under the uniform policy."""
         mdp = self.mdp
-        plan = self._probability
+        plan = self._uniform_plan
         paths = []
         for batch in self.tracks.batches(10**7 / mdp.action_mask.size):
             evidence = evidence_of(mdp, self.sensors, batch)
@@ -74,15 +74,17 @@ class Observed:
             model = mdp.transition_rows, plan.outcomes, mdp.start_vector, plan.log_policy, evidence.log_rows
             for steps in map(slice, batch.offsets[:-1], batch.offsets[1:]):
                 taken = NO_ACTIONS if actions is None else actions[steps]
-                path, se_step = best_path(*model, evidence.by_action[steps], evidence.symbols[steps], taken)
-                if se_step == -np.inf:
+                path, log_probability = best_path(
+                    *model, evidence.by_action[steps], evidence.symbols[steps], taken
+                )
+                if log_probability == -np.inf:
                     self._refuse_impossible()
                 paths.append(path)
         return self._padded(np.concatenate(paths))
 
     def totals_under_chance(self) -> tuple[Floats, Floats]:
         """Return the feature totals and the first states that the data imply under the uniform policy."""
-        counts = self._expect(EStep(self.tracks, shortest=self.mdp.horizon or 0), self._probability)
+        counts = self._expect(EStep(self.tracks, shortest=self.mdp.horizon or 0), self._uniform_plan)
         return totals_of_visits(self.mdp, counts.taken), counts.first
 
     def baum_welch(self, pseudocount: float, tol: float) -> tuple[Floats, bool, int]:
@@ -113,19 +115,17 @@ class Observed:
         return policy_of(logits), bool(left <= tol), iterations
 
     @cached
-    def _probability(self) -> Plan:
+    def _uniform_plan(self) -> Plan:
         return plan_of_policy(self.mdp, uniform_policy(self.mdp))
 
     def _expect(self, e_step: EStep, plan: Plan) -> Counts:
-        value, (counts,), _ = e_step.expect([Agent(self.mdp, plan)], self.sensors)
+        value, counts, _ = e_step.expect(Agent(self.mdp, plan), self.sensors)
         if value == -np.inf:
             self._refuse_impossible()
         return counts
 
     def _refuse_impossible(self) -> None:
-        refuse_impossible(
-            EStep(self.tracks).impossible_steps([Agent(self.mdp, self._probability)], self.sensors)
-        )
+        refuse_impossible(Agent(self.mdp, self._uniform_plan), self.sensors, self.tracks)
 
     def _padded(self, flat: Integers) -> Integers:
         tracks = self.tracks

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from umaxent_bench.agents.fitting.irl import IRLFit
-from umaxent_bench.agents.fitting.matching import TargetEstimation
+from umaxent_bench.agents.fitting.matching import totals_problem
 from umaxent_bench.agents.kernels.tracks import state_totals
 from umaxent_bench.agents.model.mdp import MDP, reward_from
 from umaxent_bench.agents.model.tracks import GAP
 from umaxent_bench.agents.planning.noncausal import NonCausalPlanner
 from umaxent_bench.agents.planning.policies import greedy_plan, plan_of_policy, state_visits, uniform_policy
-from umaxent_bench.estimation.estimation import MAX_ITER
+from umaxent_bench.estimation.problem import MAX_ITER
 from umaxent_bench.estimation.search import search
 from umaxent_bench.kernels.sparse import row_of_entry
 from umaxent_bench.kernels.types import Floats, Integers
@@ -29,7 +29,7 @@ def matched(
     """As `match_features`. `causal=False` is Ziebart's 2008 model, and `first` replaces the MDP's start."""
     return IRLFit(
         *search(
-            TargetEstimation(
+            totals_problem(
                 mdp, target, n, prior_std, tol, MAX_ITER, None if causal else NonCausalPlanner, first
             )
         )

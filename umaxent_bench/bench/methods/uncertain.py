@@ -8,7 +8,7 @@ import numpy as np
 from umaxent_bench.agents.fitting.irl import IRLFit, fit_irl
 from umaxent_bench.agents.model.sensors import Gaussian
 from umaxent_bench.core import arrays
-from umaxent_bench.estimation.estimation import MAX_ITER
+from umaxent_bench.estimation.problem import MAX_ITER
 from umaxent_bench.estimation.unknown import Parametric, Unknown
 
 from .contract import TOL, IRLProblem, NotApplicableError, require_horizon

@@ -7,23 +7,30 @@ import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.archives import Archive, labels
+from umaxent_bench.core.probabilities import Layout, read_start
 from umaxent_bench.estimation.record import Record
+from umaxent_bench.estimation.terms.fitted import check_sizes
 
+from ..features import TurnFeatures, read_turn_features
+from ..model import RouteModel
 from ..network.geometry import Geometry, Projection
 from ..network.network import Network
-from ..trips import GPS, RouteModel, read_turn_features
+from ..trips import GPS
 
 
 def write(model: RouteModel, archive: Archive) -> dict[str, Any]:
     network, shape = model.network, model.network.geometry
+    names = model.tasks[0].feature_names
     return {
         "link_ids": network.ids.tolist(),
         "link_id_names": list(network.ids.names),
         "turns": archive.put([network.before, network.after]),
         "geometry": shape and [archive.put(np.diff(shape.starts)), archive.put(shape.points)],
         "projection": shape and shape.projection and [shape.projection.source, shape.projection.plane],
-        "features": archive.put(model.features.values.T),
-        "feature_names": None if isinstance(model.features.names, range) else model.features.names,
+        "features": [_write_table(table, archive) for table in model.tasks],
+        "has_tasks": model.has_tasks,
+        "shares": archive.put(model.shares),
+        "feature_names": None if isinstance(names, range) else names,
         "gps": model.gps and [model.gps.std, model.gps.spacing],
         "left_out": None if model.left_out is None else archive.put(model.left_out),
     }
@@ -49,12 +56,30 @@ def read(header: Mapping[str, Any], archive: Archive, record: Record) -> RouteMo
     )
     bare = network(pd.DataFrame(index=ids), turns=turns)
     city = Network(ids, bare.before, bare.after, _geometry(header, archive, len(ids)), bare.links, bare.turns)
-    features = read_turn_features(city, archive[header["features"]])
-    features = features._replace(names=labels(header["feature_names"] or ()) or features.names)
-    if not len(features.names) == len(features.values) == len(record.weights) == record.weights.size:
+    tasks = [
+        read_turn_features(city, archive[entry] if isinstance(entry, str) else archive.table(entry))
+        for entry in header["features"]
+    ]
+    weights = np.atleast_2d(record.weights).copy()
+    shares = np.ones(1) if header["shares"] is None else archive[header["shares"]]
+    shares = Layout((len(weights),)).present(read_start(len(weights), shares)[0])
+    feature_names = labels(header["feature_names"] or ()) or range(weights.shape[1])
+    if {len(feature_names), *(len(table.feature_names) for table in tasks)} != {
+        weights.shape[1]
+    } or not tasks:
         raise ValueError("its weights and features do not fit one another")
+    tasks = [table._replace(feature_names=feature_names) for table in tasks]
+    check_sizes(record.terms, tasks)
     left_out = header["left_out"] and archive[header["left_out"]].astype(np.int64).reshape(-1, 5)
-    return RouteModel(city, features, record.weights.copy(), header["gps"] and GPS(*header["gps"]), left_out)
+    gps = header["gps"] and GPS(*header["gps"])
+    return RouteModel(tasks, bool(header["has_tasks"]), weights, shares, record.terms, gps, left_out)
+
+
+def _write_table(table: TurnFeatures, archive: Archive) -> Any:
+    values = table.values.T
+    if table.is_sparse:
+        return archive.put_table(arrays.sparse_rows("features", values), Layout(values.shape, sparse=True))
+    return archive.put(values)
 
 
 def _geometry(header: Mapping[str, Any], archive: Archive, n_links: int) -> Geometry | None:

@@ -1,6 +1,6 @@
-"""Penalties that keep a search for route preferences off the edge, where some loop pays for itself.
+"""Penalties that keep a search off the feasibility boundary, where some loop pays for itself.
 
-The sums over routes diverge there. A loop far from every trip makes that edge a sheer wall, at which a
+The sums over routes diverge there. A loop far from every trip makes that boundary a sheer wall, at which a
 search would stall. A pivot of the factors is one less the sum over some loops.
 """
 
@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from umaxent_bench.kernels.types import NO_VECTOR, Floats
+from umaxent_bench.kernels.types import Floats
 
 from ..sums import RouteSums
 
@@ -17,7 +17,7 @@ LEAST_NATS = 0.011  # Any thinner, and rounding in the pivots would keep a searc
 
 
 class Barrier(Protocol):
-    def at(self, sums: RouteSums) -> tuple[float, Floats]:
+    def at(self, sums: RouteSums) -> tuple[float, Floats | None]:
         """Return the penalty, and its gradient in the pivots if it has any."""
 
 
@@ -26,9 +26,9 @@ class _Margin(NamedTuple):
 
     width: float
 
-    def at(self, sums: RouteSums) -> tuple[float, Floats]:
+    def at(self, sums: RouteSums) -> tuple[float, Floats | None]:
         if sums.plain.overflows or sums.plain.pivots.min() >= self.width:
-            return 0.0, NO_VECTOR
+            return 0.0, None
         t = np.minimum(sums.plain.pivots / self.width, 1.0)
         return float(np.sum(2 * t - t * t / 2 - 1.5 - np.log(t))), (2 - t - 1 / t) / self.width
 
@@ -46,7 +46,7 @@ class LoopBarrier(NamedTuple):
         """Return the first of the stages. More data press harder on the edge."""
         return cls(10.0 ** max(math.floor(math.log10(abs(objective) + 1)) - 2, 0))
 
-    def at(self, sums: RouteSums) -> tuple[float, Floats]:
+    def at(self, sums: RouteSums) -> tuple[float, Floats | None]:
         if sums.plain.overflows:
-            return 0.0, NO_VECTOR
+            return 0.0, None
         return -self.nats * float(np.log(sums.plain.pivots).sum()), -self.nats / sums.plain.pivots

@@ -79,6 +79,13 @@ class Network(arrays.Portable):
         listed = self._listed_ids
         return [listed[code] for code in codes]
 
+    def turn_column(self, name: str, column: str) -> Any:
+        """Return one column of `turns`, as an array."""
+        if column not in self._turns:
+            columns = ", ".join(map(repr, self._turns.columns))
+            raise ValueError(f"{name} names the column {column!r}, but city.turns has only {columns}")
+        return self._turns[column].to_numpy()
+
     def find_turns(self, before: Integers, after: Integers) -> Integers:
         """Return the number of the turn between each two links, or -1."""
         keys = (self.before * len(self.ids) + self.after)[self._by_link]

@@ -1,0 +1,227 @@
+"""Estimating a model of agents from their tracks, by maximum likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from umaxent_bench.core.arrays import DivergenceError
+from umaxent_bench.estimation import pool as pooling
+from umaxent_bench.estimation.derivatives import Derivatives
+from umaxent_bench.estimation.feasibility import feasible_point
+from umaxent_bench.estimation.kinds import ONE_KIND, Kinds, log_shares
+from umaxent_bench.estimation.parameters import Parameters, read_parameters
+from umaxent_bench.estimation.pool import Pool
+from umaxent_bench.estimation.problem import Problem, Report, Settings, checked_settings, quasi_newton
+from umaxent_bench.estimation.terms.contract import bind
+from umaxent_bench.estimation.terms.fitted import FittedTerms
+from umaxent_bench.estimation.unknown import WEIGHTS, TableValues
+from umaxent_bench.kernels.optimise import Descent
+from umaxent_bench.kernels.types import Floats
+
+from ..inference.expectation import EStep
+from ..inference.smoothing import Agent
+from ..inference.tasks import for_each_kind, planner_in, refuse_impossible_in
+from ..model.mdp import MDP
+from ..model.population import Population, Task
+from ..model.sensors import Sensors
+from ..model.tracks import Part, Sample
+from ..planning.arrival import ArrivalPlanner
+from .step_scores import StepDerivatives
+from .track_likelihood import TrackLikelihood, affords_hessian
+from .warm_start import suits_a_warm_start, warm_started
+
+_TASKS_TRIED = 8
+_COLLAPSED = 1e-6  # Of a learned std, as a share of its guess.
+_NEARLY_UNDISCOUNTED = 1 - 1e-6
+
+
+def rounding_over(steps: float) -> float:
+    return 1e-14 * max(steps, 4)
+
+
+class TrackData:
+    """A population with its stand-ins, and its tracks."""
+
+    def __init__(self, population: Population, sample: Sample) -> None:
+        self.population = population
+        self.sample = sample
+        # The same likelihood as the sample's, and quicker.
+        self.parts = [
+            Part(task, tracks.compacted(), None) for task, tracks, _ in sample.parts if tracks.total_weight
+        ]
+        self.learned_tables = population.learned_tables()
+        self._latest: tuple[Any, Sequence[Task]] = None, population.tasks
+
+    def tasks(self, parts: Sequence[Part], n: float) -> list[pooling.Task]:
+        population = self.population
+        full_hessian = all(map(affords_hessian, population.mdps))
+        found = []
+        for part in parts:
+            number, tracks, numbers = part
+            mdps = population.tasks[number].mdps
+            found.append(
+                pooling.Task(
+                    [population.domain_of(number, kind) for kind in range(len(mdps))],
+                    partial(self._likelihoods, part, n, full_hessian),
+                    tracks.sample_weights if len(tracks.sample_weights) else np.ones(len(tracks)),
+                    numbers,
+                    max(mdps[0].horizon or 1, tracks.longest) * mdps[0].action_mask.size * len(mdps),
+                )
+            )
+        return found
+
+    def filled(self, tables: TableValues) -> Sequence[Task]:
+        """Tasks may share a sensor, whose tables are then made once for all."""
+        known, tasks = self._latest
+        if self.learned_tables and tables is not known:
+            tasks = self.population.filled_tasks(tables)
+            self._latest = tables, tasks
+        return tasks
+
+    def _likelihoods(self, part: Part, n: float, full_hessian: bool) -> list[TrackLikelihood]:
+        def filled(tables: TableValues) -> Task:
+            return self.filled(tables)[part.task]
+
+        task = self.population.tasks[part.task]
+        e_steps = for_each_kind(EStep(part.tracks, 1 / n), len(task.mdps))
+        return [
+            TrackLikelihood(task, kind, filled, planner_in(self.population, mdp), e_steps[kind], full_hessian)
+            for kind, mdp in enumerate(task.mdps)
+        ]
+
+
+@dataclass(eq=False)
+class TrackProblem(Problem):
+    data: TrackData
+
+    def model(self, tables: TableValues, terms: FittedTerms) -> Population:
+        _, has_tasks, own_weights, planner, *_ = self.data.population
+        shares = self.pool.kinds.shares(tables)
+        return Population(
+            self.data.filled(tables), has_tasks, own_weights, planner, shares, tables[WEIGHTS], terms
+        )
+
+    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
+        objective = self.objective()
+        part = self.data.parts[0]
+        if suits_a_warm_start(
+            self, self.data.population.tasks[part.task].mdps[0], part.tracks, start, max_iter
+        ):
+            objective, start = warm_started(self, objective, part, self.data.tasks, self._step_derivatives)
+        return quasi_newton(self, objective, start, tol, max_iter, report)
+
+    def improved_start(self, x: Floats) -> Floats:
+        """Where slips make arrival certain, an agent that flees it has a flat likelihood.
+
+        Start with one in a hurry.
+        """
+        parts = self.data.parts
+        if self.data.population.tasks[parts[0].task].mdps[0].ends is None:
+            return x
+
+        def attempt(tables: TableValues) -> None:
+            for part in parts[:: 1 + len(parts) // _TASKS_TRIED]:
+                for kind, mdp in enumerate(self.data.filled(tables)[part.task].mdps):
+                    self._refuse_lingering(mdp, self.data.population.domain_of(part.task, kind), kind, tables)
+
+        hurried = feasible_point(self.parameters, attempt, x)
+        return x if hurried is None else hurried
+
+    def refuse(self, tables: TableValues) -> None:
+        super().refuse(tables)
+        refuse_impossible_in(self.model(tables, {}), self.data.sample)
+
+    def warning(self, tables: TableValues, converged: bool) -> str | None:
+        for table in self.data.learned_tables:
+            if table.name.endswith("std") and np.min(tables[table] / table.guess) < _COLLAPSED:
+                return (
+                    f"the learned {table.name} has collapsed to {tables[table].min():.2g}: some readings "
+                    "equal their mean exactly, so the likelihood has no maximum. Give that std a floor, as "
+                    "in lambda x: 0.01 + np.exp(x)"
+                )
+        if not converged and any(_is_nearly_undiscounted(mdp) for mdp in self.data.population.mdps):
+            return (
+                "the fit did not converge, and a discount so near 1 leaves few digits in the values. If the "
+                "trips end, list their end states in terminal=, and use discount=1"
+            )
+        return None
+
+    def derivatives(self, x: Floats, directions: Floats) -> Derivatives:
+        return self._step_derivatives(x, directions, self.data.parts)
+
+    def agents(self, task: int, tables: TableValues) -> tuple[list[Agent], Sensors]:
+        """Return one task's agents, as they explain the data, and its sensors."""
+        population = self.data.population
+        (filled,) = population._replace(tasks=[population.tasks[task]]).filled_tasks(tables)
+        agents = []
+        for kind, log_share in enumerate(log_shares(self.pool.kinds.shares(tables).values).tolist()):
+            mdp = filled.mdps[kind]
+            reward = self.pool.reward(population.domain_of(task, kind), kind, tables)
+            agents.append(Agent(mdp, planner_in(population, mdp).plan(mdp, reward), log_share))
+        return agents, filled.sensors
+
+    def _step_derivatives(self, x: Floats, directions: Floats, parts: Sequence[Part]) -> StepDerivatives:
+        sample = self.data.sample
+        as_given = self.pool._replace(tasks=self.data.tasks(sample.parts, self.pool.n))
+        return StepDerivatives(
+            self.objective,
+            as_given,
+            self.parameters,
+            x,
+            directions,
+            sample.labels,
+            parts=parts,
+            population=self.data.population,
+            agents=self.agents,
+        )
+
+    def _refuse_lingering(self, mdp: MDP, domain: int, kind: int, tables: TableValues) -> None:
+        if mdp.horizon is None and mdp.ends is not None and mdp.discount == 1:
+            planner = ArrivalPlanner()
+            reward = self.pool.reward(domain, kind, tables)
+            try:
+                planner.plan(mdp, reward)
+                planner.refuse_lingering(reward)
+            except DivergenceError as loop:
+                raise self.pool.in_weights(loop, domain, kind) from None
+
+
+def read_tracks_problem(
+    population: Population,
+    sample: Sample,
+    prior_std: Any,
+    fixed: Any,
+    estimator: str,
+    tol: float,
+    max_iter: int,
+    kinds: Kinds = ONE_KIND,
+    terms: Any = None,
+) -> tuple[Pool, Parameters, Settings, TrackData]:
+    """Return the arguments of a `TrackProblem`."""
+    data = TrackData(population, sample)
+    domains = population.domains()
+    n = sample.total_weight
+    pool = Pool(domains, data.tasks(data.parts, n), n, kinds, () if terms is None else bind(terms, domains))
+    ranges = domains[0].mdp.feature_table.ranges
+    if len(domains) > 1:
+        ranges = np.max([mdp.feature_table.ranges for mdp in population.mdps], axis=0)
+    parameters = read_parameters(pool, ranges, prior_std, fixed, data.learned_tables)
+    mdp = population.tasks[data.parts[0].task].mdps[0]
+    rounding = rounding_over(_steps_summed(mdp, data.parts[0].tracks.longest))
+    # A constant added to every state's weight changes nothing.
+    shifts = mdp.feature_table.layout is None and mdp.ends is None and parameters.weights.fixed is None
+    dimensions = parameters.reported_size - shifts * kinds.number
+    settings = checked_settings(estimator, tol, max_iter, prior_std, parameters, rounding, dimensions)
+    return pool, parameters, settings, data
+
+
+def _steps_summed(mdp: MDP, longest: int) -> float:
+    """Return roughly over how many steps the rounding errors of a gradient add up."""
+    return mdp.horizon or longest / (1e-2 if mdp.discount == 1 else (1 - mdp.discount) ** 0.5)
+
+
+def _is_nearly_undiscounted(mdp: MDP) -> bool:
+    return mdp.horizon is None and _NEARLY_UNDISCOUNTED < mdp.discount < 1

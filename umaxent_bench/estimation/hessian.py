@@ -1,0 +1,98 @@
+"""A Hessian that is too large to form: products with it from gradients, and solves by conjugate gradients."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from umaxent_bench.kernels.types import Floats, Mask
+from umaxent_bench.kernels.vectors import dot, factorise, reach, solve
+
+from .problem import Problem
+
+_STEP = 1e-4  # In natural units, of the coordinate that moves most.
+_NEGLIGIBLE_SCALE = 1e-5
+
+
+class Solved(NamedTuple):
+    solution: Floats
+    residual: Floats
+    converged: bool
+
+
+def movable(problem: Problem, x: Floats) -> Mask:
+    """Mark the free coordinates, less those of any term whose prior leaves it no room."""
+    parameters = problem.parameters
+    marked = np.zeros(parameters.size, bool)
+    marked[parameters.free(x)] = True
+    for block in parameters.terms:
+        if block.scale < _NEGLIGIBLE_SCALE:
+            marked[parameters.blocks[block]] = False
+    return marked
+
+
+class Hessian:
+    """Of minus the log posterior at `x`, among some coordinates.
+
+    A product takes one evaluation, or two if `central`, which is exact to twice as many digits.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        x: Floats,
+        among: Mask,
+        central: bool = False,
+        spent: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._x = x
+        self._among = among
+        self._central = central
+        self._spent = spent
+        self._n = problem.parameters.n
+        self._ranges = problem.parameters.ranges
+        self._objective = problem.objective()
+        self._gradient = self._gradient_at(x)
+        self._rough = self._objective.curvature()
+        self.rough_diagonal = self._n * np.concatenate([self._rough[0].diagonal(), self._rough[1]])
+        factorise(*self._rough, self._ranges)
+
+    def times(self, vector: Floats) -> Floats:
+        """Return the product, in every coordinate."""
+        step = _STEP / max(reach(vector, self._ranges), 1e-300)
+        ahead = self._gradient_at(self._x + step * vector)
+        if self._central:
+            return (ahead - self._gradient_at(self._x - step * vector)) * (self._n / (2 * step))
+        return (ahead - self._gradient) * (self._n / step)
+
+    def solve(
+        self, target: Floats, start: Floats | None, is_enough: Callable[[Floats, float], bool], most: int
+    ) -> Solved:
+        """Iterate until `is_enough(solution, error)`, where `error` is roughly its square in this metric."""
+        solution = np.zeros(len(target)) if start is None else start * self._among
+        residual = (target if start is None else target - self.times(solution)) * self._among
+        direction = np.zeros(len(target))
+        error = 1.0
+        for _ in range(most):
+            eased = self._preconditioned(residual)
+            before, error = error, dot(residual, eased)
+            if not error > 0 or is_enough(solution, error):
+                return Solved(solution, residual, error >= 0)
+            direction = eased + error / before * direction
+            product = self.times(direction) * self._among
+            if not (bend := dot(direction, product)) > 0:  # Not a peak, or beyond the feasible region.
+                break
+            solution += error / bend * direction
+            residual -= error / bend * product
+        return Solved(solution, residual, False)
+
+    def _preconditioned(self, residual: Floats) -> Floats:
+        eased = np.empty(len(residual))
+        solve(*self._rough, residual, eased)
+        eased *= self._among
+        eased /= self._n
+        return eased
+
+    def _gradient_at(self, x: Floats) -> Floats:
+        self._spent()
+        return self._objective.evaluate(x)[1]

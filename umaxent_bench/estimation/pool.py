@@ -1,0 +1,210 @@
+"""The likelihood of all the data: a sum over tasks of a mixture over kinds, for any subject."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from umaxent_bench.core.arrays import DivergenceError
+from umaxent_bench.core.threads import in_parallel
+from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
+from umaxent_bench.kernels.vectors import Curvature
+
+from .blocks import Gradients, LinearGradient, joined
+from .kinds import ONE_KIND, Kinds, joint_logs, mixed
+from .likelihood import Domain, Likelihood, Logs
+from .table_gradient import TableGradient
+from .terms.contract import BoundTerm, add_to
+from .unknown import WEIGHTS, TableValues
+
+_KEPT_CELLS = 2 * 10**5  # Over all tasks. Past this, none keeps its buffers.
+_SHARED_CELLS, _MOST_SHARES = 2 * 10**4, 8  # Tasks of this size are worth sharing among threads.
+
+
+class Task(NamedTuple):
+    """Some of the data, with their own domain."""
+
+    domains: Sequence[int]  # For each kind, its place among the pool's.
+    likelihoods: Callable[[], Sequence[Likelihood]]  # Makes one for each kind, with buffers of its own.
+    sample_weights: Floats  # Of its units.
+    numbers: Integers | None = None  # Theirs among all the units, unless they are all.
+    cells: int = 0  # Roughly the size of those buffers.
+
+
+class Pool(NamedTuple):
+    domains: Sequence[Domain]
+    tasks: Sequence[Task]
+    n: float  # The total of the sample weights.
+    kinds: Kinds = ONE_KIND
+    terms: Sequence[BoundTerm] = ()  # One that the tables leave out is 0.
+
+    def reward(self, domain: int, kind: int, tables: TableValues) -> Floats:
+        reward = self.domains[domain].reward(self.kinds.weights(tables, kind))
+        for term in self.terms:
+            if term in tables:
+                add_to(reward, term.designs[domain].values(tables[term]))
+        return reward
+
+    def set_rewards(self, task: Task, likelihoods: Sequence[Likelihood], tables: TableValues) -> None:
+        for kind, likelihood in enumerate(likelihoods):
+            try:
+                likelihood.set_reward(self.reward(task.domains[kind], kind, tables), tables)
+            except DivergenceError as loop:
+                raise self.in_weights(loop, task.domains[kind], kind) from None
+
+    def in_weights(self, loop: DivergenceError, domain: int, kind: int) -> DivergenceError:
+        """Restate a loop whose gradient is in one kind's reward."""
+        among = np.arange(self.kinds.number) == kind if self.kinds.own_weights else np.ones(1)
+        gradient = np.outer(among, self.domains[domain].totals(loop.gradient)).ravel()
+        return DivergenceError(str(loop), loop.gain, gradient)
+
+    def joint_logs(self, likelihoods: Sequence[Likelihood], tables: TableValues) -> Logs:
+        """Return the (kinds, units) logs of share times likelihood, once the rewards are set."""
+        return joint_logs([one.log_likelihoods() for one in likelihoods], self.kinds.shares(tables).values)
+
+
+class _Sum(NamedTuple):
+    """Some tasks' share of the mean log-likelihood."""
+
+    value: float
+    in_weights: Floats
+    in_others: dict[Any, Any]  # An array for each term, and a TableGradient for each learned table.
+    curvatures: dict[Any, Floats] | None = None  # By the number of a kind's weights, or by term.
+
+    def plus(self, other: "_Sum") -> "_Sum":
+        both = self.curvatures and other.curvatures and _merged(self.curvatures, other.curvatures)
+        in_others = _merged(self.in_others, other.in_others)
+        return _Sum(self.value + other.value, self.in_weights + other.in_weights, in_others, both)
+
+
+def _merged(left: Mapping[Any, Any], right: Mapping[Any, Any]) -> dict[Any, Any]:
+    total = dict(left)
+    for key, part in right.items():
+        if key in total:
+            part = part.plus(total[key]) if isinstance(part, TableGradient) else part + total[key]
+        total[key] = part
+    return total
+
+
+class _Mixture:
+    """One task's likelihoods."""
+
+    def __init__(self, pool: Pool, task: Task) -> None:
+        self._pool = pool
+        self._task = task
+        self.likelihoods = task.likelihoods()
+
+    def evaluate(self, tables: TableValues) -> _Sum:
+        pool = self._pool
+        pool.set_rewards(self._task, self.likelihoods, tables)
+        if pool.kinds.learned_shares is None:
+            return self._of_kind(0, None, tables)
+        joint, shared = pool.joint_logs(self.likelihoods, tables)
+        logs, membership = mixed(joint)
+        weights = self._task.sample_weights / pool.n
+        value = float(np.sum(weights * np.where(weights > 0, logs + shared, 0.0)))
+        if not value > -np.inf:
+            return _Sum(value, tables[WEIGHTS], {})
+        parts = [self._of_kind(kind, own, tables) for kind, own in enumerate(membership)]
+        total = reduce(_Sum.plus, parts)
+        in_shares = TableGradient.of_counts(pool.kinds.shares(tables), (membership * weights).sum(axis=1))
+        return _Sum(
+            value + total.value,
+            np.concatenate([part.in_weights for part in parts])
+            if pool.kinds.own_weights
+            else total.in_weights,
+            total.in_others | {pool.kinds.learned_shares: in_shares},
+        )
+
+    def _of_kind(self, kind: int, membership: Floats | None, tables: TableValues) -> _Sum:
+        """In a mixture the value is the barrier's alone, since the kinds' likelihoods do not add up."""
+        value, in_reward, in_tables, barrier = self.likelihoods[kind].gradient(membership)
+        domain = self._task.domains[kind]
+        in_others: dict[Any, Any] = dict(in_tables)
+        for term in self._pool.terms:
+            if term in tables:
+                in_others[term] = term.designs[domain].pull_back(in_reward)
+        own = value if membership is None or not value > -np.inf else 0.0
+        return _Sum(own - barrier, self._pool.domains[domain].totals(in_reward), in_others)
+
+    def curvatures(self, terms: Sequence[BoundTerm]) -> dict[Any, Floats]:
+        total: dict[Any, Floats] = {}
+        for kind, likelihood in enumerate(self.likelihoods):
+            own: dict[Any, Floats] = {}
+            if terms:
+                of_entries = likelihood.curvature()
+                own = {term: term.designs[self._task.domains[kind]].curvature(of_entries) for term in terms}
+            if (of_weights := likelihood.weight_curvature()) is not None:
+                own[kind if self._pool.kinds.own_weights else 0] = of_weights
+            total = _merged(total, own) if total else own
+        return total
+
+
+class PooledLikelihood:
+    """The mean log-likelihood as a function of the weights, the terms' coefficients and the learned tables.
+
+    Where the tasks' buffers are too many to keep, the curvature cannot wait until it is asked for. It is then
+    worked out in the first evaluation and in the one after each request, which is near enough.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._tasks = [_Mixture(pool, task) for task in pool.tasks]
+        self._keeps_buffers = True
+        self._shares = [self._tasks]
+        if (count := len(pool.tasks)) > 1:
+            cells = sum(task.cells for task in pool.tasks)
+            self._keeps_buffers = cells <= _KEPT_CELLS
+            if cells >= _SHARED_CELLS * count:
+                self._shares = [self._tasks[i::_MOST_SHARES] for i in range(min(_MOST_SHARES, count))]
+        self._terms: Sequence[BoundTerm] = ()
+        self._curvatures: dict[Any, Floats] | None = None
+        self._wants_curvatures = not self._keeps_buffers
+
+    def evaluate(self, tables: TableValues) -> tuple[float, Gradients]:
+        if self._pool.terms:
+            self._terms = [term for term in self._pool.terms if term in tables]
+        if len(self._tasks) == 1:
+            total = self._tasks[0].evaluate(tables)
+        else:
+            total = reduce(_Sum.plus, in_parallel(partial(self._sum_over, tables), self._shares))
+        if self._keeps_buffers or total.curvatures is not None:
+            self._curvatures = total.curvatures
+            self._wants_curvatures = False
+        gradients = total.in_others
+        gradients[WEIGHTS] = LinearGradient(total.in_weights, self._weight_curvature)
+        for term in self._terms:
+            gradients[term] = LinearGradient(
+                gradients.get(term, NO_VECTOR), partial(self._term_curvature, term)
+            )
+        return total.value, gradients
+
+    def _sum_over(self, tables: TableValues, tasks: Sequence[_Mixture]) -> _Sum:
+        def of_task(task: _Mixture) -> _Sum:
+            found = task.evaluate(tables)
+            if self._wants_curvatures and found.value > -np.inf:
+                found = found._replace(curvatures=task.curvatures(self._terms))
+            if not self._keeps_buffers:
+                for likelihood in task.likelihoods:
+                    likelihood.release()
+            return found
+
+        return reduce(_Sum.plus, map(of_task, tasks))
+
+    def _latest_curvatures(self) -> dict[Any, Floats]:
+        if self._curvatures is None:
+            self._curvatures = reduce(_merged, [task.curvatures(self._terms) for task in self._tasks])
+        self._wants_curvatures = not self._keeps_buffers
+        return self._curvatures
+
+    def _weight_curvature(self) -> Curvature | None:
+        found = self._latest_curvatures()
+        if 0 not in found:
+            return None
+        kinds = self._pool.kinds
+        parts = [found[kind] for kind in range(kinds.number if kinds.own_weights else 1)]
+        return joined([(part, NO_VECTOR) if part.ndim == 2 else (NO_MATRIX, part) for part in parts])
+
+    def _term_curvature(self, term: BoundTerm) -> Curvature:
+        return NO_MATRIX, self._latest_curvatures()[term]

@@ -1,0 +1,152 @@
+"""The data, the parameters and the settings of a fit: all that the search and the diagnostics know of it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from umaxent_bench.core import arrays
+from umaxent_bench.kernels.extensions.jit import interpreted
+from umaxent_bench.kernels.optimise import QUASI_NEWTON, Descent, Objective, minimise
+from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.vectors import residual
+
+from .derivatives import Derivatives
+from .objective import Penalised
+from .parameters import Parameters
+from .pool import Pool, PooledLikelihood
+from .terms.contract import is_auto
+from .terms.fitted import FittedTerms
+from .unknown import TableValues
+
+Callback = Callable[[int, float], object]
+Report = Callable[[float], object]
+
+MAX_ITER = 10_000
+_REMEMBERED_CELLS, _LEAST_MEMORY = 10**6, 5  # Of the steps that a quasi-Newton search keeps.
+
+
+class Settings(NamedTuple):
+    estimator: str
+    tol: float
+    max_iter: int
+    prior_std: Any  # As given.
+    rounding: float = 1e-13  # What rounding leaves of a residual, for features of range 1.
+    # In how many dimensions a path with no symmetry moves. None if it cannot stop at a saddle.
+    dimensions: int | None = None
+
+
+def checked_settings(
+    estimator: str,
+    tol: float,
+    max_iter: int,
+    prior_std: Any,
+    parameters: Parameters,
+    rounding: float = 1e-13,
+    dimensions: int | None = None,
+) -> Settings:
+    if estimator != "likelihood":
+        arrays.one_of("estimator", estimator, ("likelihood", "em"))
+        if parameters.others:
+            names = " and ".join(block.name for block in parameters.others)
+            raise ValueError(
+                f"estimator='em' cannot learn a table, and was asked to learn {names}; use "
+                f"estimator='likelihood'"
+            )
+        if parameters.terms:
+            raise ValueError("estimator='em' does not take terms; use estimator='likelihood'")
+    if not (prior_std is None or isinstance(prior_std, (float, int)) or is_auto(prior_std)):
+        given = prior_std
+        if arrays.is_pandas(given) and set(given.index) == set(parameters.weights.names()):
+            given = given.reindex(list(parameters.weights.names()))
+        prior_std = arrays.read_only(np.array(given, float))[()]
+    if (max_iter := arrays.whole_number("max_iter", max_iter)) > 2**62:
+        max_iter = 2**62
+    return Settings(estimator, arrays.positive_number("tol", tol), max_iter, prior_std, rounding, dimensions)
+
+
+@dataclass(eq=False)
+class Problem(ABC):
+    """A subject gives `model`. The search, priors, terms, tasks, kinds and errors then work.
+
+    It may replace the other methods to be faster, or to say more. Nothing changes a problem once it is made,
+    so any thread may use it.
+    """
+
+    pool: Pool
+    parameters: Parameters
+    settings: Settings
+
+    maximises_likelihood = True
+
+    @abstractmethod
+    def model(self, tables: TableValues, terms: FittedTerms) -> Any:
+        """Return the fitted model, as plain data."""
+
+    def objective(self) -> Objective:
+        """Return one with buffers of its own."""
+        return Penalised(PooledLikelihood(self.pool), self.parameters)
+
+    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
+        """Iterate from `start` until the residual is within `tol`."""
+        return quasi_newton(self, self.objective(), start, tol, max_iter, report)
+
+    def improved_start(self, x: Floats) -> Floats:
+        """Return a better start near one that the user did not choose."""
+        return x
+
+    def log_likelihood(self, x: Floats, value: float) -> float | None:
+        """Return the sum over the data, given the objective's `value` at `x`."""
+        return self.parameters.n * (self.parameters.penalty(x) - value)
+
+    def refuse(self, tables: TableValues) -> None:
+        """The objective is infinite here. Raise an error that says why."""
+        PooledLikelihood(self.pool).evaluate(tables)
+
+    def warning(self, tables: TableValues, converged: bool) -> str | None:
+        """Say what is wrong with this solution, if the subject knows better than the search."""
+        return None
+
+    def derivatives(self, x: Floats, directions: Floats) -> Derivatives:
+        return Derivatives(self.objective, self.pool, self.parameters, x, directions)
+
+
+def quasi_newton(
+    problem: Problem, objective: Objective, start: Floats, tol: float, max_iter: int, report: Report | None
+) -> Descent:
+    memory = min(QUASI_NEWTON, max(_REMEMBERED_CELLS // (len(start) or 1), _LEAST_MEMORY))
+    objective = watched(problem, objective, report)
+    ranges = problem.parameters.ranges
+    return interpreted(minimise)(objective, start, ranges, problem.settings.rounding, memory, tol, max_iter)
+
+
+def watched(problem: Problem, iteration: Any, report: Report | None) -> Any:
+    """Have an objective report each evaluation, or an EM iteration each step."""
+    if report is None:
+        return iteration
+    return _Watched(iteration, report, problem.parameters.ranges, problem.settings.rounding)
+
+
+class _Watched:
+    def __init__(self, inner: Any, report: Report, ranges: Floats, rounding: float) -> None:
+        self._inner = inner
+        self._report = report
+        self._ranges = ranges
+        self._rounding = rounding
+        self.curvature = getattr(inner, "curvature", None)
+
+    def evaluate(self, x: Floats) -> tuple[float, Floats]:
+        value, gradient = self._inner.evaluate(x)
+        self._report(residual(gradient, self._ranges, self._rounding))
+        return value, gradient
+
+    def em_step(self, x: Floats) -> tuple[Floats, float]:
+        after, left = self._inner.em_step(x)
+        self._report(left)
+        return after, left
+
+    def work(self) -> float:
+        return math.inf

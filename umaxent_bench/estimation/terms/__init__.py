@@ -1,0 +1,1 @@
+"""Terms: the parts of a reward beyond its linear features."""

@@ -1,0 +1,140 @@
+"""Terms after a fit: what a user sees of them, how they move to another domain, and how they are saved."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from umaxent_bench.core import arrays
+from umaxent_bench.core.archives import Archive
+from umaxent_bench.kernels.types import Floats
+
+from ..likelihood import Domain
+from .contract import Basis, BoundTerm, Design, add_to
+from .effects import EffectsBasis
+from .smooth import SmoothBasis
+
+_BASES: dict[str, type[Basis]] = {"effects": EffectsBasis, "smooth": SmoothBasis}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedTerm:
+    """One entry of `fit.terms`.
+
+    Attributes
+    ----------
+    prior_std
+        The term's scale: as it was given, or as the data chose it. A term that they do not need gets 1e-6.
+    effective_parameters
+        How many of its parameters the data determine, which `aic` and `bic` count.
+    values
+        For `Effects`, a Series by label. For `Smooth`, an array with its value at each row of the features;
+        with several tables of features, a list of those.
+    """
+
+    prior_std: float
+    effective_parameters: float
+    basis: Basis
+    coefficients: Floats
+    rewards: Sequence[Floats]  # Its design's values in each domain.
+
+    @property
+    def values(self) -> Any:
+        return self.basis.shown(self.coefficients, [reward.copy() for reward in self.rewards])
+
+    def suits(self, term: BoundTerm) -> bool:
+        """Say whether its coefficients mean the same in a term of another fit."""
+        if term.basis.size != self.basis.size or len(term.designs) != len(self.rewards):
+            return False
+        pairs = zip(rewards_of(term.designs, self.coefficients), self.rewards, strict=True)
+        return all(new.shape == old.shape and np.allclose(new, old) for new, old in pairs)
+
+    def __repr__(self) -> str:
+        return (
+            f"prior_std {self.prior_std:.3g}, {self.effective_parameters:,.1f} effective parameters "
+            f"of {self.basis.size:,}"
+        )
+
+
+FittedTerms = Mapping[str, FittedTerm]
+NO_TERMS: FittedTerms = {}
+
+
+def rewards_of(designs: Sequence[Design], coefficients: Floats) -> list[Floats]:
+    return [design.values(coefficients) for design in designs]
+
+
+def add_terms(reward: Floats, terms: FittedTerms, domain: int) -> Floats:
+    """Add to a linear reward, in place, what the terms give in the domain of this number."""
+    for term in terms.values():
+        add_to(reward, term.rewards[domain])
+    return reward
+
+
+def check_sizes(terms: FittedTerms, domains: Sequence[Domain]) -> None:
+    """Refuse saved terms that are not of these domains."""
+    for name, term in terms.items():
+        sizes = [reward.size for reward in term.rewards]
+        fits = len(sizes) == len(domains) and all(
+            size in (domain.shape[0], math.prod(domain.shape))
+            for size, domain in zip(sizes, domains, strict=True)
+        )
+        features = term.basis.columns if isinstance(term.basis, SmoothBasis) else [0]
+        if not fits or max(features) >= len(domains[0].feature_names):
+            raise ValueError(f"the term {name!r} and the model do not fit one another")
+
+
+def moved(terms: FittedTerms, domains: Sequence[Domain], labels: Any) -> FittedTerms:
+    """Return the same terms in other domains. `labels` has new arrays of labels, by the name of a term."""
+    bases = {name: term.basis for name, term in terms.items()}
+    if not isinstance(labels, Mapping | None):
+        raise ValueError(
+            f"labels must be a dict from the name of a term to its labels, not {type(labels).__name__}"
+        )
+    for name, given in (labels or {}).items():
+        basis = bases.get(name)
+        if not isinstance(basis, EffectsBasis) or basis.assignment is None:
+            raise ValueError(
+                f"labels has the key {name!r}, which is not a term that was given an array of labels"
+            )
+        bases[name] = basis.relabelled(f"labels[{name!r}]", domains[0], given)
+    found = {}
+    for name, term in terms.items():
+        designs = [bases[name].design(f"terms[{name!r}]", domain) for domain in domains]
+        found[name] = replace(term, basis=bases[name], rewards=rewards_of(designs, term.coefficients))
+    return found
+
+
+def write(terms: FittedTerms, archive: Archive) -> dict[str, Any]:
+    kinds = {kind: name for name, kind in _BASES.items()}
+    return {
+        name: {
+            "type": kinds[type(term.basis)],
+            "prior_std": term.prior_std,
+            "effective_parameters": term.effective_parameters,
+            "basis": term.basis.write(archive),
+            "coefficients": archive.put(term.coefficients),
+            "rewards": [archive.put(reward) for reward in term.rewards],
+        }
+        for name, term in terms.items()
+    }
+
+
+def read(entries: Mapping[str, Any], archive: Archive) -> FittedTerms:
+    def finite(name: str, shapes: dict[int, str]) -> Floats:
+        return arrays.require_finite("a term", arrays.floats("a term", archive[name], shapes))
+
+    terms = {}
+    for name, entry in entries.items():
+        terms[name] = term = FittedTerm(
+            arrays.positive_number("a term's prior_std", entry["prior_std"]),
+            float(entry["effective_parameters"]),
+            _BASES[entry["type"]].read(entry["basis"], archive),
+            finite(entry["coefficients"], {1: "(size,)"}),
+            [finite(reward, {1: "(rows,)", 2: "(S, A)"}) for reward in entry["rewards"]],
+        )
+        if len(term.coefficients) != term.basis.size:
+            raise ValueError(f"the term {name!r} and its coefficients do not fit one another")
+    return terms

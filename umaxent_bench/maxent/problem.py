@@ -1,0 +1,142 @@
+"""Estimating a MaxEnt distribution from counts of symbols."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from umaxent_bench.estimation.derivatives import Derivatives, null_directions
+from umaxent_bench.estimation.parameters import read_parameters
+from umaxent_bench.estimation.pool import Pool, Task
+from umaxent_bench.estimation.problem import Problem, Report, checked_settings, watched
+from umaxent_bench.estimation.terms.contract import bind
+from umaxent_bench.estimation.terms.fitted import FittedTerms
+from umaxent_bench.estimation.unknown import TableValues
+from umaxent_bench.kernels.extensions.jit import interpreted
+from umaxent_bench.kernels.optimise import (
+    BRIEF_WORK,
+    NEWTON,
+    QUASI_NEWTON,
+    Descent,
+    Objective,
+    descend,
+    squarem,
+)
+from umaxent_bench.kernels.sparse import Rows, multiply, multiply_left
+from umaxent_bench.kernels.types import NO_VECTOR, Floats
+
+from .distribution import Distribution
+from .domain import Elements
+from .kernels.objective import ROUNDING
+from .likelihood import CountLikelihood, compiled_program
+from .program import ObservedProgram
+
+_M_STEP_EVALUATIONS = 5
+
+
+@dataclass(eq=False)
+class ProgramProblem(Problem):
+    """With only weights to learn, the whole search is compiled. EM solves the likelihood's equation."""
+
+    data: ObservedProgram
+
+    def model(self, tables: TableValues, terms: FittedTerms) -> Distribution:
+        return _distribution(self.pool, self.data, tables)
+
+    def objective(self) -> Objective:
+        if self.parameters.others or self.parameters.terms:
+            return super().objective()
+        features = self.data.features
+        offsets = NO_VECTOR
+        weights = self.parameters.weights
+        if weights.fixed is not None:
+            offsets = features @ np.nan_to_num(weights.fixed)
+            features = np.ascontiguousarray(features[:, weights.estimated])
+        return compiled_program(self.data, features, offsets, weights.ranges, weights.ridge)
+
+    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
+        if self.parameters.others or self.parameters.terms:
+            return super().solve(start, tol, max_iter, report)
+        program: Any = self.objective()
+        iteration = watched(self, program, report)
+        ranges = self.parameters.ranges
+        if self.settings.estimator == "likelihood" or self.data.exact:
+            memory = NEWTON if self.data.exact and program.full_hessian else QUASI_NEWTON
+            return descend(iteration, start, ranges, ROUNDING, memory, tol, max_iter)
+        # Compiled only if even the longest run is brief, since Ctrl-C cannot stop it.
+        brief = iteration.work() * _M_STEP_EVALUATIONS * max_iter <= 10 * BRIEF_WORK
+        x, left, iterations, trail, _ = (squarem if brief else interpreted(squarem))(
+            iteration, start, ranges, tol, max_iter
+        )
+        return x, left, iterations, trail, program.evaluate(x)[0]
+
+    def derivatives(self, x: Floats, directions: Floats) -> Derivatives:
+        return _CountDerivatives(self.objective, self.pool, self.parameters, x, directions, data=self.data)
+
+
+def program_problem(
+    data: ObservedProgram, terms: Any, prior_std: Any, fixed: Any, estimator: str, tol: float, max_iter: int
+) -> ProgramProblem:
+    domains = [Elements(data.features, data.feature_names, data.elements)]
+    task = Task([0], lambda: [CountLikelihood(data)], data.n * data.frequencies)
+    pool = Pool(domains, [task], data.n, terms=() if terms is None else bind(terms, domains))
+    parameters = read_parameters(
+        pool, data.ranges, prior_std, fixed, [data.learned_table] if data.learned_table else ()
+    )
+    dimensions = None if data.exact else parameters.reported_size
+    settings = checked_settings(estimator, tol, max_iter, prior_std, parameters, ROUNDING, dimensions)
+    return ProgramProblem(pool, parameters, settings, data)
+
+
+def _distribution(pool: Pool, data: ObservedProgram, tables: TableValues) -> Distribution:
+    return Distribution(pool.reward(0, 0, tables), tables.get(data.learned_table, data.channel), data.layout)
+
+
+@dataclass(eq=False)
+class _CountDerivatives(Derivatives):
+    """Along the weights' own directions, the symbols' scores have a closed form."""
+
+    data: ObservedProgram = field(kw_only=True)
+
+    def information(self) -> Floats:
+        if self.parameters.others or self.parameters.terms:
+            return super().information()
+        data = self.data
+        p, _ = self._at(self.x)
+        ratios = data.frequencies / np.maximum(self._symbol_probabilities(self.x), 1e-300)
+        posterior = p * multiply(data.channel, ratios)
+        centred = self._centred(p)
+        hidden = data.n * (centred * (p - posterior)) @ centred.T
+        return np.asarray(self._products(data.frequencies) + hidden + self.prior_information())
+
+    def outer_products(self, of: Literal["steps", "units"]) -> Floats:
+        return self._products(self.data.frequencies)
+
+    def flat_directions(self) -> Floats:
+        return null_directions(self._products(self._symbol_probabilities(self.x)), self.parameters.n)
+
+    def sample_weights(self) -> Floats:
+        raise ValueError("groups needs trajectories, and counts do not say which observation came from whom")
+
+    def _products(self, seen: Floats) -> Floats:
+        """Sum the outer products of the symbols' scores."""
+        p, channel = self._at(self.x)
+        features = () if self.parameters.terms else self._centred(p)
+        exact = [multiply_left(p * feature, channel, len(self.data.symbols)) for feature in features]
+        others = np.eye(len(self.directions))[len(exact) :]
+        scores = np.array([*exact, *self.jacobian(lambda: self._symbol_probabilities, others)])
+        scores *= np.sqrt(self.data.n * seen) / np.maximum(self._symbol_probabilities(self.x), 1e-300)
+        return scores @ scores.T
+
+    def _at(self, x: Floats) -> tuple[Floats, Rows]:
+        model = _distribution(self.pool, self.data, self.parameters.tables(x))
+        assert model.channel is not None
+        return model.probabilities(), model.channel
+
+    def _symbol_probabilities(self, x: Floats) -> Floats:
+        return multiply_left(*self._at(x), len(self.data.symbols))
+
+    def _centred(self, p: Floats) -> Floats:
+        """Return the (K, X) features of the weights that are learned, less their mean, in natural units."""
+        centred = (self.data.features - p @ self.data.features) / self.data.ranges
+        return np.ascontiguousarray(self.parameters.weights.coordinates(centred.T))
