@@ -5,7 +5,6 @@ block's effective number of parameters is its part of B's trace. The marginal li
 where that equals |u|² (MacKay, 1992). docs/maths.md has the derivation.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,62 +21,90 @@ from .hessian import Hessian, movable
 from .problem import Problem
 
 _FEW = 120  # Parameters, with terms, whose whole Hessian costs no more than some probes.
-_ONE_PROBE = 3000  # Past this many parameters, one probe's errors average out.
-_PROBES, _MOST_PRODUCTS, _TRACE_ERROR = 4, 50, 0.01
+_PROBES, _ONE_PROBE = 3, 500  # Past this many parameters in a block, one probe's errors average out.
+_MOST_PRODUCTS, _TRACE_ERROR = 50, 0.005
+_LEAST_CURVATURE = 0.1  # Of the information's correlations. Two terms may be the same.
+
+Scales = Mapping[Any, float]  # By the key of a block.
 
 
 class Evidence(NamedTuple):
-    """Of one block, at one scale."""
+    """Each array has an entry for each block."""
 
-    squared_size: float  # |u|²
-    effective: float  # Its number of parameters.
-    information: float  # The sum of the squares of its rows of B: twice Fisher's, about the log variance.
+    keys: Sequence[Any]
+    squared_size: Floats  # |u|²
+    effective: Floats  # Its number of parameters.
+    # The sums of squares of B's parts: twice Fisher's information about the logs of the priors' variances.
+    information: Floats
 
-    @property
-    def change(self) -> float:
-        """Fisher's scoring step, as a share of the prior's variance.
+    def scoring_step(
+        self, bounds: Mapping[Any, tuple[float, float]], apart: bool = False
+    ) -> tuple[Scales, float]:
+        """Return by what factor, within `bounds`, to change each scale; and the log evidence that would gain.
 
-        MacKay's divides by `effective` instead, and so crawls where the data say little.
+        MacKay's own step has `effective` in place of the information. It ends at the same point, but crawls
+        where the data say little, or where one term can stand in for another. With `apart`, each block takes
+        an even share of the step that it would take alone.
         """
-        return max((self.squared_size - self.effective) / max(self.information, 1e-300), -1.0)
+        from scipy.optimize import lsq_linear
 
-    @property
-    def gain(self) -> float:
-        """What that step should add to the log marginal likelihood."""
-        if self.information <= 1e-300:
-            return 0.0
-        return self.change * ((self.squared_size - self.effective) / 2 - self.change * self.information / 4)
+        own = [
+            place
+            for place, key in enumerate(self.keys)
+            if key in bounds and self.information[place, place] > 0
+        ]
+        if not own:
+            return {}, 0.0
+        sizes = np.sqrt(self.information.diagonal()[own])
+        correlations = self.information[np.ix_(own, own)] / np.outer(sizes, sizes)
+        if apart:
+            correlations = np.eye(len(own)) * len(own)
+        curvatures, mixes = np.linalg.eigh(correlations)
+        roots = np.sqrt(np.maximum(curvatures, _LEAST_CURVATURE))
+        root = roots[:, None] * mixes.T
+        score = (self.squared_size - self.effective)[own] / sizes
+        least, most = (np.array([bounds[self.keys[place]] for place in own]).T ** 2 - 1) * sizes
+        step = lsq_linear(root, mixes.T @ score / roots, (least, np.nextafter(most, np.inf)), "bvls").x
+        factors = np.sqrt(1 + step / sizes).tolist()
+        gain = step @ score / 2 - np.sum((root @ step) ** 2) / 4
+        return {self.keys[place]: factor for place, factor in zip(own, factors, strict=True)}, float(gain)
 
 
-NO_EVIDENCE = Evidence(0.0, 0.0, 0.0)
-Scales = Mapping[Any, float]  # By the key of a block.
-Found = dict[Any, Evidence]
+NO_EVIDENCE = Evidence((), np.empty(0), np.empty(0), np.empty((0, 0)))
 
 
 class Measured(NamedTuple):
-    here: Found
-    at: Callable[[Scales], Found] | None = None  # Predicts it at other scales, at no cost.
+    here: Evidence
+    at: Callable[[Scales], Evidence] | None = None  # Predicts it at other scales, at no cost.
 
 
-def measure(problem: Problem, x: Floats, blocks: Sequence[Weights], spent: Callable[[], None]) -> Measured:
-    """`spent` is called for each evaluation."""
+def measure(
+    problem: Problem,
+    x: Floats,
+    blocks: Sequence[Weights],
+    spent: Callable[[], None],
+    solved: dict[Any, Floats],
+) -> Measured:
+    """A block whose prior leaves it no room is left out.
+
+    `spent` is called for each evaluation, and `solved` keeps the probes' solutions for the next call.
+    """
     parameters = problem.parameters
     among = movable(problem, x)
     live = [block for block in blocks if among[parameters.blocks[block]].any()]
-    absent = dict.fromkeys((block.key for block in blocks), NO_EVIDENCE)
     if not live:
-        return Measured(absent)
+        return Measured(NO_EVIDENCE)
     if among.sum() > (_FEW if parameters.terms else limits.DIAGNOSED_WEIGHTS):
-        return Measured(absent | _by_probes(problem, x, live, Hessian(problem, x, among, spent=spent)))
+        return Measured(_by_probes(problem, x, live, Hessian(problem, x, among, spent=spent), solved))
     free = np.flatnonzero(among)
     information = problem.derivatives(x, axes(parameters, free)).information()
     for _ in range(2 * len(free) if parameters.terms else 0):
         spent()
     if not np.isfinite(information).all():
-        return Measured(absent)
+        return Measured(NO_EVIDENCE)
     own = np.concatenate([np.arange(parameters.size)[parameters.blocks[block]] for block in live])
-    curvature = (
-        _profiled(information, np.isin(free, own)) * parameters.ranges[own] * parameters.ranges[own, None]
+    curvature = _profiled(information, np.isin(free, own)) * np.outer(
+        parameters.ranges[own], parameters.ranges[own]
     )
     precision = np.concatenate([block.precision for block in live])
     # Scaled first, so that rounding in one block cannot swamp another.
@@ -87,7 +114,7 @@ def measure(problem: Problem, x: Floats, blocks: Sequence[Weights], spent: Calla
     directions *= np.sqrt(precision)[:, None]
     curvature = (directions * np.maximum(sizes, 0)) @ directions.T
     at = partial(_on_the_quadratic, live, curvature, curvature @ x[own] + precision * x[own])
-    return Measured(absent | at({}), at)
+    return Measured(at({}), at)
 
 
 def _profiled(information: Floats, own: Any) -> Floats:
@@ -98,45 +125,64 @@ def _profiled(information: Floats, own: Any) -> Floats:
     return np.asarray(information[np.ix_(own, own)] - across @ others @ across.T)
 
 
-def _on_the_quadratic(blocks: Sequence[Weights], curvature: Floats, pull: Floats, scales: Scales) -> Found:
+def _on_the_quadratic(blocks: Sequence[Weights], curvature: Floats, pull: Floats, scales: Scales) -> Evidence:
     sizes = [block.size for block in blocks]
+    firsts = np.cumsum([0, *sizes[:-1]])
     std = np.repeat([scales.get(block.key, block.scale) for block in blocks], sizes)
     scaled = curvature * std * std[:, None]
     solved = np.linalg.solve(np.eye(len(std)) + scaled, np.column_stack([std * pull, scaled]))
-    columns = solved[:, 0] ** 2, solved[:, 1:].diagonal(), np.square(solved[:, 1:]).sum(axis=1)
-    totals = np.add.reduceat(np.column_stack(columns), np.cumsum([0, *sizes[:-1]]))
-    return {block.key: Evidence(*own) for block, own in zip(blocks, totals.tolist(), strict=True)}
+    u, b = solved[:, 0], solved[:, 1:]
+    return Evidence(
+        [block.key for block in blocks],
+        np.add.reduceat(u * u, firsts),
+        np.add.reduceat(b.diagonal(), firsts),
+        np.add.reduceat(np.add.reduceat(b * b, firsts), firsts, axis=1),
+    )
 
 
-def _by_probes(problem: Problem, x: Floats, blocks: Sequence[Weights], hessian: Hessian) -> Found:
-    """For random signs z, the mean of z · B z is B's trace (Hutchinson, 1989). The signs are seeded."""
+def _by_probes(
+    problem: Problem, x: Floats, blocks: Sequence[Weights], hessian: Hessian, solved: dict[Any, Floats]
+) -> Evidence:
+    """For seeded random signs z in one block, the mean of z · B z is its trace (Hutchinson, 1989)."""
     parts = [problem.parameters.blocks[block] for block in blocks]
-    probes = 1 if min(block.size for block in blocks) > _ONE_PROBE else _PROBES
-    totals = np.zeros((len(blocks), 2))
-    rng = np.random.default_rng(0)
-    for _ in range(probes):
-        drawn = np.zeros(len(x))  # A draw from the priors, σ z,
-        target = np.zeros(len(x))  # and z / σ.
-        for block, part in zip(blocks, parts, strict=True):
+    effective = np.zeros(len(blocks))
+    information = np.zeros((len(blocks), len(blocks)))
+    for number, (block, part) in enumerate(zip(blocks, parts, strict=True)):
+        rng = np.random.default_rng(part.start)
+        probes = 1 if block.size > _ONE_PROBE else _PROBES
+        for probe in range(probes):
             signs = 2.0 * rng.integers(2, size=block.size) - 1
-            drawn[part] = signs * block.scale
-            target[part] = signs / block.scale
-        size = dot(target, drawn)
+            trace, solution = _probe(
+                hessian, len(x), part, signs / block.scale, solved.get((block.key, probe))
+            )
+            solved[block.key, probe] = solution.astype(np.float32)
+            solution[part] -= block.scale * signs  # Now - σ B z.
+            effective[number] += trace / probes
+            for other, own in enumerate(parts):
+                information[number, other] += (
+                    dot(solution[own], solution[own]) / blocks[other].scale ** 2 / probes
+                )
+    if not np.isfinite(information).all():
+        return NO_EVIDENCE
+    sizes = np.array(
+        [dot(x[part], x[part]) / block.scale**2 for block, part in zip(blocks, parts, strict=True)]
+    )
+    # Each part between two blocks was measured twice. A solve's error only adds to it.
+    roots = np.sqrt(information.diagonal())
+    information = np.minimum(np.minimum(information, information.T), np.outer(roots, roots))
+    effective = np.clip(effective, 0, [block.size for block in blocks])
+    return Evidence([block.key for block in blocks], sizes, effective, information)
 
-        def is_enough(solution: Floats, error: float, target: Floats = target, size: float = size) -> bool:
-            return error < _TRACE_ERROR**2 * max(size - dot(target, solution), 1e-6)
 
-        start = target / np.maximum(hessian.rough_diagonal, 1e-300)
-        solution, residual, _ = hessian.solve(target, start, is_enough, _MOST_PRODUCTS)
-        for total, block, part in zip(totals, blocks, parts, strict=True):
-            determined = drawn[part] - solution[part]  # σ B z
-            # The residual's share cancels the first order of the solve's error.
-            total[0] += dot(target[part], determined) - dot(solution[part], residual[part])
-            total[1] += dot(determined, determined) / block.scale**2
-    found = {}
-    for (effective, information), block, part in zip((totals / probes).tolist(), blocks, parts, strict=True):
-        usable = math.isfinite(effective + information)
-        squared_size = dot(x[part], x[part]) / block.scale**2
-        effective = min(max(effective, information), block.size)  # B lies between B² and 1.
-        found[block.key] = Evidence(squared_size, effective, information) if usable else NO_EVIDENCE
-    return found
+def _probe(
+    hessian: Hessian, size: int, part: slice, pull: Floats, start: Floats | None
+) -> tuple[float, Floats]:
+    """Given z / σ in one block, return z · B z, and the Hessian's inverse times that pull."""
+    target = np.zeros(size)
+    target[part] = pull
+
+    def is_enough(reached: float, lately: float) -> bool:
+        return lately < _TRACE_ERROR * (len(pull) - reached)
+
+    solution, reached, _ = hessian.solve(target, start, is_enough, _MOST_PRODUCTS)
+    return len(pull) - reached, solution

@@ -1,5 +1,6 @@
 """A Hessian that is too large to form: products with it from gradients, and solves by conjugate gradients."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,12 +12,13 @@ from umaxent_bench.kernels.vectors import dot, factorise, reach, solve
 from .problem import Problem
 
 _STEP = 1e-4  # In natural units, of the coordinate that moves most.
+_LATELY, _EXACT = 5, 1e-18
 _NEGLIGIBLE_SCALE = 1e-5
 
 
 class Solved(NamedTuple):
     solution: Floats
-    residual: Floats
+    reached: float  # The target times the solution, which rises to its true value with the error squared.
     converged: bool
 
 
@@ -66,25 +68,36 @@ class Hessian:
         return (ahead - self._gradient) * (self._n / step)
 
     def solve(
-        self, target: Floats, start: Floats | None, is_enough: Callable[[Floats, float], bool], most: int
+        self, target: Floats, start: Floats | None, is_enough: Callable[[float, float], bool], most: int
     ) -> Solved:
-        """Iterate until `is_enough(solution, error)`, where `error` is roughly its square in this metric."""
-        solution = np.zeros(len(target)) if start is None else start * self._among
-        residual = (target if start is None else target - self.times(solution)) * self._among
-        direction = np.zeros(len(target))
-        error = 1.0
-        for _ in range(most):
-            eased = self._preconditioned(residual)
-            before, error = error, dot(residual, eased)
-            if not error > 0 or is_enough(solution, error):
-                return Solved(solution, residual, error >= 0)
-            direction = eased + error / before * direction
-            product = self.times(direction) * self._among
+        """Iterate until `is_enough(reached, lately)`, where the second is its rise in the last few steps.
+
+        That is about as much as is still to come (Hestenes and Stiefel, 1952).
+        """
+        solution = np.zeros(len(target))
+        residual = target * self._among
+        direction = np.zeros(len(target)) if start is None else start * self._among.astype(float)
+        rises = list[float]()
+        size = math.inf  # Of the last residual. The first direction is not conjugate to the start.
+        for step in range(most):
+            if step or start is None:
+                eased = self._preconditioned(residual)
+                before, size = size, dot(residual, eased)
+                if size <= _EXACT * sum(rises):
+                    return Solved(solution, sum(rises), True)
+                direction *= size / before
+                direction += eased
+            product = self.times(direction)
+            product *= self._among
             if not (bend := dot(direction, product)) > 0:  # Not a peak, or beyond the feasible region.
                 break
-            solution += error / bend * direction
-            residual -= error / bend * product
-        return Solved(solution, residual, False)
+            length = dot(residual, direction) / bend
+            solution += length * direction
+            residual -= length * product
+            rises.append(length * length * bend)
+            if len(rises) > _LATELY and is_enough(sum(rises), sum(rises[-_LATELY:])):
+                return Solved(solution, sum(rises), True)
+        return Solved(solution, sum(rises), False)
 
     def _preconditioned(self, residual: Floats) -> Floats:
         eased = np.empty(len(residual))

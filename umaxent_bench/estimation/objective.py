@@ -12,6 +12,8 @@ from .blocks import Gradients, Point, joined
 from .parameters import Parameters
 from .pool import PooledLikelihood
 
+_WEIGHTS_SOFTNESS = 1.5  # The best power on the networks of Shanghai and Borlänge.
+
 
 class Penalised:
     """Minus the mean log-likelihood and the log priors, as a function of one vector."""
@@ -19,6 +21,7 @@ class Penalised:
     def __init__(self, likelihood: PooledLikelihood, parameters: Parameters) -> None:
         self._likelihood = likelihood
         self._blocks = list(parameters.blocks.items())
+        self._terms = parameters.terms
         self._points: list[Point] = []  # This and the next are from where it was last evaluated.
         self._gradients: Gradients = {}
 
@@ -48,7 +51,25 @@ class Penalised:
 
     def curvature(self) -> Curvature:
         pairs = zip(self._blocks, self._points, strict=True)
-        return joined([block.curvature(point, self._gradients) for (block, _), point in pairs if block.size])
+        parts = [block.curvature(point, self._gradients) for (block, _), point in pairs if block.size]
+        if self._terms:
+            self._soften(parts)
+        return joined(parts)
+
+    def _soften(self, parts: list[Curvature]) -> None:
+        """Effects trade off against each other and the weights, and along such mixes only their prior curves.
+
+        The search does best with the geometric mean of that and their own curvature.
+        """
+        least_share = 1.0
+        for term, (_, diagonal) in zip(self._terms, parts[-len(self._terms) :], strict=True):
+            of_data = diagonal - term.ridge
+            np.sqrt(diagonal * term.ridge, out=diagonal)
+            if (total := of_data.sum()) > 0:
+                least_share = min(least_share, np.minimum(of_data, diagonal).sum() / total)
+        if self._blocks[0][0].size:
+            share = least_share**_WEIGHTS_SOFTNESS
+            parts[0] = parts[0][0] * share, parts[0][1] * share
 
     def work(self) -> float:
         return math.inf

@@ -16,7 +16,7 @@ from .table_blocks import Function, Logits
 from .terms.contract import AUTO, BoundTerm, is_auto
 from .unknown import LearnedTable, Parametric, TableValues, precisions
 
-FIRST_SCALE = 0.3  # Where the search for a term's own begins.
+FIRST_SCALE = 1e-3  # A term's own begins where it changes nothing, which is cheap to look around from.
 
 
 class Parameters:

@@ -26,7 +26,8 @@ Callback = Callable[[int, float], object]
 Report = Callable[[float], object]
 
 MAX_ITER = 10_000
-_REMEMBERED_CELLS, _LEAST_MEMORY = 10**6, 5  # Of the steps that a quasi-Newton search keeps.
+_ROUGH_NATS, _ROUGH_STEPS = 0.1, 6  # A rough search stops when so many gain less than this.
+_REMEMBERED_CELLS, _LEAST_MEMORY = 25 * 10**5, 5  # Of the steps that a quasi-Newton search keeps.
 
 
 class Settings(NamedTuple):
@@ -37,6 +38,7 @@ class Settings(NamedTuple):
     rounding: float = 1e-13  # What rounding leaves of a residual, for features of range 1.
     # In how many dimensions a path with no symmetry moves. None if it cannot stop at a saddle.
     dimensions: int | None = None
+    is_rough: bool = False  # Whether a search may stop once it gains little, as while the scales move.
 
 
 def checked_settings(
@@ -119,6 +121,8 @@ def quasi_newton(
 ) -> Descent:
     memory = min(QUASI_NEWTON, max(_REMEMBERED_CELLS // (len(start) or 1), _LEAST_MEMORY))
     objective = watched(problem, objective, report)
+    if problem.settings.is_rough:
+        objective = _UntilLevel(objective, _ROUGH_NATS / problem.parameters.n)
     ranges = problem.parameters.ranges
     return interpreted(minimise)(objective, start, ranges, problem.settings.rounding, memory, tol, max_iter)
 
@@ -128,6 +132,27 @@ def watched(problem: Problem, iteration: Any, report: Report | None) -> Any:
     if report is None:
         return iteration
     return _Watched(iteration, report, problem.parameters.ranges, problem.settings.rounding)
+
+
+class _UntilLevel:
+    """Ends a search that has all but stopped gaining, by telling it that the gradient is 0."""
+
+    def __init__(self, inner: Objective, least_gain: float) -> None:
+        self._inner = inner
+        self._least_gain = least_gain
+        self._best = [math.inf]  # Each new low.
+        self.curvature = inner.curvature
+
+    def evaluate(self, x: Floats) -> tuple[float, Floats]:
+        value, gradient = self._inner.evaluate(x)
+        if value < self._best[-1]:
+            self._best.append(value)
+            if self._best[-1 - _ROUGH_STEPS :][0] - value < self._least_gain:
+                return value, np.zeros(len(x))
+        return value, gradient
+
+    def work(self) -> float:
+        return math.inf
 
 
 class _Watched:

@@ -11,7 +11,7 @@ from .hessian import Hessian, movable
 from .problem import Problem
 
 _PRODUCTS_A_SOLVE = 50  # Roughly, which decides whether the whole Hessian is cheaper.
-_MOST_PRODUCTS, _ERROR = 1000, 1e-6
+_MOST_PRODUCTS, _ERROR = 1000, 1e-5
 
 
 def profile_directions(problem: Problem, x: Floats, kept: Integers) -> Floats:
@@ -43,10 +43,8 @@ def profile_directions(problem: Problem, x: Floats, kept: Integers) -> Floats:
         product = hessian.times(direction)
         alone = dot(direction, product)
 
-        def is_enough(
-            response: Floats, error: float, product: Floats = product, alone: float = alone
-        ) -> bool:
-            return error < _ERROR * max(alone - dot(product, response), 1e-8 * abs(alone))
+        def is_enough(explained: float, lately: float, alone: float = alone) -> bool:
+            return lately < _ERROR * max(alone - explained, 1e-8 * abs(alone))
 
         response, _, converged = hessian.solve(product, None, is_enough, _MOST_PRODUCTS)
         direction -= response if converged else np.nan

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import Floats, Mask
 
 from .hessian import Hessian, movable
+from .problem import Problem
 from .search import ConvergenceWarning, Training
 
 _ACCEPTANCE = 0.85
@@ -39,7 +40,7 @@ def posterior_draws(training: Training, directions: Floats, information: Floats,
     reported = parameters.without_terms()
     among = movable(problem, mode)
     of_terms = reported.size + np.flatnonzero(among[reported.size :])
-    stds = Hessian(problem, mode, among).rough_diagonal[of_terms] ** -0.5 if len(of_terms) else np.empty(0)
+    stds = _rough_stds(problem, mode, among)[of_terms - reported.size] if len(of_terms) else np.empty(0)
 
     def at(place: Floats) -> _State:
         x = mode + to_x @ place[:kept]
@@ -64,6 +65,12 @@ def posterior_draws(training: Training, directions: Floats, information: Floats,
             for x in mode[: reported.size] + places @ to_x[: reported.size].T
         ]
     )
+
+
+def _rough_stds(problem: Problem, mode: Floats, among: Mask) -> Floats:
+    """Of the terms' coefficients. The search's curvature is the geometric mean of theirs and the prior's."""
+    precision = np.concatenate([block.precision for block in problem.parameters.terms])
+    return np.asarray(np.sqrt(precision) / Hessian(problem, mode, among).rough_diagonal[-len(precision) :])
 
 
 def _chain(at: Callable[[Floats], _State], size: int, kept: int, n: int, rng: np.random.Generator) -> Floats:

@@ -5,8 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from umaxent_bench.kernels.types import Floats
+
 from .blocks import Weights
-from .evidence import Evidence, Found, Measured, Scales, measure
+from .evidence import Evidence, Measured, Scales, measure
+from .parameters import FIRST_SCALE
 from .problem import Problem
 from .solutions import Descending
 from .terms.contract import LEAST_SCALE, MOST_SCALE, is_auto
@@ -15,12 +18,11 @@ from .unknown import WEIGHTS
 _WEIGHT_BOUNDS = 1e-3, 1e3  # In the natural units of the widest and the narrowest feature.
 _LEAST_TRIED = 1e-4  # For a term. Below this it is dropped.
 _MOST_ROUNDS, _MOST_INNER_ROUNDS = 30, 200
-_TRUSTED = 30.0  # The curvature is the present fit's, so a scale moves by this factor at most.
-# A scale has settled if it would move by less than this share; a term's, also if that would gain so few nats.
-_CLOSE_FOR_WEIGHTS, _CLOSE_FOR_TERMS, _LEAST_GAIN = 1e-4, 0.03, 0.1
+_FACTOR, _TERM_SHRINKAGE, _TRUSTED_SCALE = 30.0, 4.0, 0.5
+# The scales have settled if none would move by this share; roughly, also if that would gain so few nats.
+_CLOSE, _ROUGHLY_CLOSE, _LEAST_GAIN = 1e-4, 0.05, 0.25
 _PRICE = 1.0  # In nats. A scale is one more parameter, and a term must earn that.
 _WEAK = 20.0  # A term with more information than this about its scale is sure to.
-_ROUGH_TOL = 0.2  # Over n: while the scales move, a gradient this small is lost in the data's own noise.
 
 
 def chosen_blocks(problem: Problem) -> list[Weights]:
@@ -29,102 +31,112 @@ def chosen_blocks(problem: Problem) -> list[Weights]:
     return weights + [block for block in parameters.terms if is_auto(block.key.prior_std)]
 
 
-def working_tol(problem: Problem) -> float:
-    """Return the tolerance for the fits between which the scales move."""
-    keys = {block.key for block in chosen_blocks(problem)}
-    is_rough = bool(keys) and WEIGHTS not in keys
-    return max(problem.settings.tol, _ROUGH_TOL / problem.parameters.n if is_rough else 0.0)
+def roughly(problem: Problem, is_rough: bool = True) -> Problem:
+    """Return the problem to solve while any term's scale is still moving, or once none is."""
+    is_rough = is_rough and bool(problem.parameters.terms and chosen_blocks(problem))
+    return replace(problem, settings=problem.settings._replace(is_rough=is_rough))
 
 
-def choose_scales(descent: Descending, refit: Callable[[Problem, float], None]) -> Found:
+def choose_scales(descent: Descending, refit: Callable[[Problem], None]) -> Evidence:
     """Refit until the scales settle, and return the evidence there. If they do not, it has not converged."""
     if not descent.problem.maximises_likelihood:
         raise ValueError("prior_std='auto' needs a likelihood: use fit_irl with estimator='likelihood'")
-    tol = working_tol(descent.problem)
+    evidence, have_settled = _settle(descent, refit)
+    if descent.problem.settings.is_rough:
+        refit(roughly(descent.problem, False))
+    if not have_settled:
+        descent.solution = descent.solution._replace(converged=False)
+    return evidence
+
+
+def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Evidence, bool]:
     steps = _Damper()
-    dropped: set[Any] = set()
+    probes: dict[Any, Floats] = {}
     for _ in range(_MOST_ROUNDS):
         problem = descent.problem
-        blocks = [block for block in chosen_blocks(problem) if block.key not in dropped]
-        measured = _measured(descent)
+        blocks = [
+            block for block in chosen_blocks(problem) if block.key == WEIGHTS or block.scale > 2 * LEAST_SCALE
+        ]
+        of_weights = [block for block in blocks if block.key == WEIGHTS]
+        measured = measure(
+            problem, descent.solution.x, [*of_weights, *problem.parameters.terms], descent.spend, probes
+        )
         if not descent.solution.converged:
-            return measured.here
-        wanted = _wanted(blocks, measured)
-        if not all(_has_settled(block, wanted[block.key], measured.here[block.key]) for block in blocks):
-            refit(
-                _with_scales(problem, steps.taken({block.key: block.scale for block in blocks}, wanted)), tol
-            )
-        elif needless := _drop_one(descent, blocks, measured.here, tol):
-            dropped.add(needless)
-        else:
-            if descent.solution.residual > problem.settings.tol:
-                refit(problem, problem.settings.tol)
-            return measured.here
-    descent.solution = descent.solution._replace(converged=False)
-    return measured.here
-
-
-def _measured(descent: Descending) -> Measured:
-    parameters = descent.problem.parameters
-    weights = [block for block in chosen_blocks(descent.problem) if block is parameters.weights]
-    return measure(descent.problem, descent.solution.x, [*weights, *parameters.terms], descent.spend)
+            break
+        scales = {block.key: block.scale for block in blocks}
+        wanted, gain = _wanted(blocks, measured)
+        if not _have_settled(scales, wanted, gain, bool(problem.parameters.terms), measured.at is not None):
+            refit(_with_scales(problem, steps.taken(scales, wanted)))
+        elif not _drop_needless(descent, blocks, measured.here):
+            return measured.here, True
+    return measured.here, False
 
 
 def _with_scales(problem: Problem, scales: Scales) -> Problem:
     return replace(problem, parameters=problem.parameters.with_scales(scales))
 
 
-def _wanted(blocks: list[Weights], measured: Measured) -> Scales:
-    """Take one scoring step; or, where the evidence at other scales is free, go on to the end."""
+def _wanted(blocks: list[Weights], measured: Measured) -> tuple[Scales, float]:
+    """Return the next scales, and what the first step towards them should gain.
+
+    It is one scoring step; or, where the evidence at other scales is free, as many as it takes.
+    """
     scales: Scales = {block.key: block.scale for block in blocks}
-    found = measured.here
+    bounds = {block.key: _trusted(block) for block in blocks}
+    # Near scales of 0, a few directions hold all the information, and any term could explain those.
+    apart = all(math.isclose(block.scale, FIRST_SCALE) for block in blocks if block.key != WEIGHTS)
+    evidence = measured.here
     steps = _Damper()
+    gains = []
     for _ in range(_MOST_INNER_ROUNDS):
-        stepped = {block.key: _stepped(block, scales[block.key], found[block.key]) for block in blocks}
-        if measured.at is None or all(
-            math.isclose(stepped[key], scales[key], rel_tol=1e-7) for key in scales
-        ):
-            return stepped
+        room = {key: (least / scales[key], most / scales[key]) for key, (least, most) in bounds.items()}
+        factors, gain = evidence.scoring_step(room, apart and not gains)
+        gains.append(gain)
+        stepped = {key: scale * factors.get(key, 1.0) for key, scale in scales.items()}
+        if measured.at is None or all(abs(factor - 1) < 1e-7 for factor in factors.values()):
+            break
         scales = steps.taken(scales, stepped)
-        found = found | measured.at(scales)
-    return scales
+        evidence = measured.at(scales)
+    return stepped, gains[0]
 
 
-def _stepped(block: Weights, scale: float, evidence: Evidence) -> float:
-    least, most = _LEAST_TRIED, MOST_SCALE
-    if block.key == WEIGHTS:
-        least, most = _WEIGHT_BOUNDS[0] / block.ranges.max(), _WEIGHT_BOUNDS[1] / block.ranges.min()
-    return float(
-        min(
-            max(scale * math.sqrt(1 + evidence.change), least, block.scale / _TRUSTED),
-            most,
-            block.scale * _TRUSTED,
+def _trusted(block: Weights) -> tuple[float, float]:
+    """Return how far a scale may go in one round, since the curvature is that of the present fit."""
+    scale = block.scale
+    if block.key != WEIGHTS:
+        return max(scale / _TERM_SHRINKAGE, _LEAST_TRIED), min(
+            max(scale * _FACTOR, _TRUSTED_SCALE), MOST_SCALE
         )
-    )
+    narrowest, widest = _WEIGHT_BOUNDS[0] / block.ranges.max(), _WEIGHT_BOUNDS[1] / block.ranges.min()
+    return float(max(scale / _FACTOR, min(narrowest, scale))), float(min(scale * _FACTOR, max(widest, scale)))
 
 
-def _has_settled(block: Weights, wanted: float, evidence: Evidence) -> bool:
-    change = abs(math.log(wanted / block.scale))
-    if block.key == WEIGHTS:
-        return change < _CLOSE_FOR_WEIGHTS
-    return change < _CLOSE_FOR_TERMS or evidence.gain < _LEAST_GAIN
+def _have_settled(scales: Scales, wanted: Scales, gain: float, has_terms: bool, is_exact: bool) -> bool:
+    change = max((abs(math.log(wanted[key] / scale)) for key, scale in scales.items()), default=0.0)
+    if is_exact and not has_terms:
+        return change < _CLOSE
+    # From a scale near 0, a small gain may only mean that the way to the peak begins flat.
+    is_near = not is_exact or all(wanted[key] < 2 * scale for key, scale in scales.items())
+    return change < _ROUGHLY_CLOSE or (is_near and gain < _LEAST_GAIN)
 
 
-def _drop_one(descent: Descending, blocks: list[Weights], found: Found, tol: float) -> Any:
-    """Shrink to nothing a term that does not earn its price, if there is one, and return its key."""
-    terms = [block for block in blocks if block.key != WEIGHTS and found[block.key].information < _WEAK]
-    for block in sorted(terms, key=lambda block: found[block.key].information):
-        without = _with_scales(descent.problem, {block.key: LEAST_SCALE})
+def _drop_needless(descent: Descending, blocks: list[Weights], evidence: Evidence) -> bool:
+    """Shrink to nothing a term that does not earn its price, and say whether there was one."""
+    information = dict(zip(evidence.keys, evidence.information.diagonal(), strict=True))
+    effective = dict(zip(evidence.keys, evidence.effective, strict=True))
+    weak = [block for block in blocks if block.key != WEIGHTS and information.get(block.key, 0) < _WEAK]
+    for block in sorted(weak, key=lambda block: information.get(block.key, 0)):
+        key = block.key
+        without = _with_scales(descent.problem, {key: LEAST_SCALE})
         start = descent.solution.x.copy()
         start[descent.problem.parameters.blocks[block]] = 0
-        other = descent.attempt(without, tol, start)
-        _, effective, information = found[block.key]
+        other = descent.attempt(without, start)
         # The first two terms of half the log determinant, so that the term has the benefit of the doubt.
-        occam = effective / 2 + information / 4
+        occam = effective.get(key, 0) / 2 + information.get(key, 0) / 4
         if other.converged and without.parameters.n * (other.value - descent.solution.value) - occam < _PRICE:
             descent.accept(without, other)
-            return block.key
-    return None
+            return True
+    return False
 
 
 class _Damper:

@@ -11,10 +11,10 @@ from umaxent_bench.core import arrays, limits
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import reach
 
-from .evidence import Found, Scales
+from .evidence import NO_EVIDENCE, Evidence, Scales
 from .problem import Callback, Problem, Report
 from .record import Record
-from .scales import choose_scales, working_tol
+from .scales import choose_scales, roughly
 from .solutions import Descending, Solution, numbering, refuse_if_infinite, solve_from
 from .table_blocks import Function
 from .terms.contract import is_auto
@@ -77,17 +77,17 @@ def search(
     descent = _best_start(problem, x, restarts, seed, None if callback is None else numbering(callback))
     if check:
         check(descent)
-    evidence: Found = {}
+    evidence = NO_EVIDENCE
     if whole.terms or is_auto(problem.settings.prior_std):
 
-        def refit(problem: Problem, tol: float, start: Floats | None = None) -> None:
-            descent.resume(problem, tol, start)
-            if check and (tol == problem.settings.tol or not descent.solution.converged):
+        def refit(problem: Problem, start: Floats | None = None) -> None:
+            descent.resume(problem, start)
+            if check and not (problem.settings.is_rough and descent.solution.converged):
                 check(descent)
 
         if len(descent.solution.x) < whole.size:
             problem = replace(descent.problem, parameters=whole)
-            refit(problem, working_tol(problem), np.pad(descent.solution.x, (0, whole.size - len(x))))
+            refit(roughly(problem), np.pad(descent.solution.x, (0, whole.size - len(x))))
         evidence = choose_scales(descent, refit)
     problem = descent.problem
     x = in_order_of_share(problem, descent.solution.x)
@@ -140,7 +140,7 @@ def _best_start(problem: Problem, x: Floats, restarts: int, seed: int, report: R
     return Descending(problem, best, report)
 
 
-def _record(descent: Descending, x: Floats, evidence: Found) -> Record:
+def _record(descent: Descending, x: Floats, evidence: Evidence) -> Record:
     problem = descent.problem
     parameters = problem.parameters
     weights = parameters.weights
@@ -158,7 +158,7 @@ def _record(descent: Descending, x: Floats, evidence: Found) -> Record:
     for own in parameters.terms:
         term = own.key
         coefficients = x[parameters.blocks[own]].copy()
-        effective = evidence[term].effective
+        effective = float(evidence.effective[evidence.keys.index(term)]) if term in evidence.keys else 0.0
         scale = float(f"{own.scale:.15g}") if is_auto(term.prior_std) else term.prior_std
         terms[term.name] = FittedTerm(
             scale, effective, term.basis, coefficients, rewards_of(term.designs, coefficients)

@@ -36,9 +36,9 @@ class Descending:
         self.iterations = solution.iterations
         self._report = report
 
-    def attempt(self, problem: Problem, tol: float | None = None, start: Floats | None = None) -> Solution:
+    def attempt(self, problem: Problem, start: Floats | None = None) -> Solution:
         """Solve a neighbouring problem, from the present solution unless there is a `start`."""
-        other = solve_from(problem, self.solution.x if start is None else start, self._report, tol)
+        other = solve_from(problem, self.solution.x if start is None else start, self._report)
         self.iterations += other.iterations
         return other
 
@@ -47,8 +47,8 @@ class Descending:
         self.problem = problem
         self.solution = solution
 
-    def resume(self, problem: Problem, tol: float | None = None, start: Floats | None = None) -> None:
-        self.accept(problem, self.attempt(problem, tol, start))
+    def resume(self, problem: Problem, start: Floats | None = None) -> None:
+        self.accept(problem, self.attempt(problem, start))
 
     def spend(self) -> None:
         """Count an evaluation that did not move the solution."""
@@ -71,11 +71,9 @@ def refuse_if_infinite(problem: Problem, solution: Solution) -> None:
             raise ValueError(f"no weights of these features are feasible{fixed}: {error}") from None
 
 
-def solve_from(
-    problem: Problem, start: Floats, report: Report | None = None, tol: float | None = None
-) -> Solution:
+def solve_from(problem: Problem, start: Floats, report: Report | None = None) -> Solution:
     """Symmetry can hold a path to a saddle, where the residual is 0 too. Leave any such point."""
-    tol = tol or problem.settings.tol
+    tol = problem.settings.tol
     max_iter = problem.settings.max_iter
     x, left, iterations, trail, value = problem.solve(start, tol, max_iter, report)
     if left == math.inf and problem.maximises_likelihood:
