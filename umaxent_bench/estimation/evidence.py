@@ -5,6 +5,7 @@ block's effective number of parameters is its part of B's trace. The marginal li
 where that equals |u|² (MacKay, 1992). docs/maths.md has the derivation.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,11 +19,14 @@ from umaxent_bench.kernels.vectors import dot
 from .blocks import Weights
 from .derivatives import axes
 from .hessian import Hessian, movable
+from .objective import Penalised
+from .pool import PooledLikelihood
 from .problem import Problem
 
 _FEW = 120  # Parameters, with terms, whose whole Hessian costs no more than some probes.
 _PROBES, _ONE_PROBE = 3, 500  # Past this many parameters in a block, one probe's errors average out.
 _MOST_PRODUCTS, _TRACE_ERROR = 50, 0.005
+_SLACK = 1.5  # For the errors of a probe.
 _LEAST_CURVATURE = 0.1  # Of the information's correlations. Two terms may be the same.
 
 Scales = Mapping[Any, float]  # By the key of a block.
@@ -95,7 +99,11 @@ def measure(
     if not live:
         return Measured(NO_EVIDENCE)
     if among.sum() > (_FEW if parameters.terms else limits.DIAGNOSED_WEIGHTS):
-        return Measured(_by_probes(problem, x, live, Hessian(problem, x, among, spent=spent), solved))
+        # Units that change kind make a mixture's own curvature negative in places, which a probe cannot mend.
+        objective = Penalised(PooledLikelihood(problem.pool, holds_membership=True), parameters)
+        return Measured(
+            _by_probes(problem, x, live, Hessian(problem, objective, x, among, spent=spent), solved)
+        )
     free = np.flatnonzero(among)
     information = problem.derivatives(x, axes(parameters, free)).information()
     for _ in range(2 * len(free) if parameters.terms else 0):
@@ -162,15 +170,17 @@ def _by_probes(
                 information[number, other] += (
                     dot(solution[own], solution[own]) / blocks[other].scale ** 2 / probes
                 )
-    if not np.isfinite(information).all():
-        return NO_EVIDENCE
+        # B lies between B² and 1, unless the likelihood is far from concave here.
+        if not information[number, number] < _SLACK * effective[number]:
+            shares = hessian.rough_shares(block, part)
+            effective[number] = shares.sum()
+            information[number] = np.sum(shares**2) * (np.arange(len(blocks)) == number)
     sizes = np.array(
         [dot(x[part], x[part]) / block.scale**2 for block, part in zip(blocks, parts, strict=True)]
     )
     # Each part between two blocks was measured twice. A solve's error only adds to it.
     roots = np.sqrt(information.diagonal())
     information = np.minimum(np.minimum(information, information.T), np.outer(roots, roots))
-    effective = np.clip(effective, 0, [block.size for block in blocks])
     return Evidence([block.key for block in blocks], sizes, effective, information)
 
 
@@ -184,5 +194,5 @@ def _probe(
     def is_enough(reached: float, lately: float) -> bool:
         return lately < _TRACE_ERROR * (len(pull) - reached)
 
-    solution, reached, _ = hessian.solve(target, start, is_enough, _MOST_PRODUCTS)
-    return len(pull) - reached, solution
+    solution, reached, _, is_a_peak = hessian.solve(target, start, is_enough, _MOST_PRODUCTS)
+    return len(pull) - reached if is_a_peak else math.nan, solution

@@ -246,6 +246,6 @@ def starting_point(init: Any, problem: Problem) -> Start | None:
     for block in parameters.terms:
         earlier = terms.get(block.key.name)
         if earlier is not None and earlier.prior_std > LEAST_SCALE and earlier.suits(block.key):
-            x[parameters.blocks[block]] = earlier.coefficients
+            x[parameters.blocks[block]] = earlier.coefficients.T.ravel()
             scales[block.key] = earlier.prior_std
     return Start(x, scales)

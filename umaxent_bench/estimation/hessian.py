@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from umaxent_bench.kernels.optimise import Objective
 from umaxent_bench.kernels.types import Floats, Mask
 from umaxent_bench.kernels.vectors import dot, factorise, reach, solve
 
+from .blocks import Weights
 from .problem import Problem
+from .unknown import WEIGHTS
 
 _STEP = 1e-4  # In natural units, of the coordinate that moves most.
 _LATELY, _EXACT = 5, 1e-18
@@ -20,6 +23,7 @@ class Solved(NamedTuple):
     solution: Floats
     reached: float  # The target times the solution, which rises to its true value with the error squared.
     converged: bool
+    is_a_peak: bool = True  # False if it met a direction that does not curve down, or is not feasible.
 
 
 def movable(problem: Problem, x: Floats) -> Mask:
@@ -42,6 +46,7 @@ class Hessian:
     def __init__(
         self,
         problem: Problem,
+        objective: Objective,
         x: Floats,
         among: Mask,
         central: bool = False,
@@ -53,11 +58,17 @@ class Hessian:
         self._spent = spent
         self._n = problem.parameters.n
         self._ranges = problem.parameters.ranges
-        self._objective = problem.objective()
+        self._objective = objective
         self._gradient = self._gradient_at(x)
         self._rough = self._objective.curvature()
-        self.rough_diagonal = self._n * np.concatenate([self._rough[0].diagonal(), self._rough[1]])
+        self._rough_diagonal = self._n * np.concatenate([self._rough[0].diagonal(), self._rough[1]])
         factorise(*self._rough, self._ranges)
+
+    def rough_shares(self, block: Weights, part: slice) -> Floats:
+        """Return roughly the data's share in the curvature of each coordinate, as if all were independent."""
+        ratios = block.precision / self._rough_diagonal[part]
+        # For a term, the search's curvature is the geometric mean of the whole and the prior's.
+        return np.asarray(np.maximum(1 - (ratios if block.key == WEIGHTS else ratios**2), 0))
 
     def times(self, vector: Floats) -> Floats:
         """Return the product, in every coordinate."""
@@ -89,8 +100,8 @@ class Hessian:
                 direction += eased
             product = self.times(direction)
             product *= self._among
-            if not (bend := dot(direction, product)) > 0:  # Not a peak, or beyond the feasible region.
-                break
+            if not (bend := dot(direction, product)) > 0:
+                return Solved(solution, sum(rises), False, False)
             length = dot(residual, direction) / bend
             solution += length * direction
             residual -= length * product

@@ -133,7 +133,7 @@ def read_parameters(
 
 
 def _term_block(term: BoundTerm, n: float) -> Weights:
-    size = term.basis.size
+    size = term.size
     scale = FIRST_SCALE if is_auto(term.prior_std) else term.prior_std
     return Weights(range(size), np.broadcast_to(1.0, size), np.full(size, scale**-2), n, key=term)
 

@@ -43,7 +43,7 @@ class Pool(NamedTuple):
         reward = self.domains[domain].reward(self.kinds.weights(tables, kind))
         for term in self.terms:
             if term in tables:
-                add_to(reward, term.designs[domain].values(tables[term]))
+                add_to(reward, term.designs[domain].values(tables[term][term.part_of(kind)]))
         return reward
 
     def set_rewards(self, task: Task, likelihoods: Sequence[Likelihood], tables: TableValues) -> None:
@@ -90,8 +90,10 @@ def _merged(left: Mapping[Any, Any], right: Mapping[Any, Any]) -> dict[Any, Any]
 class _Mixture:
     """One task's likelihoods."""
 
-    def __init__(self, pool: Pool, task: Task) -> None:
+    def __init__(self, pool: Pool, task: Task, holds_membership: bool) -> None:
         self._pool = pool
+        self._holds_membership = holds_membership
+        self._held: tuple[Floats, Floats] | None = None
         self._task = task
         self.likelihoods = task.likelihoods()
 
@@ -100,10 +102,9 @@ class _Mixture:
         pool.set_rewards(self._task, self.likelihoods, tables)
         if pool.kinds.learned_shares is None:
             return self._of_kind(0, None, tables)
-        joint, shared = pool.joint_logs(self.likelihoods, tables)
-        logs, membership = mixed(joint)
+        logs, membership = self._held or self._mixed(tables)
         weights = self._task.sample_weights / pool.n
-        value = float(np.sum(weights * np.where(weights > 0, logs + shared, 0.0)))
+        value = float(np.sum(weights * np.where(weights > 0, logs, 0.0)))
         if not value > -np.inf:
             return _Sum(value, tables[WEIGHTS], {})
         parts = [self._of_kind(kind, own, tables) for kind, own in enumerate(membership)]
@@ -117,6 +118,13 @@ class _Mixture:
             total.in_others | {pool.kinds.learned_shares: in_shares},
         )
 
+    def _mixed(self, tables: TableValues) -> tuple[Floats, Floats]:
+        joint, shared = self._pool.joint_logs(self.likelihoods, tables)
+        logs, membership = mixed(joint)
+        if self._holds_membership:
+            self._held = logs + shared, membership
+        return logs + shared, membership
+
     def _of_kind(self, kind: int, membership: Floats | None, tables: TableValues) -> _Sum:
         """In a mixture the value is the barrier's alone, since the kinds' likelihoods do not add up."""
         value, in_reward, in_tables, barrier = self.likelihoods[kind].gradient(membership)
@@ -124,7 +132,7 @@ class _Mixture:
         in_others: dict[Any, Any] = dict(in_tables)
         for term in self._pool.terms:
             if term in tables:
-                in_others[term] = term.designs[domain].pull_back(in_reward)
+                in_others[term] = term.placed(term.designs[domain].pull_back(in_reward), kind)
         own = value if membership is None or not value > -np.inf else 0.0
         return _Sum(own - barrier, self._pool.domains[domain].totals(in_reward), in_others)
 
@@ -134,7 +142,8 @@ class _Mixture:
             own: dict[Any, Floats] = {}
             if terms:
                 of_entries = likelihood.curvature()
-                own = {term: term.designs[self._task.domains[kind]].curvature(of_entries) for term in terms}
+                domain = self._task.domains[kind]
+                own = {term: term.placed(term.designs[domain].curvature(of_entries), kind) for term in terms}
             if (of_weights := likelihood.weight_curvature()) is not None:
                 own[kind if self._pool.kinds.own_weights else 0] = of_weights
             total = _merged(total, own) if total else own
@@ -148,9 +157,13 @@ class PooledLikelihood:
     worked out in the first evaluation and in the one after each request, which is near enough.
     """
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, holds_membership: bool = False) -> None:
+        """With `holds_membership`, each unit stays as the first evaluation shared it among the kinds.
+
+        Only the gradients then mean anything. They are those of an M-step.
+        """
         self._pool = pool
-        self._tasks = [_Mixture(pool, task) for task in pool.tasks]
+        self._tasks = [_Mixture(pool, task, holds_membership) for task in pool.tasks]
         self._keeps_buffers = True
         self._shares = [self._tasks]
         if (count := len(pool.tasks)) > 1:

@@ -38,7 +38,7 @@ def profile_directions(problem: Problem, x: Floats, kept: Integers) -> Floats:
             rows[:, len(kept) :] / sizes / sizes.T, rows[:, : len(kept)] / sizes, 1e-12
         )[0]
         return np.asarray(directions - (responses / sizes).T @ whole[len(kept) :])
-    hessian = Hessian(problem, x, following, central=True)
+    hessian = Hessian(problem, problem.objective(), x, following, central=True)
     for direction in directions:
         product = hessian.times(direction)
         alone = dot(direction, product)
@@ -46,6 +46,6 @@ def profile_directions(problem: Problem, x: Floats, kept: Integers) -> Floats:
         def is_enough(explained: float, lately: float, alone: float = alone) -> bool:
             return lately < _ERROR * max(alone - explained, 1e-8 * abs(alone))
 
-        response, _, converged = hessian.solve(product, None, is_enough, _MOST_PRODUCTS)
+        response, _, converged, _ = hessian.solve(product, None, is_enough, _MOST_PRODUCTS)
         direction -= response if converged else np.nan
     return directions

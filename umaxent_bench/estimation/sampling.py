@@ -68,9 +68,13 @@ def posterior_draws(training: Training, directions: Floats, information: Floats,
 
 
 def _rough_stds(problem: Problem, mode: Floats, among: Mask) -> Floats:
-    """Of the terms' coefficients. The search's curvature is the geometric mean of theirs and the prior's."""
-    precision = np.concatenate([block.precision for block in problem.parameters.terms])
-    return np.asarray(np.sqrt(precision) / Hessian(problem, mode, among).rough_diagonal[-len(precision) :])
+    """Of the terms' coefficients."""
+    parameters = problem.parameters
+    hessian = Hessian(problem, problem.objective(), mode, among)
+    left = [1 - hessian.rough_shares(block, parameters.blocks[block]) for block in parameters.terms]
+    return np.concatenate(
+        [block.scale * np.sqrt(own) for block, own in zip(parameters.terms, left, strict=True)]
+    )
 
 
 def _chain(at: Callable[[Floats], _State], size: int, kept: int, n: int, rng: np.random.Generator) -> Floats:

@@ -87,7 +87,7 @@ def _wanted(blocks: list[Weights], measured: Measured) -> tuple[Scales, float]:
     apart = all(math.isclose(block.scale, FIRST_SCALE) for block in blocks if block.key != WEIGHTS)
     evidence = measured.here
     steps = _Damper()
-    gains = []
+    gains: list[float] = []
     for _ in range(_MOST_INNER_ROUNDS):
         room = {key: (least / scales[key], most / scales[key]) for key, (least, most) in bounds.items()}
         factors, gain = evidence.scoring_step(room, apart and not gains)

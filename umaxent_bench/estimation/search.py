@@ -18,7 +18,7 @@ from .scales import choose_scales, roughly
 from .solutions import Descending, Solution, numbering, refuse_if_infinite, solve_from
 from .table_blocks import Function
 from .terms.contract import is_auto
-from .terms.fitted import FittedTerm, FittedTerms, rewards_of
+from .terms.fitted import FittedTerms, fitted_term
 from .unknown import TableValues
 
 # Looks at a solution, and goes on to solve better problems if its objective was only an approximation.
@@ -115,12 +115,12 @@ def in_order_of_share(problem: Problem, x: Floats) -> Floats:
     if not kinds.own_weights:
         return x
     parameters = problem.parameters
-    size = parameters.weights.size
-    shares = parameters.blocks[parameters.others[-1]]
-    order = np.argsort(-x[shares], kind="stable")
+    shares = parameters.others[-1]
+    order = np.argsort(-x[parameters.blocks[shares]], kind="stable")
     x = x.copy()
-    x[:size] = x[:size].reshape(kinds.number, size // kinds.number)[order].ravel()
-    x[shares] = x[shares][order]
+    for block in (parameters.weights, shares, *(term for term in parameters.terms if term.key.per_kind)):
+        part = parameters.blocks[block]
+        x[part] = x[part].reshape(kinds.number, block.size // kinds.number)[order].ravel()
     return x
 
 
@@ -157,12 +157,9 @@ def _record(descent: Descending, x: Floats, evidence: Evidence) -> Record:
     terms = {}
     for own in parameters.terms:
         term = own.key
-        coefficients = x[parameters.blocks[own]].copy()
         effective = float(evidence.effective[evidence.keys.index(term)]) if term in evidence.keys else 0.0
         scale = float(f"{own.scale:.15g}") if is_auto(term.prior_std) else term.prior_std
-        terms[term.name] = FittedTerm(
-            scale, effective, term.basis, coefficients, rewards_of(term.designs, coefficients)
-        )
+        terms[term.name] = fitted_term(term, x[parameters.blocks[own]], scale, effective)
         n_free += effective
     values = weights.reported(x[: weights.size] if learned or terms else x)
     kinds = problem.pool.kinds

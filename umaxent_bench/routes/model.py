@@ -27,7 +27,10 @@ class RouteModel(NamedTuple):
 
     def rewards(self, task: int) -> list[Floats]:
         """Return each kind's."""
-        return [add_terms(self.tasks[task].reward(weights), self.terms, task) for weights in self.weights]
+        return [
+            add_terms(self.tasks[task].reward(weights), self.terms, task, kind)
+            for kind, weights in enumerate(self.weights)
+        ]
 
     def sums(self, task: int) -> list[RouteSums]:
         return [RouteSums(self.network, reward) for reward in self.rewards(task)]

@@ -69,7 +69,7 @@ def read(header: Entry, archive: Archive, record: Record) -> Population:
         record.weights.flatten(),
         record.terms,
     )
-    check_sizes(record.terms, model.domains())
+    check_sizes(record.terms, model.domains(), kinds)
     return model
 
 

@@ -83,7 +83,7 @@ def fit_mixture(
         share. With `task`, a list of MDPs is the tasks, likewise. Without, such a list is the kinds, such
         as one for each destination, which share their weights and keep their order.
     terms
-        All the kinds share them.
+        The kinds share any that is not `per_kind`.
     fixed
         A fixed weight has that value for every kind.
     seed

@@ -204,7 +204,9 @@ def read_tracks_problem(
     data = TrackData(population, sample)
     domains = population.domains()
     n = sample.total_weight
-    pool = Pool(domains, data.tasks(data.parts, n), n, kinds, () if terms is None else bind(terms, domains))
+    pool = Pool(
+        domains, data.tasks(data.parts, n), n, kinds, () if terms is None else bind(terms, domains, kinds)
+    )
     ranges = domains[0].mdp.feature_table.ranges
     if len(domains) > 1:
         ranges = np.max([mdp.feature_table.ranges for mdp in population.mdps], axis=0)

@@ -74,7 +74,7 @@ class Population(NamedTuple):
         """Return the (S, A) reward, which is finite even for an unavailable action."""
         weights = self.weights.reshape(self.n_kinds, -1)[kind] if self.own_weights else self.weights
         linear = reward_from(self.tasks[task].mdps[kind], weights)
-        return add_terms(linear, self.terms, self.domain_of(task, kind))
+        return add_terms(linear, self.terms, self.domain_of(task, kind), kind)
 
 
 def _learned_tables_of(task: Task) -> Iterator[LearnedTable]:

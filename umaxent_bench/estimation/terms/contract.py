@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from umaxent_bench.core import limits
 from umaxent_bench.core.archives import Archive
 from umaxent_bench.kernels.types import Floats, Integers
 
+from ..kinds import ONE_KIND, Kinds
 from ..likelihood import Domain
 
 AUTO = "auto"
@@ -19,6 +21,12 @@ LEAST_SCALE, MOST_SCALE = 1e-6, 1e6
 
 def is_auto(prior_std: Any) -> bool:
     return isinstance(prior_std, str) and prior_std == AUTO
+
+
+def checked_flag(per_kind: Any) -> bool:
+    if not isinstance(per_kind, (bool, np.bool_)):
+        raise ValueError(f"per_kind must be True or False, not {per_kind!r}")
+    return bool(per_kind)
 
 
 def checked_scale(prior_std: Any) -> Any:
@@ -86,7 +94,10 @@ class Basis(ABC):
 
     @abstractmethod
     def shown(self, coefficients: Floats, values: Sequence[Floats]) -> Any:
-        """Return the fitted term as a user sees it. `values` are those at each domain's entries."""
+        """Return the fitted term as a user sees it. `values` are its design's in each domain.
+
+        For a term that is per kind, each array has a last axis of kinds.
+        """
 
     @abstractmethod
     def write(self, archive: Archive) -> dict[str, Any]: ...
@@ -100,6 +111,7 @@ class Term(ABC):
     """What a user lists in `terms`."""
 
     prior_std: Any
+    per_kind: bool
 
     @abstractmethod
     def basis(self, name: str, domains: Sequence[Domain]) -> Basis: ...
@@ -113,9 +125,27 @@ class BoundTerm:
     prior_std: Any
     basis: Basis
     designs: Sequence[Design]  # For each domain.
+    copies: int = 1  # Of the coefficients, end to end: one that all kinds share, or one for each.
+    per_kind: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.copies * self.basis.size
+
+    def part_of(self, kind: int) -> slice:
+        first = kind * self.basis.size if self.per_kind else 0
+        return slice(first, first + self.basis.size)
+
+    def placed(self, of_one_kind: Floats, kind: int) -> Floats:
+        """Lay out something of one kind's coefficients among all of them."""
+        if not self.per_kind:
+            return of_one_kind
+        every = np.zeros(self.size)
+        every[self.part_of(kind)] = of_one_kind
+        return every
 
 
-def bind(terms: Any, domains: Sequence[Domain]) -> list[BoundTerm]:
+def bind(terms: Any, domains: Sequence[Domain], kinds: Kinds = ONE_KIND) -> list[BoundTerm]:
     if not isinstance(terms, Mapping):
         raise ValueError(
             f"terms must be a dict from names to terms, such as {{'shape': Smooth()}}, not "
@@ -127,7 +157,11 @@ def bind(terms: Any, domains: Sequence[Domain]) -> list[BoundTerm]:
             raise ValueError(f"terms has the key {name!r}, but a term's name must be text")
         if not isinstance(term, Term):
             raise ValueError(f"terms[{name!r}] must be Effects(...) or Smooth(...), not {term!r:.60}")
+        if term.per_kind and kinds.learned_shares is None:
+            raise ValueError(f"terms[{name!r}] is per_kind, but this fit has no kinds")
         basis = term.basis(f"terms[{name!r}]", domains)
         designs = [basis.design(f"terms[{name!r}]", domain) for domain in domains]
-        found.append(BoundTerm(name, term.prior_std, basis, designs))
+        copies = kinds.number if term.per_kind else 1
+        limits.check(f"the number of parameters of terms[{name!r}]", copies * basis.size, limits.STATES)
+        found.append(BoundTerm(name, term.prior_std, basis, designs, copies, term.per_kind))
     return found

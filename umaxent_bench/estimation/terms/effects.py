@@ -11,7 +11,7 @@ from umaxent_bench.core.archives import Archive, labels
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..likelihood import Domain
-from .contract import AUTO, Basis, Design, Term, checked_scale
+from .contract import AUTO, Basis, Design, Term, checked_flag, checked_scale
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +31,8 @@ class Effects(Term):
         Or one array of labels: (turns,); (S,) or (S, A); or (X,).
     prior_std
         The prior's standard deviation. "auto" chooses it by the marginal likelihood.
+    per_kind
+        In a mixture, whether each kind has its own. By default they share the term.
 
     Examples
     --------
@@ -45,8 +47,9 @@ class Effects(Term):
 
     by: tuple[Any, ...]
     prior_std: Any
+    per_kind: bool
 
-    def __init__(self, *by: Any, prior_std: Any = AUTO) -> None:
+    def __init__(self, *by: Any, prior_std: Any = AUTO, per_kind: bool = False) -> None:
         if not by:
             raise ValueError(
                 "Effects needs the name of a column, such as 'state' or 'to', or an array of labels"
@@ -56,11 +59,11 @@ class Effects(Term):
                 raise ValueError(f"Effects names a column twice: {by}")
         elif len(by) > 1 or not (arrays.is_sequence("by", by[0]) and hasattr(by[0], "__len__")):
             raise ValueError("Effects takes the names of columns, or else a single array of labels")
-        vars(self).update(by=by, prior_std=checked_scale(prior_std))
+        vars(self).update(by=by, prior_std=checked_scale(prior_std), per_kind=checked_flag(per_kind))
 
     def __repr__(self) -> str:
         by = ", ".join(map(repr, self.by)) if isinstance(self.by[0], str) else "<labels>"
-        return f"Effects({by}, prior_std={self.prior_std!r})"
+        return f"Effects({by}, prior_std={self.prior_std!r}, per_kind={self.per_kind})"
 
     def basis(self, name: str, domains: Sequence[Domain]) -> "EffectsBasis":
         if isinstance(self.by[0], str):
@@ -184,10 +187,13 @@ class EffectsBasis(Basis):
         entries = _LabelSet.of([domain.labels(name, key) for key in domain.key])
         return replace(self, assignment=_Assignment(entries, self.known.find([_column(name, domain, given)])))
 
-    def shown(self, coefficients: Floats, values: Sequence[Floats]) -> "pd.Series":
+    def shown(self, coefficients: Floats, values: Sequence[Floats]) -> "pd.Series | pd.DataFrame":
         import pandas as pd
 
-        return pd.Series(coefficients, self.known.as_index(self.columns), name="effect", copy=True)
+        index = self.known.as_index(self.columns)
+        if coefficients.ndim == 1:
+            return pd.Series(coefficients, index, name="effect", copy=True)
+        return pd.DataFrame(coefficients, index, copy=True).rename_axis(columns="kind")
 
     def write(self, archive: Archive) -> dict[str, Any]:
         assignment = self.assignment and [

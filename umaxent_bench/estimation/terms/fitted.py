@@ -31,14 +31,14 @@ class FittedTerm:
         How many of its parameters the data determine, which `aic` and `bic` count.
     values
         For `Effects`, a Series by label. For `Smooth`, an array with its value at each row of the features;
-        with several tables of features, a list of those.
+        with several tables of features, a list of those. A term that is per kind has a column for each.
     """
 
     prior_std: float
     effective_parameters: float
     basis: Basis
-    coefficients: Floats
-    rewards: Sequence[Floats]  # Its design's values in each domain.
+    coefficients: Floats  # (size,), or (size, kinds).
+    rewards: Sequence[Floats]  # Its design's values in each domain, with the same last axis.
 
     @property
     def values(self) -> Any:
@@ -46,7 +46,11 @@ class FittedTerm:
 
     def suits(self, term: BoundTerm) -> bool:
         """Say whether its coefficients mean the same in a term of another fit."""
-        if term.basis.size != self.basis.size or len(term.designs) != len(self.rewards):
+        if (
+            term.size != self.coefficients.size
+            or term.basis.size != self.basis.size
+            or len(term.designs) != len(self.rewards)
+        ):
             return False
         pairs = zip(rewards_of(term.designs, self.coefficients), self.rewards, strict=True)
         return all(new.shape == old.shape and np.allclose(new, old) for new, old in pairs)
@@ -54,7 +58,7 @@ class FittedTerm:
     def __repr__(self) -> str:
         return (
             f"prior_std {self.prior_std:.3g}, {self.effective_parameters:,.1f} effective parameters "
-            f"of {self.basis.size:,}"
+            f"of {self.coefficients.size:,}"
         )
 
 
@@ -63,26 +67,37 @@ NO_TERMS: FittedTerms = {}
 
 
 def rewards_of(designs: Sequence[Design], coefficients: Floats) -> list[Floats]:
-    return [design.values(coefficients) for design in designs]
+    if coefficients.ndim == 1:
+        return [design.values(coefficients) for design in designs]
+    return [np.stack([design.values(own) for own in coefficients.T], axis=-1) for design in designs]
 
 
-def add_terms(reward: Floats, terms: FittedTerms, domain: int) -> Floats:
+def fitted_term(term: BoundTerm, x: Floats, prior_std: float, effective_parameters: float) -> FittedTerm:
+    coefficients = (x.reshape(term.copies, -1).T if term.per_kind else x).copy()
+    return FittedTerm(
+        prior_std, effective_parameters, term.basis, coefficients, rewards_of(term.designs, coefficients)
+    )
+
+
+def add_terms(reward: Floats, terms: FittedTerms, domain: int, kind: int) -> Floats:
     """Add to a linear reward, in place, what the terms give in the domain of this number."""
     for term in terms.values():
-        add_to(reward, term.rewards[domain])
+        values = term.rewards[domain]
+        add_to(reward, values if term.coefficients.ndim == 1 else values[..., kind])
     return reward
 
 
-def check_sizes(terms: FittedTerms, domains: Sequence[Domain]) -> None:
+def check_sizes(terms: FittedTerms, domains: Sequence[Domain], kinds: int) -> None:
     """Refuse saved terms that are not of these domains."""
     for name, term in terms.items():
-        sizes = [reward.size for reward in term.rewards]
+        last = term.coefficients.shape[1:]
+        sizes = [reward.size / math.prod(last) for reward in term.rewards]
         fits = len(sizes) == len(domains) and all(
             size in (domain.shape[0], math.prod(domain.shape))
             for size, domain in zip(sizes, domains, strict=True)
         )
         features = term.basis.columns if isinstance(term.basis, SmoothBasis) else [0]
-        if not fits or max(features) >= len(domains[0].feature_names):
+        if not fits or last not in ((), (kinds,)) or max(features) >= len(domains[0].feature_names):
             raise ValueError(f"the term {name!r} and the model do not fit one another")
 
 
@@ -132,8 +147,8 @@ def read(entries: Mapping[str, Any], archive: Archive) -> FittedTerms:
             arrays.positive_number("a term's prior_std", entry["prior_std"]),
             float(entry["effective_parameters"]),
             _BASES[entry["type"]].read(entry["basis"], archive),
-            finite(entry["coefficients"], {1: "(size,)"}),
-            [finite(reward, {1: "(rows,)", 2: "(S, A)"}) for reward in entry["rewards"]],
+            finite(entry["coefficients"], {1: "(size,)", 2: "(size, kinds)"}),
+            [finite(reward, {1: "(rows,)", 2: "(S, A)", 3: "(S, A, kinds)"}) for reward in entry["rewards"]],
         )
         if len(term.coefficients) != term.basis.size:
             raise ValueError(f"the term {name!r} and its coefficients do not fit one another")

@@ -14,7 +14,7 @@ from umaxent_bench.core.labels import place_of
 from umaxent_bench.kernels.types import Floats
 
 from ..likelihood import Domain
-from .contract import AUTO, Basis, Design, Term, checked_scale
+from .contract import AUTO, Basis, Design, Term, checked_flag, checked_scale
 
 _MOST_ANCHORS, _RANK = 256, 64
 _ROWS_A_TIME = 4096
@@ -34,6 +34,8 @@ class Smooth(Term):
     prior_std
         The standard deviation of the function's values, before any data. "auto" chooses it by the marginal
         likelihood.
+    per_kind
+        In a mixture, whether each kind has its own. By default they share the term.
 
     Examples
     --------
@@ -47,15 +49,18 @@ class Smooth(Term):
 
     features: tuple[Any, ...]
     prior_std: Any
+    per_kind: bool
 
-    def __init__(self, *features: Any, prior_std: Any = AUTO) -> None:
+    def __init__(self, *features: Any, prior_std: Any = AUTO, per_kind: bool = False) -> None:
         for feature in features:
             if isinstance(feature, bool) or not isinstance(feature, (str, tuple, numbers.Integral)):
                 raise ValueError(
                     "Smooth takes the names or numbers of features, one by one, not a "
                     f"{type(feature).__name__}"
                 )
-        vars(self).update(features=features, prior_std=checked_scale(prior_std))
+        vars(self).update(
+            features=features, prior_std=checked_scale(prior_std), per_kind=checked_flag(per_kind)
+        )
 
     def basis(self, name: str, domains: Sequence[Domain]) -> "SmoothBasis":
         from scipy.spatial.distance import pdist

@@ -69,7 +69,7 @@ def read(header: Mapping[str, Any], archive: Archive, record: Record) -> RouteMo
     } or not tasks:
         raise ValueError("its weights and features do not fit one another")
     tasks = [table._replace(feature_names=feature_names) for table in tasks]
-    check_sizes(record.terms, tasks)
+    check_sizes(record.terms, tasks, len(shares))
     left_out = header["left_out"] and archive[header["left_out"]].astype(np.int64).reshape(-1, 5)
     gps = header["gps"] and GPS(*header["gps"])
     return RouteModel(tasks, bool(header["has_tasks"]), weights, shares, record.terms, gps, left_out)

@@ -65,7 +65,8 @@ def fit_routes(
     terms
         A dict of named `Effects` and `Smooth` terms, which are added to the linear reward.
     kinds
-        How many hidden kinds of driver there are. Each has its own weights, and they share the terms.
+        How many hidden kinds of driver there are. Each has its own weights, and shares any term that is not
+        `per_kind`.
     task
         (N,), the number of each trip's table of features.
 
@@ -87,7 +88,7 @@ def fit_routes(
     sample_weights = sample_weights if len(sample_weights) else np.ones(len(listed))
     tasks = read_tasks(task, len(listed), labels, len(tables), has_tasks)
     hidden = ONE_KIND if kinds is None else read_kinds(kinds)
-    bound_terms = () if terms is None else bind(terms, tables)
+    bound_terms = () if terms is None else bind(terms, tables, hidden)
     parts: list[Any]
     if gps is None:
         parts = _seen_routes(city, read_routes(city, listed), sample_weights, tasks)
