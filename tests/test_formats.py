@@ -47,7 +47,21 @@ def test_a_format_1_saved_fit(name):
     assert [*found, fit.bic] == pytest.approx(expected["values"], rel=1e-12)
 
 
-@pytest.mark.parametrize("release", ["047ab5f", "f42727c"])
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("name", ["irl", "routes", "gps"])
+def test_a_later_saved_fit(name, version):
+    folder = ROOT / f"tests/fixtures/format-{version}/fits"
+    fit = ub.load(folder / f"{name}.npz")
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    assert fit.to_frame()["weight"].to_dict() == expected["parameters"]
+    found = fit.infer(expected["data"], **expected["options"]).log_likelihood
+    assert [*found, fit.bic] == pytest.approx(expected["values"], rel=1e-12)
+    if name == "gps":
+        assert [fit.gps.std, fit.gps.spacing] == expected["gps"]
+        assert fit.left_out["fixes"].tolist() == expected["fixes"]
+
+
+@pytest.mark.parametrize("release", ["047ab5f", "f42727c", "ed6b03e"])
 def test_a_program_written_against_a_release_prints_what_it_did(release, capsys):
     program = ROOT / f"tests/fixtures/programs/{release}.py"
     runpy.run_path(program)
@@ -60,6 +74,9 @@ def test_a_program_written_against_a_release_prints_what_it_did(release, capsys)
 
 def test_an_arena_folder_from_f42727c(cli, tmp_path):
     copy = shutil.copytree(FORMAT_1 / "arena", tmp_path / "arena")
-    before = pd.read_csv(copy / "leaderboard.csv").assign(leads=False)  # Three trials crown no one.
+    keys = ["by", "part", "n", "metric", "method"]
+    before = pd.read_csv(copy / "leaderboard.csv", index_col=keys).xs("regret", level="metric")
     assert cli("report", copy).status == 0
-    pd.testing.assert_frame_equal(pd.read_csv(copy / "leaderboard.csv")[before.columns], before)
+    after = pd.read_csv(copy / "leaderboard.csv", index_col=keys).xs("ranked_regret", level="metric")
+    assert after.loc[before.index, "applied"].tolist() == before["applied"].tolist()
+    pd.testing.assert_series_equal(after.loc["all", "score"], before.loc["all", "score"])

@@ -94,6 +94,11 @@ def drawn_case(seed):
     case.weights = pick(None, rng.integers(0, 4, N_TRACKS) + (np.arange(N_TRACKS) < 2) / 2)
     # Tracks of three steps cannot show that a step costs anything, and without that, none would end.
     case.fixed = {0: -6.0} if timing[:2] == (None, 1.0) else pick(None, {1: 0.4})
+    case.terms = {}
+    if seed % 3 == 2:
+        scale = pick(0.7, 0.7, "auto")
+        case.terms["effects"] = ub.Effects(*pick(["state"], ["state", "action"]), prior_std=scale)
+        case.terms |= pick({}, {"smooth": ub.Smooth(1, 2, prior_std=0.5)})
     return case
 
 
@@ -120,6 +125,7 @@ def fitted(case):
     else:
         mdp = [mdp_of(*worlds[0]) for worlds in case.worlds] if case.has_tasks else mdp_of(*case.worlds[0][0])
     options = {"prior_std": PRIOR_STD, "fixed": case.fixed, "sample_weight": case.weights, "tol": 1e-8}
+    options["terms"] = case.terms or None
     fit = ub.fit_mixture if case.kinds else ub.fit_irl
     options |= {"kinds": 2} if case.kinds else {}
     observations, more = data_of(case)
@@ -132,7 +138,19 @@ def data_of(case):
     return observations, {"actions": actions, "task": case.task if case.has_tasks else None}
 
 
-def oracle_of(case, fit, weights, task):
+def terms_of(case, fit, effects, task, kind):
+    """What the terms add to the reward. `effects` is a Series by state, or by state and action."""
+    states = len(case.worlds[task][kind][0].start)
+    total = np.zeros((states, 2))
+    if case.terms:
+        total += effects.sort_index().to_numpy().reshape(3, -1)[:states]
+    if "smooth" in case.terms:
+        values = fit.terms["smooth"].values
+        total += values[kind if case.kinds == "listed" else task] if isinstance(values, list) else values
+    return total
+
+
+def oracle_of(case, fit, weights, task, effects):
     """The fitted tables of one task, for each kind. What is not learned comes from the case itself."""
     mdps = fit.mdp[task] if case.has_tasks else fit.mdp
     kinds = []
@@ -141,7 +159,8 @@ def oracle_of(case, fit, weights, task):
         if case.learned == "transitions":
             tables = replace(tables, transitions=mdp.transitions.toarray().reshape(tables.transitions.shape))
         start = mdp.start if case.learned == "start" else tables.start
-        kinds.append(replace(tables, reward=tables.reward + features @ own, start=start))
+        reward = tables.reward + features @ own + terms_of(case, fit, effects, task, kind)
+        kinds.append(replace(tables, reward=reward, start=start))
     return kinds
 
 
@@ -165,11 +184,13 @@ def check(seed, folder):
     counts = np.ones(N_TRACKS) if case.weights is None else case.weights
     shares, tables = getattr(fit, "shares", [1.0]), [evidence_of(case, fit, i) for i in range(N_TRACKS)]
 
-    def logs_at(weights):
+    effects = fit.terms["effects"].values if case.terms else None
+
+    def logs_at(weights, effects=effects):
         logs = np.empty(N_TRACKS)
         for task in range(len(case.worlds)):
             own = np.flatnonzero(case.task == task)
-            kinds = oracle_of(case, fit, weights, task)
+            kinds = oracle_of(case, fit, weights, task, effects)
             logs[own] = enumeration.mixed_log_likelihoods(kinds, shares, [tables[i] for i in own])
         return logs
 
@@ -181,6 +202,9 @@ def check(seed, folder):
         assert np.all(fit.weights[..., feature] == value)
         gradient[:, feature] = 0
     assert_allclose(gradient, 0, atol=2e-6)
+    if case.terms and (scale := fit.terms["effects"].prior_std) > 1e-3:
+        in_effects = slope(lambda x: counts @ logs_at(weights, effects * 0 + x), effects.to_numpy())
+        assert_allclose(in_effects, effects / scale**2, atol=2e-6)
 
     fit.save(folder / "fit.npz")
     observations, more = data_of(case)
@@ -188,7 +212,7 @@ def check(seed, folder):
         seen, memberships = model.infer(observations, **more), []
         assert_allclose(seen.log_likelihood, logs_at(weights), atol=1e-9)
         for number in range(0, N_TRACKS, 1 if model is fit else 5):
-            kinds = oracle_of(case, fit, weights, case.task[number])
+            kinds = oracle_of(case, fit, weights, case.task[number], effects)
             smoothed, membership = enumeration.beliefs(kinds, shares, tables[number])
             assert_allclose(seen.smoothed(number), smoothed, atol=1e-9)
             assert_allclose(seen.membership[number], membership, atol=1e-9)

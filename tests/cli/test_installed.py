@@ -62,7 +62,7 @@ def words(text):
     return re.sub(r"-?\d+\.\d+", lambda found: f"{float(found[0]):.3g}", text).split()
 
 
-@pytest.mark.parametrize("page", ["tutorial", "learning", "using", "episodes"])
+@pytest.mark.parametrize("page", ["tutorial", "learning", "using", "episodes", "terms"])
 def test_a_page_runs_as_one_script_and_prints_what_it_shows(shell, page):
     code, shown = (
         "\n".join(text for kind, text in blocks(f"docs/{page}.md") if kind == wanted)

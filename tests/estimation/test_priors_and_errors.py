@@ -44,7 +44,7 @@ def test_a_held_maxent_weight(estimator):
     assert_allclose(fit.weights, np.insert(best, 1, 0.7), atol=1e-6)
     assert_allclose(fit.standard_errors(), np.insert(errors, 1, 0), rtol=1e-4)
     assert fit.aic == pytest.approx(4 + 2 * loss(best))
-    assert "(held)" in repr(fit)
+    assert "(fixed)" in repr(fit)
 
 
 @pytest.mark.parametrize("estimator", ["likelihood", "em"])

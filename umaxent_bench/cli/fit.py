@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from . import options
+from . import options, terms
 from .options import Estimator, table
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Fit a model to your own CSV tables.")
@@ -20,6 +20,8 @@ def maxent(
     channel: Annotated[
         Path | None, table("element, observation, probability; or element, and one for each symbol.")
     ] = None,
+    effects: Annotated[list[str] | None, terms.effects_option("element")] = None,
+    smooth: terms.Smooth = None,
     learn: options.Learn = None,
     fixed: options.Fixed = None,
     estimator: options.EstimatorOption = Estimator.likelihood,
@@ -31,6 +33,7 @@ def maxent(
     out: options.Out = None,
     plot: options.Plot = None,
     tables_out: options.TablesOut = None,
+    terms_out: terms.TermsOut = None,
     save: options.Save = None,
 ) -> None:
     """Fit a distribution over elements to counts of noisy observations."""
@@ -45,14 +48,17 @@ def maxent(
 
     strengths = options.strengths_of(learn, ["channel"] if channel else [], tables_out)
     written = tables_out and tables_out / "channel.csv"
-    options.check_outputs([features, counts, channel], [out, save, written], plot, tables_out)
+    options.check_outputs([features, counts, channel], [out, save, written, terms_out], plot, tables_out)
     with progress() as report:
         matrix, tally, emissions, elements, symbols = read_program(features, counts, channel)
         fit = fit_maxent(
             matrix,
             tally,
             guessed("channel", emissions, strengths),
-            fixed=options.held_weights(fixed, matrix.columns.tolist()),
+            terms=terms.terms_of(
+                matrix.columns.tolist(), {"element": ["element"]}, effects, smooth, terms_out
+            ),
+            fixed=options.fixed_weights(fixed, matrix.columns.tolist()),
             prior_std=options.prior_std_of(prior_std),
             estimator=estimator.value,
             tol=tol,
@@ -62,6 +68,8 @@ def maxent(
             seed=seed,
         )
     tables = {written: long_form(fit.channel, element=elements, observation=symbols)} if written else {}
+    if terms_out:
+        tables[terms_out] = terms.terms_table(fit, pd.DataFrame({"element": elements.labels}))
     distribution = pd.DataFrame(
         {"probability": fit.distribution}, index=pd.Index(elements.labels, name="element")
     )
@@ -110,6 +118,8 @@ def irl(
             "start, features and terminal that differ between tasks have it too.",
         ),
     ] = None,
+    effects: Annotated[list[str] | None, terms.effects_option("state|action|state,action")] = None,
+    smooth: terms.Smooth = None,
     learn: options.Learn = None,
     fixed: options.Fixed = None,
     estimator: options.EstimatorOption = Estimator.likelihood,
@@ -121,6 +131,7 @@ def irl(
     out: options.Out = None,
     plot: options.Plot = None,
     tables_out: options.TablesOut = None,
+    terms_out: terms.TermsOut = None,
     save: options.Save = None,
 ) -> None:
     """Fit an agent's reward to noisy trajectories. It can learn the transitions, start and channels."""
@@ -142,7 +153,7 @@ def irl(
     written = {name: tables_out / f"{name}.csv" for name in strengths} if tables_out else {}
     options.check_outputs(
         [transitions, trajectories, *files.values(), features, start, ends_file],
-        [out, save, *written.values()],
+        [out, save, terms_out, *written.values()],
         plot,
         tables_out,
     )
@@ -163,6 +174,8 @@ def irl(
                 f"Note: steps count from 0, so every step before {data.steps.min()} is taken as a gap",
                 file=sys.stderr,
             )
+        feature_names = list(mdps[0].feature_table.names)
+        columns = {"state": ["state"], "action": ["action"]}
         with data.naming_impossible_steps():
             fit = fit_irl(
                 mdps if tasks else mdps[0],
@@ -170,7 +183,8 @@ def irl(
                 sensors.get(None, sensors),
                 actions=data.actions,
                 task=data.tasks,
-                fixed=options.held_weights(fixed, list(mdps[0].feature_table.names)),
+                terms=terms.terms_of(feature_names, columns, effects, smooth, terms_out),
+                fixed=options.fixed_weights(fixed, feature_names),
                 prior_std=options.prior_std_of(prior_std),
                 estimator=estimator.value,
                 tol=tol,
@@ -210,7 +224,11 @@ def irl(
         options.prior_std_of(prior_std) == "auto",
     )
     epilogue = "" if files or tasks or data.actions is None else _choices_alone(fit, data)
-    present(fit, wanted, {path: learned(name) for name, path in written.items()}, names, epilogue)
+    tables = {path: learned(name) for name, path in written.items()}
+    if terms_out:
+        entries = pd.MultiIndex.from_product([states.labels, actions.labels], names=list(columns)).to_frame()
+        tables[terms_out] = terms.terms_table(fit, entries, task, tasks.labels if tasks else ())
+    present(fit, wanted, tables, names, epilogue)
 
 
 def _choices_alone(fit: Any, data: Any) -> str:

@@ -67,11 +67,11 @@ def prior_std_of(text: str) -> Any:
     return "auto" if text.strip().casefold() == "auto" else number_or_none("--prior-std", text)
 
 
-def held_weights(fixed: Sequence[str] | None, features: Sequence[str]) -> dict[str, float]:
+def fixed_weights(fixed: Sequence[str] | None, features: Sequence[str]) -> dict[str, float]:
     from umaxent_bench.core.tables import Names
 
     names = Names("features", features)
-    held = {}
+    values = {}
     for text in fixed or ():
         name, _, value = (part.strip() for part in text.rpartition("="))
         try:
@@ -82,10 +82,10 @@ def held_weights(fixed: Sequence[str] | None, features: Sequence[str]) -> dict[s
             raise ValueError(f"--fixed needs a feature and a number, as in {features[0]}=-1, not {text!r}")
         if (code := names.code(name)) is None:
             raise ValueError(f"--fixed: {name!r} is not one of {names}")
-        if features[code] in held:
+        if features[code] in values:
             raise ValueError(f"--fixed holds {name!r} twice")
-        held[features[code]] = number
-    return held
+        values[features[code]] = number
+    return values
 
 
 def strengths_of(

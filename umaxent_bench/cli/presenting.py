@@ -89,15 +89,18 @@ def present(
 
 
 def _checked(fit: Fit[Any], wanted: Wanted) -> tuple[pd.DataFrame, list[str]]:
-    diagnosed = wanted.errors and len(fit.to_frame()) <= limits.DIAGNOSED_WEIGHTS
-    table = fit.to_frame(errors=diagnosed and wanted.has_errors).head(len(fit.weights))
-    notes = [fit.identifiability()] if diagnosed else []
+    has_errors = wanted.errors and wanted.has_errors and fit.weights.size <= limits.DIAGNOSED_WEIGHTS
+    shares = fit.weights.shape[:-1]
+    table = fit.to_frame(errors=has_errors)
+    is_small = len(table) <= limits.DIAGNOSED_WEIGHTS
+    table = pd.concat([table.head(fit.weights.size), table.tail(sum(shares))])
+    notes = [fit.identifiability()] if wanted.errors and is_small else []
+    notes += [f"Term {name!r}: {term!r}." for name, term in fit.terms.items()]
     if wanted.chose_prior and fit.prior_std:
         notes.append(f"The prior's standard deviation was chosen as {fit.prior_std:.4g}.")
     if wanted.errors and "standard_error" not in table:
         notes.append(
-            "Standard errors need --estimator likelihood, "
-            f"and at most {limits.DIAGNOSED_WEIGHTS:,} parameters."
+            f"Standard errors need --estimator likelihood, and at most {limits.DIAGNOSED_WEIGHTS:,} weights."
         )
     if wanted.restarts:
         found = fit.restarts(wanted.restarts, seed=wanted.seed)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from . import options
+from . import options, terms
 from .options import table
 
 
@@ -36,6 +36,20 @@ def routes(
     spacing: Annotated[
         float | None, typer.Option(metavar="METRES", help="Between fixes. [default: learned]")
     ] = None,
+    effects: Annotated[list[str] | None, terms.effects_option("link|turn|COLUMN")] = None,
+    kind_effects: Annotated[
+        list[str] | None, terms.effects_option("link|turn|COLUMN", "Give each kind of driver")
+    ] = None,
+    smooth: terms.Smooth = None,
+    kinds: Annotated[int | None, typer.Option(help="How many kinds of driver there are.")] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="The column of the trips that says which task, such as peak or off-peak, each is in. The "
+            "links have it too, and a row for each task.",
+        ),
+    ] = None,
     fixed: options.Fixed = None,
     tol: options.Tol = 1e-6,
     max_iter: options.MaxIter = 1000,
@@ -51,6 +65,7 @@ def routes(
     map_out: Annotated[
         Path | None, typer.Option("--map", metavar="PNG|PDF|SVG", help="Draw those flows here.")
     ] = None,
+    terms_out: terms.TermsOut = None,
     save: options.Save = None,
 ) -> None:
     """Fit drivers' preferences to exact routes, or to raw GPS."""
@@ -70,22 +85,32 @@ def routes(
     if map_out and not nodes:
         raise ValueError("--map needs --nodes")
     options.check_picture("--map", map_out)
-    options.check_outputs([links, nodes, trips, fixes], [out, routes_out, flows_out, map_out, save], plot)
+    options.check_outputs(
+        [links, nodes, trips, fixes], [out, routes_out, flows_out, map_out, terms_out, save], plot
+    )
     gps = None if gps_std is None else GPS(gps_std, spacing)
     prior = options.prior_std_of(prior_std)
     if gps and learn_std:
         gps = GPS(Parametric(np.exp, np.log(gps.std), prior_std=1.0), spacing)
     with progress() as report:
-        streets = read_streets(links, nodes, list(dict.fromkeys(feature)))
+        names = list(dict.fromkeys(feature))
+        labels = [
+            word.strip() for text in (*(effects or ()), *(kind_effects or ())) for word in text.split(",")
+        ]
+        streets = read_streets(links, nodes, names, labels, task)
+        columns = {name: [name] for name in streets.labels} | {"link": ["to"], "turn": ["from", "to"]}
         data = read_trips(trips or fixes or links, streets, fixes is not None)
         with data.naming_impossible_steps():
             fit = fit_routes(
                 streets.network,
-                streets.features,
+                streets.features if task else streets.features[0],
                 data.trips,
                 gps,
                 prior_std=prior,
-                fixed=options.held_weights(fixed, streets.features.columns.tolist()),
+                terms=terms.terms_of(names, columns, effects, smooth, terms_out, kind_effects),
+                kinds=kinds,
+                task=data.tasks,
+                fixed=options.fixed_weights(fixed, names),
                 tol=tol,
                 max_iter=max_iter,
                 callback=each_iteration(report),
@@ -104,6 +129,9 @@ def routes(
                 from umaxent_bench.bench.reporting.weights import plot_flows
 
                 plot_flows(fit.network, flows, map_out)
+    if terms_out:
+        tasks = streets.tasks.labels if streets.tasks else ()
+        tables[terms_out] = terms.terms_table(fit, fit.network.turns[["from", "to"]], task, tasks)
     wanted = Wanted(errors, True, restarts, seed, out, plot, save, prior == "auto")
     present(fit, wanted, tables, None, _about_the_fixes(fit, data))
 
@@ -111,14 +139,16 @@ def routes(
 def _matched_and_flows(fit: Any, data: Any, report: Any) -> tuple[Any, Any]:
     import pandas as pd
 
-    seen = fit.infer(data.trips, fit.gps)
+    seen = fit.infer(data.trips, fit.gps, task=data.tasks)
     routes = {}
     for number, name in enumerate(data.names.labels):
         report(f"Finding the route of trip {number + 1:,} of {len(seen):,}")
         if seen.log_likelihood[number] > -float("inf"):
             routes[name] = seen.path(number)
     rows = [(name, step, link) for name, route in routes.items() for step, link in enumerate(route)]
-    flows = fit.flows([route[0] for route in routes.values()], [route[-1] for route in routes.values()])
+    origins, destinations = ([route[end] for route in routes.values()] for end in (0, -1))
+    task = None if data.tasks is None else data.tasks[seen.log_likelihood > -float("inf")]
+    flows = fit.flows(origins, destinations, task=task)
     return pd.DataFrame(rows, columns=["trip", "step", "link"]), flows.rename("flow").round(6)
 
 

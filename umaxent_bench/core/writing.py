@@ -1,7 +1,6 @@
 """The one writer of every output. It never harms the file that is there."""
 
 import errno
-import hashlib
 import os
 import stat
 import uuid
@@ -24,7 +23,7 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
         for path, content in contents.items():
             with _naming(path):
                 if path.is_file() or not path.exists():
-                    drafts[path] = _new_draft_of(path.resolve())
+                    drafts[path] = path.resolve().with_name(f".{uuid.uuid4().hex}.draft")
                     _write_draft(drafts[path], path, content)
         for path, content in contents.items():
             with _naming(path):
@@ -36,22 +35,6 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
         for draft in drafts.values():
             with suppress(OSError):
                 draft.unlink()
-
-
-def _new_draft_of(target: Path) -> Path:
-    """Name a draft after its target and this process, and remove those of processes that were killed."""
-    prefix = f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}"
-    for earlier in target.parent.glob(f"{prefix}.*.*.draft"):
-        with suppress(OSError, ValueError):
-            if not _is_running(int(earlier.name.split(".")[2])):
-                earlier.unlink()
-    return target.with_name(f"{prefix}.{os.getpid()}.{uuid.uuid4().hex[:12]}.draft")
-
-
-def _is_running(process: int) -> bool:
-    import psutil
-
-    return bool(psutil.pid_exists(process))
 
 
 def _write_draft(draft: Path, path: Path, content: bytes) -> None:

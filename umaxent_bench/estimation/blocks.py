@@ -15,6 +15,7 @@ from umaxent_bench.core.labels import place_of
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
 from umaxent_bench.kernels.vectors import Curvature, penalise, penalty_of
 
+from .terms.contract import LEAST_SCALE
 from .unknown import WEIGHTS, TableValues
 
 # Keyed as `TableValues`: a TableGradient for each table, and a LinearGradient for the weights and each term.
@@ -134,7 +135,8 @@ class Weights(Block):
     def with_scale(self, scale: float) -> "Weights":
         ranges = self.ranges if self.fixed is None else self.reported(self.ranges)
         precision = np.full(len(ranges), scale**-2)
-        return Weights(self._names, ranges, precision, self._n, self.fixed, self.key)
+        kind = _Dropped if self.key != WEIGHTS and scale <= LEAST_SCALE else Weights
+        return kind(self._names, ranges, precision, self._n, self.fixed, self.key)
 
     @property
     def has_prior(self) -> Any:
@@ -189,6 +191,22 @@ class Weights(Block):
 
     def scatter(self) -> Floats:
         return 2 / self.ranges if self.key == WEIGHTS else np.full(self.size, min(self.scale / 3, 1.0))
+
+
+class _Dropped(Weights):
+    """A term that the data do not need. Its coefficients stay at 0, and it is left out of the reward."""
+
+    def tables(self, x: Floats) -> TableValues:
+        return {}
+
+    def descent(self, point: Point, gradients: Gradients) -> tuple[float, Floats]:
+        return 0.0, np.zeros(self.size)
+
+    def curvature(self, point: Point, gradients: Gradients) -> Curvature:
+        return NO_MATRIX, self.ridge.copy()
+
+    def scatter(self) -> Floats:
+        return np.zeros(self.size)
 
 
 def read_fixed(fixed: Any, names: Sequence[Any]) -> Floats | None:

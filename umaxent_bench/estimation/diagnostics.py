@@ -132,7 +132,7 @@ class Diagnosis:
         noun = "parameter" if parameters.others else "weight"
         weights = parameters.weights
         if not total:
-            return "Every weight is held, and nothing was learned."
+            return "Every weight is fixed, and nothing was learned."
         if not len(flat):
             return f"The data determine {f'the {noun}' if total == 1 else f'all {total} {noun}s'}."
         undetermined = self.undetermined()

@@ -181,7 +181,7 @@ class Fit(arrays.Portable, Generic[Model]):
         names = [str(name) for name in islice(chain(*record.names), min(len(weights), _PRINTED_WEIGHTS))]
         width = max(map(len, names))
         for k, name in enumerate(names):
-            lines.append(f"  {name:<{width}}  {weights[k]:>11.6g}{'  (held)' if k in record.fixed else ''}")
+            lines.append(f"  {name:<{width}}  {weights[k]:>11.6g}{'  (fixed)' if k in record.fixed else ''}")
         if len(weights) > len(names):
             lines.append(f"  and {len(weights) - len(names)} more weights")
         for name, values in record.learned.items():

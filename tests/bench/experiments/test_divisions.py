@@ -162,7 +162,7 @@ def test_levines_protocol():
     assert np.array_equal(world.reward[:, 0], within[:, 0, 2] * (2 * within[:, 1, 1] - 1))
 
 
-@pytest.mark.parametrize(("name", "methods"), [("arena-1", 15), ("arena", 21), ("arena-full", 21)])
+@pytest.mark.parametrize(("name", "methods"), [("arena", 21), ("arena-full", 21)])
 def test_the_built_in_arenas(name, methods):
     assert len(prepare(ROOT / f"suites/{name}.toml", Callables({}, {}, {}, {}), None).methods()) == methods
 
@@ -177,7 +177,7 @@ def test_the_example_entry_gets_its_row(cli, stored, tmp_path, no_figures):
 def test_intervals_cover_the_mean_of_the_arenas_own_scores():
     """Each method's stored trials are the population, overall and in each division and world."""
     standings, rng = read_results(ROOT / "results/arena").standings, np.random.default_rng(0)
-    scores = standings.scores("ranked_regret", 0)[0].drop(columns="Zero weights")
+    scores = standings.scores("ranked_regret")[0].drop(columns="Zero weights")
     for level in ("division", "world"):
         covered = []
         for _, rows in scores.groupby(level=level):

@@ -35,8 +35,8 @@ def test_the_score_is_the_interquartile_mean_and_its_interval_covers():
     rng, covered = np.random.default_rng(0), []
     truth = stats.trim_mean(rng.random((2, 10**6)) * [[1], [0.2]], 0.25, axis=None)
     for _ in range(100):
-        scores = rng.random((2, 30)) * [[1], [0.2]]
-        row = standings({"a": scores}).ranking("regret", 8).loc["a"]
+        scores = rng.random((2, 31)) * [[1], [0.2]]
+        row = standings({"a": scores}).ranking("regret").loc["a"]
         assert row["score"] == pytest.approx(stats.trim_mean(scores, 0.25, axis=None), abs=1e-12)
         covered.append(row["low"] < truth < row["high"])
     assert 0.88 <= np.mean(covered) <= 0.99
@@ -54,7 +54,7 @@ def test_bold_is_the_best_and_those_level_with_it_on_paired_trials():
         },
         ["oracle"],
     )
-    assert found.ranking("regret", 8)["leads"].to_dict() == {
+    assert found.ranking("regret")["bold"].to_dict() == {
         "oracle": False,
         "best": True,
         "a little worse": False,
@@ -71,10 +71,8 @@ def test_bold_is_the_best_and_those_level_with_it_on_paired_trials():
 def test_nothing_is_gained_by_failing_or_by_not_applying(errors):
     scores = np.array([[0.1] * 4, [0.9] * 4])
     found = standings({"steady": scores, "picky": scores * [[1], [np.nan]]}, errors=errors)
-    assert found.ranking("regret", 8)["score"].tolist() == pytest.approx([0.5, 0.55])
-    assert leaderboard.tables(found)["By world: regret at N = 8"]["w1"].iloc[1] == (
-        "1.00!" if errors else "n/a"
-    )
+    assert found.ranking("regret")["score"].tolist() == pytest.approx([0.5, 0.55])
+    assert leaderboard.tables(found)["By world: regret"]["w1"].iloc[1] == ("1.00!" if errors else "n/a")
 
 
 def test_crashes_that_the_quartiles_would_trim_are_counted_and_marked():
@@ -82,17 +80,26 @@ def test_crashes_that_the_quartiles_would_trim_are_counted_and_marked():
     found = standings(
         {"steady": scores, "crashy": np.where(scores > 0.08, np.nan, scores)}, errors=["crashy"]
     )
-    rows, crashes = found.ranking("regret", 8), np.sum(scores > 0.08)
+    rows, crashes = found.ranking("regret"), np.sum(scores > 0.08)
     assert rows["score"]["crashy"] == pytest.approx(rows["score"]["steady"])
     assert rows["mean"].tolist() == pytest.approx([scores.mean(), np.where(scores > 0.08, 1, scores).mean()])
-    assert rows[["failed", "bold", "leads"]].to_numpy().tolist() == [[0, True, True], [crashes, False, False]]
+    assert rows[["failed", "bold"]].to_numpy().tolist() == [[0, True], [crashes, False]]
     for table in leaderboard.tables(found).values():
         assert ["!" in " ".join(row) for row in table.to_numpy()] == [False, True]
 
 
+def test_the_interval_of_a_skewed_score_is_longer_on_the_side_of_its_tail():
+    scores = np.random.default_rng(0).exponential(size=(1, 20)) ** 3 + 100
+    for sign in (1, -1):
+        row = standings({"a": 1000 + sign * scores}).ranking("regret").loc["a"]
+        longer, shorter = (row["mean_high"] - row["mean"], row["mean"] - row["mean_low"])[::sign]
+        assert shorter == pytest.approx(stats.sem(scores[0]) * stats.t.ppf(0.975, 19))
+        assert longer > 1.5 * shorter
+
+
 def test_with_few_trials_no_one_is_crowned():
-    found = standings({"good": np.zeros((2, 4)), "bad": np.ones((2, 4))}).ranking("regret", 8)
-    assert not found[["bold", "leads"]].any(axis=None)
+    found = standings({"good": np.zeros((2, 4)), "bad": np.ones((2, 4))}).ranking("regret")
+    assert not found["bold"].any()
     assert found["mean_low"].isna().all()
 
 

@@ -144,10 +144,10 @@ class ScaledPass:
                     partial(smooth, *shared), sample_weights, track_logs, sums
                 )
         if counts is not None and self._spans and not len(moved):
-            flows, loose = sums[:2]
+            flows, ended = sums[:2]
             in_parallel(
                 lambda span: flow_counts(
-                    *_during(chain, span), flows[span], loose[span], counts[span], moved
+                    *_during(chain, span), flows[span], ended[span], counts[span], moved
                 ),
                 self._spans,
             )

@@ -92,7 +92,7 @@ def smooth_bands(
     set_aside: Mask,
     scratch: BandScratch,
     flows: Floats,
-    loose: Floats,
+    ended: Floats,
     began: Floats,
     emitted: Floats,
 ) -> tuple[float, int]:
@@ -211,7 +211,7 @@ def smooth_bands(
     restore_subnormals(mode)
     for s in range(n_states):
         began[s] = ends[stride + margin + s]
-    for t in range(len(loose)):
+    for t in range(len(ended)):
         for s in range(n_states):
-            loose[t, s] = ends[(2 + t) * stride + margin + s]
+            ended[t, s] = ends[(2 + t) * stride + margin + s]
     return log_likelihood, n_aside

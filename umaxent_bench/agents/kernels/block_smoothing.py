@@ -83,11 +83,11 @@ def flow_counts(
     policy: Floats,
     outcomes: Floats,
     flows: Floats,
-    loose: Floats,
+    ended: Floats,
     counts: Floats,
     moved: Floats,
 ) -> None:
-    """Share each edge's flow among the actions that lead along it, and loose mass among all.
+    """Share each edge's flow among the actions that lead along it, and ended mass among all.
 
     `moved`, unless empty, gains the expected count of each entry of the transitions.
     """
@@ -109,7 +109,7 @@ def flow_counts(
                 else:
                     for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
                         flow += probabilities[j] * any_action[of_entry[j]]
-                counts[t, s, a] = probability * flow + probability * loose[t, s]
+                counts[t, s, a] = probability * flow + probability * ended[t, s]
 
 
 @inlined
@@ -185,7 +185,7 @@ def smooth_blocks(
     set_aside: Mask,
     scratch: Scratch,
     flows: Floats,
-    loose: Floats,
+    ended: Floats,
     began: Floats,
     emitted: Floats,
 ) -> tuple[float, int]:
@@ -201,7 +201,7 @@ def smooth_blocks(
 
     With `forward_only`, the backward pass runs only where it is needed as a check. `sample_weights`,
     `step_probabilities`, `track_logs` and `emitted` may be empty. `flows` gets
-    alpha(source) evidence(target) beta(target) for each edge. `loose` (T, S) gets the posterior mass
+    alpha(source) evidence(target) beta(target) for each edge. `ended` (T, S) gets the posterior mass
     that follows no edge, because its trajectory ends, and `began` (S,) that of the first
     step. `emitted`, shaped as `table`, gets
     the posterior where each symbol was seen. `step_probabilities`, laid out as `symbols`, gets the chance
@@ -218,7 +218,7 @@ def smooth_blocks(
     zero = splat(0.0, lanes_of(ones))
     one = splat(1.0, zero)
     flows.fill(0.0)
-    loose.fill(0.0)
+    ended.fill(0.0)
     began.fill(0.0)
     emitted.fill(0.0)
     log_likelihood = 0.0
@@ -324,7 +324,7 @@ def smooth_blocks(
                 source = load(alpha, row + s, one)
                 backward = ending
                 if actions is None and t == steps - 1:
-                    loose[when, s] += total(source * ending)
+                    ended[when, s] += total(source * ending)
                 for slot in range(used):
                     layer = 0 if actions is None else layers[t, 1 + slot]
                     mask = one if actions is None else load(allowed, t * room + slot, one)

@@ -45,14 +45,6 @@ class _Baselines(Mapping[str, Method]):
         return f"baselines({', '.join(self)})"
 
 
-SINCE_VERSION_2: Mapping[str, Method] = {
-    "DeepMaxEnt": deep.deep_maxent,
-    "Kernel": kernel.kernel,
-    "Bayesian": variants.bayesian,
-    "Discounted": variants.discounted,
-    "Mixture": variants.mixture,
-    "Tabular": variants.tabular,
-}
 baselines = _Baselines(
     {
         "TRUE": decoding.true_states,
@@ -70,7 +62,12 @@ baselines = _Baselines(
         "Cloning": imitation.cloning,
         "Projection": imitation.projection,
         "Zero weights": zero_weights,
-        **SINCE_VERSION_2,
+        "DeepMaxEnt": deep.deep_maxent,
+        "Kernel": kernel.kernel,
+        "Bayesian": variants.bayesian,
+        "Discounted": variants.discounted,
+        "Mixture": variants.mixture,
+        "Tabular": variants.tabular,
     }
 )
 # Any IRL suite can name these too.

@@ -93,9 +93,9 @@ def hidden_destination(problem: ForecastProblem, tol: float = 1e-4, reward: bool
     moving, diagonal = _gait(problem)
     mdps = [_mdp(problem, moving, diagonal, _progress(problem, goal), 0 * moving) for goal in problem.exits]
     lingering = _mdp(problem, 0 * moving, 0 * moving, 0 * moving, moving)
-    held = None if reward else dict.fromkeys(range(4), 0.0)
+    fixed = None if reward else dict.fromkeys(range(4), 0.0)
     # Fleeing the opposite exit is a rival solution, so start from a liking for progress.
-    return _fitted(problem, ub.fit_mixture, [*mdps, lingering], tol=tol, init=[0, 0, 1, 0], fixed=held)
+    return _fitted(problem, ub.fit_mixture, [*mdps, lingering], tol=tol, init=[0, 0, 1, 0], fixed=fixed)
 
 
 def planned_exit(problem: ForecastProblem, tol: float = 1e-4, max_iter: int = 300) -> Forecasts:

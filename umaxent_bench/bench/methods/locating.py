@@ -79,8 +79,8 @@ def path_loss(
         np.column_stack([axes_moved > 0, axes_moved > 1]), (area.n_states, area.n_actions, 2)
     )
     mdp = area.mdp(features, horizon=None, discount=problem.discount)
-    held = None if reward else {0: 0.0, 1: 0.0}
-    fit = ub.fit_irl(mdp, problem.signals, sensor, prior_std=problem.prior_std, fixed=held)
+    fixed = None if reward else {0: 0.0, 1: 0.0}
+    fit = ub.fit_irl(mdp, problem.signals, sensor, prior_std=problem.prior_std, fixed=fixed)
     seen = fit.infer(problem.signals)
     return Located(
         [seen.smoothed(walk) @ area.places for walk in range(len(seen))],

@@ -67,8 +67,8 @@ def matched_first(problem: RouteProblem) -> Preferences:
 def shortest_path(problem: RouteProblem) -> Preferences:
     """Read no data. The best route under any cost of length is the shortest."""
     turn = problem.city.turns[["from", "to"]].iloc[0].tolist()
-    held = {problem.features.columns[0]: -10.0}
-    fit = ub.fit_routes(problem.city, problem.features.iloc[:, :1], [turn], prior_std=None, fixed=held)
+    fixed = {problem.features.columns[0]: -10.0}
+    fit = ub.fit_routes(problem.city, problem.features.iloc[:, :1], [turn], prior_std=None, fixed=fixed)
     return Preferences(fit, is_a_model=False)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .exports import Bold
-from .standings import EVERY_SIZE, LEAST_TRIALS, Standings
+from .standings import LEAST_TRIALS, RANKED, SETTING, Standings
 
 _MOST_COLUMNS = 4
 LEGEND = (
@@ -73,49 +73,34 @@ def _table(
 
 
 def _parts(standings: Standings) -> Iterator[tuple[str, Any]]:
-    for column in standings.setting:
+    for column in SETTING:
         if len(groups := standings.groups(column)) > 1 or column in ("division", "world", "sensor"):
             yield from ((column, group) for group in groups)
 
 
-def at_size(n: int) -> str:
-    return "" if n == EVERY_SIZE else f" at N = {n:,}"
-
-
-def _overall(standings: Standings, n: int) -> dict[str, pd.DataFrame]:
-    """The first is what a reader wants. With divisions, the other metrics have a table of their own."""
-    headline, *others = standings.signs
-    first = standings.ranking(headline, n)
-    worst = (standings.worst_worlds(n), _world_cell)
-    of_others = {
-        name + " (higher is better)" * (standings.signs[name] < 0): (standings.ranking(name, n), _cell)
-        for name in others
+def _overall(standings: Standings) -> dict[str, pd.DataFrame]:
+    overall = standings.ranking(RANKED)
+    divisions = {
+        name: (standings.ranking(RANKED, "division", name), _cell) for name in standings.ranked_divisions
     }
-    if not standings.divisions:
-        columns = {
-            headline: (first, _cell),
-            "Worst world": worst,
-            "IQM": (first, _quartile_cell),
-            **of_others,
-        }
-        return {f"All worlds and sensors{at_size(n)}": _table(standings, columns)}
-    ranked = [name for name, metric in standings.divisions.items() if metric]
-    columns = {name: (standings.ranking(headline, n, "division", name), _cell) for name in ranked}
+    others = {
+        name + " (higher is better)" * (sign < 0): (standings.ranking(name), _cell)
+        for name, sign in standings.signs.items()
+        if name != RANKED
+    }
+    first = {"Overall": (overall, _cell), "Worst world": (standings.worst_worlds(), _world_cell)}
     return {
-        "Mean regret, overall and in each division": _table(
-            standings, {"Overall": (first, _cell), "Worst world": worst, **columns}
-        ),
-        "Other metrics": _table(standings, {"IQM of regret": (first, _quartile_cell), **of_others}),
+        "Mean regret, overall and in each division": _table(standings, first | divisions),
+        "Other metrics": _table(standings, {"IQM of regret": (overall, _quartile_cell), **others}),
     }
 
 
 def leaders(standings: Standings) -> pd.DataFrame:
     """Who leads each division, and by how much."""
     rows = []
-    n = standings.largest
-    parts = [("division", name) for name, metric in standings.divisions.items() if metric]
+    parts = [("division", name) for name in standings.ranked_divisions]
     for column, name in [(None, "Overall"), *parts]:
-        ranking = standings.ranking(standings.headline, n, column, name if column else None)
+        ranking = standings.ranking(RANKED, column, name if column else None)
         ranking = ranking.drop(standings.controls).dropna(subset="mean").sort_values("mean", kind="stable")
         if not ranking["bold"].any():
             rows.append((name, "No one: too few trials, or no scores", "", "", ""))
@@ -133,46 +118,50 @@ def leaders(standings: Standings) -> pd.DataFrame:
 
 
 def tables(standings: Standings) -> dict[str, pd.DataFrame]:
-    """The overall table first, then by world and by sensor, then at smaller sizes, then head to head."""
-    n, metric = standings.largest, standings.headline
-    shown = "regret" if standings.divisions else metric
-
-    found = _overall(standings, n)
+    """The overall table first, then by each part of the setting, then head to head."""
+    found = _overall(standings)
     for column in dict(_parts(standings)):
         groups = standings.groups(column)
         count = -(-len(groups) // _MOST_COLUMNS)
         for number, chunk in enumerate(np.array_split(np.array(groups, object), count), 1):
-            title = f"By {column}{f' ({number} of {count})' * (count > 1)}: {shown}{at_size(n)}"
+            title = f"By {column}{f' ({number} of {count})' * (count > 1)}: regret"
             found[title] = _table(
                 standings,
-                {str(group): (standings.ranking(metric, n, column, group), _cell) for group in chunk},
+                {str(group): (standings.ranking(RANKED, column, group), _cell) for group in chunk},
             )
-    for smaller in standings.sizes[-2::-1]:
-        found |= _overall(standings, smaller)
     wins = standings.wins().map("{:.2f}".format)
     wins = wins.set_axis([str(number) for number in range(1, len(wins) + 1)], axis=1)
     names = [f"{number}. {marked(standings, method)}" for number, method in enumerate(wins.index, 1)]
     wins.insert(0, "Method", names)
-    found[f"The chance that the row's method has the lower {shown} on one trial{at_size(n)}"] = wins
+    found["The probability that the row's method has the lower regret on one trial"] = wins
     edition = f" ({standings.edition})" if standings.edition else ""
     return {title + edition: table for title, table in found.items()}
 
 
 def long_form(standings: Standings) -> pd.DataFrame:
-    """A row for each part of the arena, size, metric and method."""
-    parts = [(None, "all"), *_parts(standings)]
-    frames = [
-        standings.ranking(metric, n, column, group)
-        .rename_axis("method")
-        .reset_index()
-        .assign(by=column or "all", part=str(group), n=n, metric=metric)
-        for column, group in parts
-        for n in (standings.sizes if column is None else [standings.largest])
-        for metric in standings.signs
-        if not standings.divisions or column in (None, "division") or metric == standings.headline
+    """A row for each part of the arena, metric and method."""
+    frames = []
+    trials = standings.trials
+    for column, group in [(None, "all"), *_parts(standings)]:
+        sizes = (trials if column is None else trials[trials[column] == group])["n"].unique()
+        part = {"by": column or "all", "part": str(group), "n": sizes[0] if len(sizes) == 1 else 0}
+        for metric in standings.signs if column in (None, "division") else [RANKED]:
+            ranking = standings.ranking(metric, column, group).rename_axis("method").reset_index()
+            frames.append(ranking.assign(**part, metric=metric))
+    table = pd.concat(frames).assign(version=standings.edition).rename(columns={"bold": "leads"})
+    keys = ["by", "part", "n", "metric", "method"]
+    return table[
+        [
+            *keys,
+            "score",
+            "low",
+            "high",
+            "applied",
+            "leads",
+            "mean",
+            "mean_low",
+            "mean_high",
+            "failed",
+            "version",
+        ]
     ]
-    table = pd.concat(frames).assign(version=standings.edition)
-    if standings.divisions:
-        table["leads"] = table["bold"]
-    older = ["by", "part", "n", "metric", "method", "score", "low", "high", "applied", "leads"]
-    return table[[*older, "mean", "mean_low", "mean_high", "failed", "version"]]

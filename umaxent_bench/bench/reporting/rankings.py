@@ -9,54 +9,29 @@ from matplotlib.figure import Figure
 from ..experiments import figures
 from .curves import plain_ticks
 from .grids import draw_grids
-from .leaderboard import at_size, marked
-from .standings import Standings
+from .leaderboard import marked
+from .standings import RANKED, Standings
 from .styles import BLUE
 
-_MOST_PANELS = 5
+_MOST_PANELS = 6
 _SHOWN = "division", "world", "sensor"
 
 
 def _draw_scores(standings: Standings) -> Figure:
     order = standings.order()
-    sizes = sorted({standings.sizes[0], standings.largest})
-    panels: dict[str, tuple[str, tuple[str, ...]]] = {metric: (metric, ()) for metric in standings.signs}
-    if standings.divisions:
-        ranked = [name for name, metric in standings.divisions.items() if metric]
-        panels = {"Overall": (standings.headline, ())}
-        panels |= {name: (standings.headline, ("division", name)) for name in ranked}
-    shown = list(panels.items())[:_MOST_PANELS]
+    parts = {"Overall": (), **{name: ("division", name) for name in standings.ranked_divisions}}
+    shown = list(parts.items())[:_MOST_PANELS]
     figure = Figure((2.4 + 2.0 * len(shown), 1.2 + 0.3 * len(order)), layout="constrained")
     all_axes = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
-    for axes, (name, (metric, part)) in zip(all_axes, shown, strict=True):
-        for n in sizes:
-            table = standings.ranking(metric, n, *part).loc[order].replace([np.inf, -np.inf], np.nan)
-            last = n == standings.largest
-            rows = np.arange(len(order)) + (0 if last else 0.25)
-            colour = BLUE if last else "0.55"
-            axes.hlines(rows, table["mean_low"], table["mean_high"], color=colour, linewidth=2 if last else 1)
-            axes.plot(
-                table["mean"],
-                rows,
-                "o" if last else "s",
-                color=colour,
-                markerfacecolor=colour if last else "white",
-                markersize=5 if last else 4,
-                label=f"N = {n:,}",
-            )
-        if metric == "policy_kl" and (table["mean"] > 0).any():
-            axes.set_xscale("log")
-            plain_ticks(axes.xaxis)
+    rows = np.arange(len(order))
+    for axes, (name, part) in zip(all_axes, shown, strict=True):
+        table = standings.ranking(RANKED, *part).loc[order].replace([np.inf, -np.inf], np.nan)
+        axes.hlines(rows, table["mean_low"], table["mean_high"], color=BLUE, linewidth=2)
+        axes.plot(table["mean"], rows, "o", color=BLUE, markersize=5)
         axes.grid(color="0.92")
-        axes.set(
-            xlabel=f"{name}\n({'lower' if standings.signs[metric] > 0 else 'higher'} is better)",
-            ylim=(len(order) - 0.3, -0.6),
-            axisbelow=True,
-        )
-        axes.set_yticks(range(len(order)), [marked(standings, method) for method in order])
+        axes.set(xlabel=f"{name}\n(lower is better)", ylim=(len(order) - 0.3, -0.6), axisbelow=True)
+        axes.set_yticks(rows, [marked(standings, method) for method in order])
     figure.suptitle(standings.edition, size=10)
-    if not standings.divisions:
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
     return figure
 
 
@@ -83,26 +58,19 @@ def _draw_profiles(standings: Standings) -> Figure:
     for spare in range(len(order), len(panels)):
         panels[spare].remove()
         panels[spare - columns].tick_params(labelbottom=True)
-    figure.supxlabel(f"Threshold of {standings.headline}", size=10)
+    figure.supxlabel("Threshold of regret", size=10)
     figure.supylabel("Share of fits within it", size=10)
     return figure
 
 
 def _draw_parts(standings: Standings) -> Figure:
     order = standings.order()
-    parts = [
-        (column, group)
-        for column in standings.setting
-        if column in _SHOWN
-        for group in standings.groups(column)
-    ]
-    scores = [
-        standings.ranking(standings.headline, standings.largest, *part).loc[order, "mean"] for part in parts
-    ]
+    parts = [(column, group) for column in _SHOWN for group in standings.groups(column)]
+    scores = [standings.ranking(RANKED, *part).loc[order, "mean"] for part in parts]
     rows = [marked(standings, method) for method in order]
     columns = [str(group) for _, group in parts]
-    panels = {f"Mean{at_size(standings.largest)}": np.transpose(scores)}
-    return draw_grids(figures.Grids("", "", panels, rows, columns, "", "", standings.headline, "score"), None)
+    panels = {"Mean": np.transpose(scores)}
+    return draw_grids(figures.Grids("", "", panels, rows, columns, "", "", "regret", "score"), None)
 
 
 RANKINGS: list[tuple[figures.Figure, Callable[[Standings], Figure]]] = [
@@ -123,7 +91,7 @@ RANKINGS: list[tuple[figures.Figure, Callable[[Standings], Figure]]] = [
     (
         figures.Figure(
             "profiles",
-            "Performance profiles at the largest N: each method in black with a 95% band, "
+            "Performance profiles: each method in black with a 95% band, "
             "over the others in grey. Higher is better.",
         ),
         _draw_profiles,

@@ -18,19 +18,22 @@ from ..experiments.intervals import skewed_mean_interval
 from .summary import failed_in
 
 _RESAMPLES = 1000
-SETTING = ["world", "sensor", "level", "knowledge", "expert"]
+SETTING = ["division", "world", "sensor", "level", "knowledge", "expert"]
 RANKED = "ranked_regret"  # Each division's own metric.
-EVERY_SIZE = 0  # With divisions, a size is a part of the setting.
 LEAST_TRIALS = 10  # With fewer, a mean has no interval, and no one leads.
-_LEAST_TRIALS_FOR_QUARTILES = 5
 _CHANCE_IS_ONE = ("regret", "transfer", "new_map", RANKED)
 
 
 def interquartile_mean(scores: Floats, weights: Floats) -> Floats:
-    """Return the mean of the middle half of `scores`, for each row of `weights`."""
+    """Return the mean of the middle half of `scores`, for each row of `weights`, which count them.
+
+    As in rliable, a quarter of the count is rounded down, so that only whole scores are trimmed.
+    """
     order = np.argsort(scores)
-    edges = np.cumsum(weights[:, order], axis=1) / weights.sum(axis=1, keepdims=True)
-    middle = np.diff(np.clip(edges, 0.25, 0.75), axis=1, prepend=0.25) * 2
+    counts = weights.sum(axis=1, keepdims=True)
+    trimmed = counts // 4
+    kept = np.clip(np.cumsum(weights[:, order], axis=1), trimmed, counts - trimmed)
+    middle = np.diff(kept, axis=1, prepend=trimmed) / (counts - 2 * trimmed)
     with np.errstate(invalid="ignore"):  # An infinite score outside the middle counts for nothing.
         return np.asarray(np.where(middle > 1e-12, middle * scores[order], 0.0).sum(axis=1))
 
@@ -40,7 +43,10 @@ def _interval(resampled: Floats) -> Floats:
 
 
 class Standings:
-    """`divisions` gives the metric that ranks each, or None for one that is only shown."""
+    """`divisions` gives the metric that ranks each, or None for one that is only shown.
+
+    In a suite that has none, each size is one.
+    """
 
     def __init__(
         self,
@@ -51,44 +57,39 @@ class Standings:
         divisions: Mapping[str, str | None] | None = None,
         edition: str = "",
     ) -> None:
+        if not divisions:
+            trials = trials.assign(division=trials["n"].map("N = {:,}".format))
+            divisions = dict.fromkeys(trials.sort_values("n")["division"].unique(), "regret")
         self.trials = trials
         self.methods = list(methods)
         self.controls = list(controls)
-        self.divisions = dict(divisions or {})
+        self.divisions = dict(divisions)
+        self.ranked_divisions = [name for name, metric in divisions.items() if metric]
         self.edition = edition
         self.with_failures = set(trials.loc[trials["error"].notna(), "method"])
-        self.signs = {
+        self.signs = {RANKED: 1} | {
             metric: 1 if better == "lower" else -1 for metric, better in directions.items() if better
         }
-        self.setting = SETTING
-        self.sizes = sorted(trials["n"].unique().tolist())
-        if self.divisions:
-            self.signs = {RANKED: 1} | self.signs
-            self.setting = ["division", *SETTING]
-            self.sizes = [EVERY_SIZE]
-        self.headline = next(iter(self.signs))
-        self.largest = self.sizes[-1]
-        self.scores, self.ranking = cache(self._scores), cache(self._ranking)
+        self.scores = cache(self._scores)
+        self.ranking = cache(self._ranking)
 
     def groups(self, column: str) -> list[Any]:
         return list(self.trials[column].unique())
 
     def order(self) -> list[str]:
-        """Return the methods, best first by the headline metric at the largest size."""
-        means = self.signs[self.headline] * self.ranking(self.headline, self.largest)["mean"]
+        """Return the methods, best first."""
+        means = self.ranking(RANKED)["mean"]
         return list(means.sort_values(kind="stable").index)
 
-    def worst_worlds(self, n: int) -> pd.DataFrame:
+    def worst_worlds(self) -> pd.DataFrame:
         """Return each method's worst ranked `world`, and its row of that world's ranking."""
-        worlds = self._chosen(self.headline, n)[0].index.get_level_values("world").unique()
+        worlds = self._chosen(RANKED)[0].index.get_level_values("world").unique()
         if worlds.empty:
-            return self.ranking(self.headline, n).assign(world="")
-        rows = pd.concat(
-            [self.ranking(self.headline, n, "world", world).assign(world=world) for world in worlds]
-        )
+            return self.ranking(RANKED).assign(world="")
+        rows = pd.concat([self.ranking(RANKED, "world", world).assign(world=world) for world in worlds])
         rows = rows.sort_values("mean", ascending=False, kind="stable")
         # A world where it did not apply at all has no mean, and must not go unmentioned.
-        applied = self.ranking(self.headline, n)["applied"]
+        applied = self.ranking(RANKED)["applied"]
         return rows[~rows.index.duplicated()].loc[self.methods].assign(applied=applied)
 
     def _values(self, rows: pd.DataFrame, metric: str) -> tuple[pd.Series, Any]:
@@ -101,51 +102,44 @@ class Standings:
             failed = np.where(on_new_maps, failed_in(rows, "new_map"), failed)
         return values, failed
 
-    def _scores(self, metric: str, n: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    def _scores(self, metric: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
         """Return a column for each method: its scores, lower being better, and where it applied and
         failed.
         """
-        rows = self.trials if n == EVERY_SIZE else self.trials[self.trials["n"] == n]
+        rows = self.trials
         values, failed = self._values(rows, metric)
-        table = rows[[*self.setting, "n", "trial", "method"]].assign(
+        table = rows[[*SETTING, "n", "trial", "method"]].assign(
             score=(self.signs[metric] * values).mask(failed), applied=values.notna() | failed, failed=failed
         )
         scores, applied, failures = (
-            table.pivot(index=[*self.setting, "n", "trial"], columns="method", values=name)[self.methods]
+            table.pivot(index=[*SETTING, "n", "trial"], columns="method", values=name)[self.methods]
             for name in ("score", "applied", "failed")
         )
         # Where no method has a score, as when a world has no transfer task, none is at fault.
         ranked = scores.notna().any(axis=1)
         floor = 1.0 if metric in _CHANCE_IS_ONE else -np.inf
-        if metric in (self.headline, "regret"):
+        if metric in (RANKED, "regret"):
             ranked |= failures.any(axis=1)
         scores = scores[ranked]
-        # Divisions take the worst of the same trial, so that one method's outlier is not another's score.
-        worst = scores.max(axis=1) if self.divisions else pd.Series(scores.max().max(), scores.index)
+        worst = scores.max(axis=1)  # Of the same trial, so that an outlier elsewhere is not the score.
         filled = scores.mask(scores.isna(), np.fmax(worst, floor), axis=0)
         return filled, applied[ranked].astype(bool), failures[ranked].astype(bool)
 
-    def _chosen(
-        self, metric: str, n: int, column: str | None = None, group: Any = None
-    ) -> list[pd.DataFrame]:
+    def _chosen(self, metric: str, column: str | None = None, group: Any = None) -> list[pd.DataFrame]:
         """A division that is only shown counts in its own tables and its worlds', and in no other."""
-        tables = self.scores(metric, n)
+        tables = self.scores(metric)
         index = tables[0].index
         chosen = np.ones(len(tables[0]), bool)
         if column is not None:
             chosen = index.get_level_values(column) == group
-        if self.divisions:
-            ranked = index.get_level_values("division").isin(
-                [one for one, by in self.divisions.items() if by]
-            )
-            if column not in ("division", "world") or (chosen & ranked).any():
-                chosen = chosen & ranked
+        ranked = index.get_level_values("division").isin(self.ranked_divisions)
+        if column not in ("division", "world") or (chosen & ranked).any():
+            chosen = chosen & ranked
         return [table[chosen] for table in tables]
 
     def _trial_means(self, scores: pd.DataFrame) -> Floats:
         """Return (methods, trials). Trials are independent, and the settings within one are not."""
-        if self.divisions:
-            scores = scores.groupby(level=["division", "trial"]).mean()
+        scores = scores.groupby(level=["division", "trial"]).mean()
         return np.asarray(scores.groupby(level="trial").mean().to_numpy().T)
 
     def _resampling(self, index: pd.MultiIndex) -> Floats:
@@ -160,18 +154,16 @@ class Standings:
             )[:, which]
         return weights
 
-    def _ranking(self, metric: str, n: int, column: str | None = None, group: Any = None) -> pd.DataFrame:
+    def _ranking(self, metric: str, column: str | None = None, group: Any = None) -> pd.DataFrame:
         """Return a row for each method.
 
         `mean` and `score`, the interquartile mean, each have an interval. `applied` is a share of the fits,
-        and `failed` a count. `bold` marks the best by the mean and those not distinguishable from it, and
-        `leads` the same by the interquartile mean. Controls that see the truth cannot be the best.
+        and `failed` a count. `bold` marks the best by the mean and those not distinguishable from it.
+        Controls that see the truth cannot be the best.
         """
-        scores, applied, failed = self._chosen(metric, n, column, group)
+        scores, applied, failed = self._chosen(metric, column, group)
         numbers = ["score", "low", "high", "mean", "mean_low", "mean_high"]
-        table = pd.DataFrame(np.nan, self.methods, numbers).assign(
-            applied=0.0, failed=0, leads=False, bold=False
-        )
+        table = pd.DataFrame(np.nan, self.methods, numbers).assign(applied=0.0, failed=0, bold=False)
         if scores.empty:
             return table
         table["applied"] = applied.mean()
@@ -191,9 +183,6 @@ class Standings:
             low, table["mean_high"] = skewed_mean_interval(sign * by_trial)
             table["mean_low"] = np.maximum(low, 0) if metric in (*_CHANCE_IS_ONE, "policy_kl") else low
         with np.errstate(invalid="ignore"):  # Scores may be infinite.
-            if rivals.any() and n_trials >= _LEAST_TRIALS_FOR_QUARTILES:
-                behind = np.nan_to_num(middles - middles[rivals][middles[rivals, 0].argmin()])
-                table["leads"] = rivals & (table["failed"] == 0) & (_interval(behind[:, 1:])[0] <= 1e-9)
             if rivals.any() and n_trials >= LEAST_TRIALS:
                 behind = by_trial - by_trial[rivals][by_trial[rivals].mean(axis=1).argmin()]
                 table["bold"] = rivals & (skewed_mean_interval(behind)[0] <= 1e-9)
@@ -203,14 +192,14 @@ class Standings:
     def wins(self) -> pd.DataFrame:
         """Return the chance that the row's method beats the column's on the same trial; a tie is half."""
         order = self.order()
-        scores = self._chosen(self.headline, self.largest)[0][order].to_numpy()
+        scores = self._chosen(RANKED)[0][order].to_numpy()
         tied = np.isclose(scores[:, :, None], scores[:, None], rtol=0, atol=1e-9)
         shares = np.where(tied, 0.5, scores[:, :, None] < scores[:, None])
         return pd.DataFrame(shares.mean(axis=0) if len(scores) else np.nan, order, order)
 
     def profile(self, method: str, thresholds: Floats) -> tuple[Floats, Floats]:
-        """Return the share of fits whose headline score is within each threshold, and its (2, ·) band."""
-        scores = self._chosen(self.headline, self.largest)[0][method]
+        """Return the share of fits whose score is within each threshold, and its (2, ·) band."""
+        scores = self._chosen(RANKED)[0][method]
         weights = self._resampling(scores.index)
         shares = (
             weights

@@ -20,9 +20,10 @@ def plot_weights(table: pd.DataFrame, path: Path) -> None:
     shown = table[table["weight"].abs().rank(ascending=False, method="first") <= _MOST_SHOWN]
     errors = shown.get("standard_error")
     bars = None if errors is None else 1.96 * errors.replace(np.inf, np.nan)
-    loose = ~shown["determined"] if "determined" in shown else np.zeros(len(shown), bool)
+    undetermined = ~shown["determined"] if "determined" in shown else np.zeros(len(shown), bool)
     labels = [
-        f"{name} (undetermined)" if free else str(name) for name, free in zip(shown.index, loose, strict=True)
+        f"{name} (undetermined)" if free else str(name)
+        for name, free in zip(shown.index, undetermined, strict=True)
     ]
     with lettering("".join(labels)):
         figure = Figure((6.5, 1.3 + 0.3 * len(shown)), layout="constrained")

@@ -77,7 +77,8 @@ class Smooth(Term):
         per_unit /= (np.median(pdist(anchors * per_unit)) if len(anchors) > 1 else 0.0) or 1.0
         variances, directions = np.linalg.eigh(_matern(anchors, anchors, per_unit))
         kept = np.flatnonzero(variances > 1e-10 * variances[-1])[-_RANK:]
-        return SmoothBasis(columns, per_unit, anchors, directions[:, kept] / np.sqrt(variances[kept]))
+        mixing = np.ascontiguousarray(directions[:, kept] / np.sqrt(variances[kept]))
+        return SmoothBasis(columns, per_unit, anchors, mixing)
 
 
 def _distinct(domain: Domain, columns: Sequence[int]) -> tuple[Floats, Any]:

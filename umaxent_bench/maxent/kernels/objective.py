@@ -21,7 +21,7 @@ class Program(NamedTuple):
     """
 
     features: Floats  # (X, K)
-    offsets: Floats  # (X,), what held weights add to each log-probability; or empty
+    offsets: Floats  # (X,), what fixed weights add to each log-probability; or empty
     ranges: Floats  # (K,)
     channel: Rows  # (X, symbols)
     frequencies: Floats

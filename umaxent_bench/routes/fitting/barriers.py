@@ -43,7 +43,7 @@ class LoopBarrier(NamedTuple):
 
     @classmethod
     def against(cls, objective: float) -> "LoopBarrier":
-        """Return the first of the stages. More data press harder on the edge."""
+        """Return the first of the stages. More data press harder on the boundary."""
         return cls(10.0 ** max(math.floor(math.log10(abs(objective) + 1)) - 2, 0))
 
     def at(self, sums: RouteSums) -> tuple[float, Floats | None]:

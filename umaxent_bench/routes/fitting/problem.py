@@ -110,7 +110,7 @@ class RouteProblem(Problem):
         every = (one.sums.plain for kinds in self.likelihoods_at(tables) for one in kinds)
         factors = min(every, key=lambda factors: factors.pivots.min())
         return (
-            "the weights are held at the edge of what is possible: a loop through link "
+            "the weights lie on the feasibility boundary: a loop through link "
             f"{factors.link_of(int(factors.pivots.argmin()))!r} nearly pays for itself, so the "
             "standard errors are too small. Add a feature that is 1 for every turn, or one for U-turns; or "
             "remove that link"

@@ -9,7 +9,7 @@ import numpy as np
 
 from umaxent_bench.core import limits
 
-from ...methods.catalogue import EVERY_METHOD, SINCE_VERSION_2, baselines
+from ...methods.catalogue import EVERY_METHOD, baselines
 from ...methods.contract import Method
 from ...worlds.experts import EXPERTS
 from ...worlds.sensors import Sensing
@@ -72,9 +72,7 @@ class Arena(Experiment[Scenario]):
 
     def default_methods(self, any_listed: bool) -> Sequence[str]:
         wanted = not any_listed if self.scenario.baselines is None else self.scenario.baselines
-        # A file of version 1 that names no methods keeps the table that it always gave.
-        later = () if self.scenario.version == 2 or self.scenario.baselines else SINCE_VERSION_2
-        return [name for name in baselines if name not in later] if wanted else []
+        return list(baselines) if wanted else []
 
     def default_sizes(self) -> Sequence[int]:
         return sorted({n for part in self.scenario.divisions or () for n in part.sizes})

@@ -1,0 +1,183 @@
+"""Terms, against dense references in which each is only some more features with a prior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_expit, logsumexp, softmax
+
+import umaxent_bench as ub
+from tests.oracles import maxent_log_likelihood, slope, stochastic
+from umaxent_bench.estimation.fit import Fit
+from umaxent_bench.estimation.likelihood import Gradient, Likelihood, Logs
+from umaxent_bench.estimation.parameters import read_parameters
+from umaxent_bench.estimation.pool import Pool, Task
+from umaxent_bench.estimation.problem import Problem, checked_settings
+from umaxent_bench.estimation.search import search
+from umaxent_bench.estimation.terms.contract import bind
+from umaxent_bench.maxent.domain import Elements
+
+
+def program(size, n, scale, seed=0):
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=(size, 2))
+    truth = softmax(features @ [0.8, -0.5] + rng.normal(scale=scale, size=size))
+    return features, rng.multinomial(n, truth), truth
+
+
+def test_effects_and_a_smooth_through_a_channel_are_features_with_a_prior():
+    features, _, truth = program(9, 1, 0.7)
+    channel = 0.7 * np.eye(9) + 0.3 * stochastic(np.random.default_rng(0), 9, 9)
+    counts = np.random.default_rng(0).multinomial(400, truth @ channel)
+    terms = {"group": ub.Effects(list("abcabcabc"), prior_std=0.6), "shape": ub.Smooth(0, prior_std=0.9)}
+    fit = ub.fit_maxent(features, counts, channel, prior_std=2, terms=terms, tol=1e-10)
+
+    distances = np.abs(features[:, :1] - features[:, 0])
+    distances *= 3**0.5 / np.median(distances[np.triu_indices(9, 1)])
+    root = np.linalg.cholesky((1 + distances) * np.exp(-distances))
+    every = np.hstack([2 * features, 0.6 * np.tile(np.eye(3), (3, 1)), 0.9 * root])
+
+    def loss(u):
+        return u @ u / 2 - maxent_log_likelihood(every, counts, channel, u)
+
+    u = minimize(loss, np.zeros(14), jac=lambda u: slope(loss, u), tol=1e-8).x
+    covariance = np.linalg.inv(slope(lambda u: slope(loss, u, 1e-4), u, 1e-4))
+    assert_allclose(fit.weights, 2 * u[:2], atol=1e-5)
+    assert_allclose(fit.terms["group"].values[list("abc")], 0.6 * u[2:5], atol=1e-5)
+    assert_allclose(fit.terms["shape"].values, 0.9 * root @ u[5:], atol=1e-5)
+    assert_allclose(fit.standard_errors(), 2 * covariance.diagonal()[:2] ** 0.5, rtol=1e-3)
+    effective = 1 - covariance.diagonal()
+    assert fit.terms["group"].effective_parameters == pytest.approx(effective[2:5].sum(), rel=1e-3)
+    assert fit.aic == pytest.approx(2 * (2 + effective[2:].sum()) - 2 * fit.log_likelihood, abs=0.02)
+
+
+@pytest.mark.parametrize("size", [40, 130], ids=["by the Hessian", "by probes"])
+def test_the_chosen_scale_is_the_peak_of_the_marginal_likelihood(size):
+    features, counts, _ = program(size, 50 * size, 0.5)
+    fit = ub.fit_maxent(features, counts, prior_std=2, terms={"own": ub.Effects("element")})
+
+    def minus_log_evidence(scale):
+        every = np.hstack([2 * features, scale * np.eye(size)])
+        u = np.zeros(size + 2)
+        for _ in range(10):
+            p = softmax(every @ u)
+            hessian = counts.sum() * every.T @ (np.diag(p) - np.outer(p, p)) @ every + np.eye(size + 2)
+            step = np.linalg.solve(hessian, (counts - counts.sum() * p) @ every - u)
+            u += step / max(1, np.abs(every @ step).max())
+        logs = every @ u - logsumexp(every @ u)
+        return u @ u / 2 - counts @ logs + np.linalg.slogdet(hessian)[1] / 2
+
+    best = minimize_scalar(minus_log_evidence, bounds=(0.2, 1), options={"xatol": 1e-3}).x
+    assert fit.terms["own"].prior_std == pytest.approx(best, rel=0.08)
+
+
+def test_a_term_that_the_data_do_not_need_costs_almost_nothing():
+    terms = {"own": ub.Effects("element"), "shape": ub.Smooth()}
+    losses = []
+    for seed in range(8):
+        features, counts, truth = program(50, 2000, 0.0, seed)
+        fits = (ub.fit_maxent(features, counts, prior_std=2, terms=some) for some in (None, terms))
+        losses.append([2000 * truth @ np.log(truth / fit.distribution) for fit in fits])
+    linear, with_terms = np.mean(losses, axis=0)
+    assert with_terms < linear + 0.5  # Nats, over all 2,000 observations.
+
+
+def test_a_hundred_thousand_effects():
+    features, counts, truth = program(10**5, 10**6, 0.5)
+    fit = ub.fit_maxent(features, counts, prior_std=2, terms={"own": ub.Effects("element")})
+    assert fit.converged
+    assert fit.terms["own"].prior_std == pytest.approx(0.5, rel=0.06)
+    # Each element's log count has the variance of its effect, and that of counting.
+    precisions = 1 / (0.5**2 + 1 / (10**6 * truth))
+    centred = features - np.average(features, axis=0, weights=precisions)
+    expected = np.linalg.inv((centred.T * precisions) @ centred).diagonal() ** 0.5
+    assert_allclose(fit.standard_errors(), expected, rtol=0.06)
+
+
+def curved_map(seed):
+    area = ub.grid(["." * 7] * 7, slip=0.1)
+    features = np.random.default_rng(seed).uniform(-1, 1, (49, 2))
+    return area, area.mdp(features, horizon=10), 1.5 * np.cos(3 * features[:, 0]) + features[:, 1]
+
+
+def test_a_smooth_carries_to_a_new_map_and_survives_saving(tmp_path):
+    area, mdp, reward = curved_map(0)
+    tracks = ub.simulate(mdp, None, 500, area.blur(0.7), reward=reward, seed=0).observations
+    terms = {"shape": ub.Smooth(), "place": ub.Effects("state")}
+    linear, fit = (ub.fit_irl(mdp, tracks, area.blur(0.7), prior_std=2, terms=t) for t in (None, terms))
+    fit.save(tmp_path / "fit.npz")
+    _, elsewhere, truth = curved_map(1)
+    errors = [np.std(one.on(elsewhere).reward[:, 0] - truth) / truth.std() for one in (linear, fit)]
+    assert errors[1] < 0.3 < 0.7 < errors[0]
+    assert_array_equal(ub.load(tmp_path / "fit.npz").on(elsewhere).reward, fit.on(elsewhere).reward)
+    assert fit.draws(50, seed=0).shape == (50, 2)
+    again = ub.fit_irl(mdp, tracks, area.blur(0.7), prior_std=2, terms=terms, init=fit)
+    assert_allclose(again.reward, fit.reward, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: {"a": ub.Effects("street")}, r"terms\['a'\] names the column 'street'"),
+        (lambda: {"a": ub.Smooth("speed")}, "speed"),
+        (lambda: {"a": ub.Effects(["x", None, "y"])}, "missing 1 labels, such as that of element 1"),
+        (lambda: {"a": ub.Effects(pd.Series(["x", "y"]))}, r"terms\['a'\]"),
+        (lambda: {"a": ub.Effects("element", per_kind=True)}, "no kinds"),
+        (lambda: {"a": "element"}, "must be Effects"),
+        (lambda: [ub.Smooth()], "must be a dict"),
+        *[
+            (lambda s=s: {"a": ub.Smooth(prior_std=s)}, "positive")
+            for s in (0, -1, np.nan, np.inf, None, "x")
+        ],
+    ],
+)
+def test_a_bad_term_is_named(make, message):
+    with pytest.raises(ValueError, match=message):
+        ub.fit_maxent([[0], [1], [2]], [3, 4, 5], prior_std=2, terms=make())
+
+
+class Coins(Likelihood):
+    """The example of docs/development.md: each entry's reward is the log odds of a coin."""
+
+    def __init__(self, heads):
+        self.signs = 2.0 * heads - 1
+
+    def set_reward(self, reward, tables):
+        self.logs = log_expit(self.signs * reward)
+
+    def log_likelihoods(self):
+        return Logs(self.logs)
+
+    def gradient(self, membership):
+        return Gradient(self.logs.mean(), -self.signs * np.expm1(self.logs) / len(self.logs))
+
+    def curvature(self):
+        return -np.exp(self.logs) * np.expm1(self.logs) / len(self.logs)
+
+
+@dataclass(eq=False)
+class CoinProblem(Problem):
+    def model(self, tables, terms):
+        return self.pool.reward(0, 0, tables)
+
+
+def test_a_new_likelihood_gets_priors_terms_and_errors():
+    rng = np.random.default_rng(0)
+    features, groups, heads = rng.normal(size=(200, 2)), np.arange(200) % 4, rng.random(200) < 0.7
+    domains = [Elements(features, range(2), range(200))]
+    terms = bind({"group": ub.Effects(groups, prior_std=0.5)}, domains)
+    pool = Pool(domains, [Task([0], lambda: [Coins(heads)], np.ones(200))], 200.0, terms=terms)
+    parameters = read_parameters(pool, np.ptp(features, axis=0), 2.0)
+    fit = Fit(
+        *search(CoinProblem(pool, parameters, checked_settings("likelihood", 1e-10, 99, 2.0, parameters)))
+    )
+
+    every, precisions = np.hstack([features, np.eye(4)[groups]]), np.repeat([1 / 4, 4], [2, 4])
+    x = np.r_[fit.weights, fit.terms["group"].values]
+    p = 1 / (1 + np.exp(-every @ x))
+    assert_allclose((heads - p) @ every, precisions * x, atol=1e-7)
+    covariance = np.linalg.inv((every.T * p * (1 - p)) @ every + np.diag(precisions))
+    assert_allclose(fit.covariance(), covariance[:2, :2], rtol=1e-4)
