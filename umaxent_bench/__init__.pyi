@@ -27,7 +27,8 @@ from .maxent.fit import MaxEntFit as MaxEntFit
 from .maxent.fit import fit_maxent as fit_maxent
 from .routes.fitting.fit import fit_routes as fit_routes
 from .routes.fitting.route_fit import RouteFit as RouteFit
+from .routes.gps.sensor import GPS as GPS
+from .routes.gps.splitting import split_trips as split_trips
 from .routes.network.frames import network as network
-from .routes.trips import GPS as GPS
 
 __version__: str

@@ -74,7 +74,7 @@ def routes(
     from umaxent_bench.estimation.unknown import Parametric
     from umaxent_bench.routes.files.tables import read_streets, read_trips
     from umaxent_bench.routes.fitting.fit import fit_routes
-    from umaxent_bench.routes.trips import GPS
+    from umaxent_bench.routes.gps.sensor import GPS
 
     from .presenting import Wanted, each_iteration, present, progress
 

@@ -1,7 +1,7 @@
 """Inputs that are matched to others by their labels: features, and an entry for each trajectory."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,10 @@ from . import arrays
 def in_order_of(name: str, given: Any, labels: Any) -> Any:
     """Put what there is one of for each trajectory in the order of their `labels`, a pandas index or None."""
     if labels is not None:
+        if isinstance(given, Mapping):
+            import pandas as pd
+
+            given = pd.Series(list(given.values()), pd.Index(list(given), tupleize_cols=labels.nlevels > 1))
         if arrays.is_pandas(given):
             return arrays.aligned(name, given, labels.tolist(), "trajectories")
         arrays.refuse_shuffled(name, labels.tolist(), "trajectories")

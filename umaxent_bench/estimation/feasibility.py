@@ -14,7 +14,7 @@ from umaxent_bench.kernels.types import Floats
 from .parameters import Parameters
 from .unknown import TableValues
 
-_MOST_PLANES = 300
+_MOST_PLANES, _PLAIN_TRIES, _STRETCH = 300, 3, 2.0
 _MARGINS = (1.0, 0.3, 0.1, 0.01, 1e-3, 1e-5)  # What each loop must cost, in nats.
 _FURTHEST = 1e5  # In natural units. Beyond this a plane's tilt is rounding error.
 
@@ -22,11 +22,14 @@ _FURTHEST = 1e5  # In natural units. Beyond this a plane's tilt is rounding erro
 def feasible_point(
     parameters: Parameters, attempt: Callable[[TableValues], object], start: Floats
 ) -> Floats | None:
-    """Return a point near `start` whose tables `attempt` accepts, or None if there is none."""
+    """Return a point near `start` whose tables `attempt` accepts; or None, if the planes leave no room.
+
+    Where many loops overlap, each plane moves the point only a little. So every other try goes further.
+    """
     weights = parameters.weights
     x = start.copy()
     normals, gains = [], []  # Of each loop, in natural units and at the start.
-    for _ in range(_MOST_PLANES):
+    for number in range(_MOST_PLANES):
         try:
             attempt(parameters.tables(x))
             return x
@@ -42,8 +45,12 @@ def feasible_point(
             return None
         affordable = 1 + 2 * np.linalg.norm(possible[-1])
         move = next(move for move in possible if np.linalg.norm(move) <= affordable)
-        x[: weights.size] = start[: weights.size] + move / weights.ranges
-    return None
+        stretch = _STRETCH if number >= _PLAIN_TRIES and number % 2 else 1.0
+        x[: weights.size] = start[: weights.size] + stretch * move / weights.ranges
+    raise ValueError(
+        f"no feasible weights were found in {_MOST_PLANES} tries, though there may be some. Give init, with "
+        "weights under which every loop costs something"
+    )
 
 
 def _nearest(normals: Floats, gains: Floats) -> Floats | None:

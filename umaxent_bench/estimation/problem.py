@@ -3,8 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from .unknown import TableValues
 
 Callback = Callable[[int, float], object]
 Report = Callable[[float], object]
+Kind = TypeVar("Kind", bound="Problem")
 
 MAX_ITER = 10_000
 _ROUGH_NATS, _ROUGH_STEPS = 0.1, 6  # A rough search stops when so many gain less than this.
@@ -114,6 +115,11 @@ class Problem(ABC):
 
     def derivatives(self, x: Floats, directions: Floats) -> Derivatives:
         return Derivatives(self.objective, self.pool, self.parameters, x, directions)
+
+
+def roughly(problem: Kind, is_rough: bool = True) -> Kind:
+    """Return the same problem, for a search that may stop once it gains little; or for one that may not."""
+    return replace(problem, settings=problem.settings._replace(is_rough=is_rough))
 
 
 def quasi_newton(

@@ -74,7 +74,7 @@ def load(path: str | os.PathLike[str], codecs: Mapping[str, Codec]) -> tuple[str
 
 
 def _from_format_1(header: Header) -> dict[str, Any]:
-    """It had one task, no terminal states and no held weights, and did not record the prior."""
+    """It had one task, no terminal states and no fixed weights, and did not record the prior."""
     newer: dict[str, Any] = {**header, "prior_std": None, "held": []}
     if "mdps" in header:
         mdps = [{**mdp, "terminal": []} for mdp in header["mdps"]]
@@ -83,10 +83,11 @@ def _from_format_1(header: Header) -> dict[str, Any]:
 
 
 def _from_format_2(header: Header) -> dict[str, Any]:
-    """It had no terms. A route fit had one dense table of features, and one kind."""
+    """It had no terms. A route fit had one dense table of features, one kind, and a plain GPS."""
     newer: dict[str, Any] = {**header, "terms": {}}
     if "link_ids" in header:
-        newer |= {"features": [header["features"]], "has_tasks": False, "shares": None}
+        newer |= {"features": [header["features"]], "has_tasks": False}
+        newer |= dict.fromkeys(["shares", "sensor", "nodes", "trip_ids"])
     return newer
 
 

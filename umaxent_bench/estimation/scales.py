@@ -10,7 +10,7 @@ from umaxent_bench.kernels.types import Floats
 from .blocks import Weights
 from .evidence import Evidence, Measured, Scales, measure
 from .parameters import FIRST_SCALE
-from .problem import Problem
+from .problem import Problem, roughly
 from .solutions import Descending
 from .terms.contract import LEAST_SCALE, MOST_SCALE, is_auto
 from .unknown import WEIGHTS
@@ -29,12 +29,6 @@ def chosen_blocks(problem: Problem) -> list[Weights]:
     parameters = problem.parameters
     weights = [parameters.weights] if is_auto(problem.settings.prior_std) and parameters.weights.size else []
     return weights + [block for block in parameters.terms if is_auto(block.key.prior_std)]
-
-
-def roughly(problem: Problem, is_rough: bool = True) -> Problem:
-    """Return the problem to solve while any term's scale is still moving, or once none is."""
-    is_rough = is_rough and bool(problem.parameters.terms and chosen_blocks(problem))
-    return replace(problem, settings=problem.settings._replace(is_rough=is_rough))
 
 
 def choose_scales(descent: Descending, refit: Callable[[Problem], None]) -> Evidence:

@@ -12,9 +12,9 @@ from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import reach
 
 from .evidence import NO_EVIDENCE, Evidence, Scales
-from .problem import Callback, Problem, Report
+from .problem import Callback, Problem, Report, roughly
 from .record import Record
-from .scales import choose_scales, roughly
+from .scales import choose_scales, chosen_blocks
 from .solutions import Descending, Solution, numbering, refuse_if_infinite, solve_from
 from .table_blocks import Function
 from .terms.contract import is_auto
@@ -87,7 +87,10 @@ def search(
 
         if len(descent.solution.x) < whole.size:
             problem = replace(descent.problem, parameters=whole)
-            refit(roughly(problem), np.pad(descent.solution.x, (0, whole.size - len(x))))
+            refit(
+                roughly(problem, bool(chosen_blocks(problem))),
+                np.pad(descent.solution.x, (0, whole.size - len(x))),
+            )
         evidence = choose_scales(descent, refit)
     problem = descent.problem
     x = in_order_of_share(problem, descent.solution.x)

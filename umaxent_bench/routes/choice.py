@@ -3,6 +3,7 @@
 import numpy as np
 
 from umaxent_bench.core import limits
+from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .kernels.walks import cheapest, walk
@@ -12,52 +13,39 @@ from .sums import Pairs, RouteSums
 _DRAWS_A_TIME = 64
 
 
+def costs_under_a_potential(sums: RouteSums) -> tuple[Floats, bool]:
+    """Return minus the rewards, shifted so that routes between the same ends keep their differences.
+
+    Also say whether that left none negative, as it does unless the sums overflow.
+    """
+    network = sums.network
+    costs = -sums.rewards
+    if costs.min() < 0 and not sums.plain.overflows:
+        onward = sums.plain.column(np.ones(len(network.ids)))
+        if np.isfinite(onward).all():
+            potential = np.log(onward)
+            costs = np.maximum(costs + potential[network.before] - potential[network.after], 0)
+    return costs, bool(costs.min() >= 0)
+
+
 class BestRoutes:
     """Searches for the routes of highest reward. Each takes at least one turn."""
 
     def __init__(self, sums: RouteSums) -> None:
-        network = sums.network
-        costs = -sums.rewards
-        self._potential = np.zeros(len(network.ids))
-        onward = (
-            None if costs.min() >= 0 or sums.plain.overflows else sums.plain.column(np.ones(len(network.ids)))
-        )
-        if (
-            onward is not None and np.isfinite(onward).all()
-        ):  # Under this potential, no turn's cost is negative.
-            self._potential = np.log(onward)
-            costs = np.maximum(costs + self._potential[network.before] - self._potential[network.after], 0)
-        self._turns = network.rows_of(costs)
-        self._may_stop = costs.min() >= 0
-
-    def costs(
-        self, sources: Integers, so_far: Floats, targets: Integers, margin: float
-    ) -> tuple[Floats, Integers]:
-        """Return the least cost of each target, and the number of the source that it comes from.
-
-        A target that costs over `margin` more than the cheapest may be given too high a cost.
-        """
-        best, came_from, _ = self._search(sources, so_far, targets, margin)
-        return best[targets] + self._potential[targets], came_from[targets]
+        costs, self._may_stop = costs_under_a_potential(sums)
+        self._turns = sums.network.rows_of(costs)
 
     def route(self, origin: int, destination: int) -> list[int]:
         """Return the links after the origin, up to the destination."""
-        _, _, before = self._search(np.array([origin]), np.zeros(1), np.array([destination]), 0.0)
-        links = [int(destination)]
-        while before[links[-1]] >= 0:
-            links.append(int(before[links[-1]]))
-        return links[::-1]
+        return cheapest_route(self._turns, origin, destination, self._may_stop)
 
-    def _search(
-        self, sources: Integers, so_far: Floats, targets: Integers, margin: float
-    ) -> tuple[Floats, Integers, Integers]:
-        return cheapest(
-            self._turns,
-            sources,
-            so_far - self._potential[sources],
-            targets,
-            margin if self._may_stop else -1.0,
-        )
+
+def cheapest_route(turns: Rows, origin: int, destination: int, may_stop: bool = True) -> list[int]:
+    before = cheapest(turns, int(origin), int(destination), may_stop)
+    links = [int(destination)]
+    while before[links[-1]] >= 0:
+        links.append(int(before[links[-1]]))
+    return links[::-1]
 
 
 def link_use(network: Network, turn_counts: Floats, origins: Integers, counts: Floats) -> Floats:

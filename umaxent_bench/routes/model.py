@@ -1,15 +1,15 @@
 """A fitted model of route choice, as plain data."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from umaxent_bench.estimation.terms.fitted import FittedTerms, add_terms
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .features import TurnFeatures
+from .gps.sensor import GPS
 from .network.network import Network
 from .sums import RouteSums
-from .trips import GPS
 
 
 class RouteModel(NamedTuple):
@@ -19,7 +19,8 @@ class RouteModel(NamedTuple):
     shares: Floats  # (kinds,)
     terms: FittedTerms
     gps: GPS | None = None  # In plain numbers.
-    left_out: Integers | None = None  # (trips, 5), counts of what the training fixes lost.
+    left_out: Integers | None = None  # Counts of what each training trip lost.
+    trip_ids: Any = None  # Those trips' keys, as a pandas index, if they came in a dict.
 
     @property
     def network(self) -> Network:

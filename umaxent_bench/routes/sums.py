@@ -30,17 +30,14 @@ def shares_of_work(network: Network, passes: int) -> int:
 class Pairs:
     """Origins and destinations that some route joins, in blocks that one pass over the tree can serve.
 
-    They are ordered so that a block's ends are close together. Or they come in `groups`, each of at most
-    LANES origins, which are then the blocks.
+    They are ordered so that a block's ends are close together.
     """
 
-    def __init__(
-        self, network: Network, origins: Integers, destinations: Integers, groups: Integers | None = None
-    ) -> None:
+    def __init__(self, network: Network, origins: Integers, destinations: Integers) -> None:
         self.origins = origins
         self.destinations = destinations
         self.order = np.arange(len(origins))
-        if groups is None and len(origins):
+        if len(origins):
             distinct, rank = np.unique(network.elimination.rank[origins], return_inverse=True)
             blocks_a_strip = (
                 1 if len(origins) >= 3 * len(distinct) else round((len(distinct) / LANES) ** 0.5) or 1
@@ -49,9 +46,7 @@ class Pairs:
                 (network.elimination.rank[destinations], rank // (LANES * blocks_a_strip))
             )
         self.nodes = tuple(network.elimination.rank[ends[self.order]] for ends in (origins, destinations))
-        self.cuts, self.lanes = assign_lanes(
-            self.nodes[0], np.zeros(len(origins), np.int64) if groups is None else groups, len(network.ids)
-        )
+        self.cuts, self.lanes = assign_lanes(self.nodes[0], len(network.ids))
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -60,7 +55,7 @@ class Pairs:
 class Factored:
     """The factors of I - M, where M[a, b] = exp(reward + potential[a] - potential[b]).
 
-    A potential changes no route's chance, but brings the sums that start near one place into range.
+    A potential changes no route's probability, but brings the sums that start near one place into range.
     """
 
     def __init__(self, network: Network, rewards: Floats, potential: Floats | None = None) -> None:

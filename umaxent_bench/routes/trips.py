@@ -1,74 +1,18 @@
-"""What a route fit is given: trips, as routes or as GPS fixes."""
+"""What a route fit is given: a collection of trips, and exact routes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from umaxent_bench.core import arrays, limits
+from umaxent_bench.core import arrays
 from umaxent_bench.core.labels import by_task, one_each
-from umaxent_bench.core.probabilities import Layout
-from umaxent_bench.core.sequences import with_gaps
-from umaxent_bench.estimation.unknown import LearnedTable, Parametric, bound
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Integers
 
 from .network.network import Network, as_id
 
 UNSEEN = -1
-
-
-@dataclass(frozen=True, eq=False)
-class GPS:
-    """A sensor that gives positions along a route, at no known times.
-
-    Parameters
-    ----------
-    std
-        The standard deviation of a fix's error in each coordinate, in metres; or a `Parametric` that gives
-        that one number, to learn it.
-    spacing
-        The mean distance driven between fixes, in metres. None learns it.
-
-    Examples
-    --------
-    >>> ub.GPS(20, spacing=500)
-    GPS(std=20.0, spacing=500.0)
-    >>> noise_to_learn = ub.GPS(ub.Parametric(np.exp, np.log(20), prior_std=1))
-    """
-
-    std: Any
-    spacing: float | None = None
-
-    def __post_init__(self) -> None:
-        metres, learned_table = read_metres("std", self.std)
-        object.__setattr__(self, "std", self.std if learned_table else float(metres[0]))
-        if self.spacing is not None:
-            object.__setattr__(self, "spacing", arrays.positive_number("spacing", self.spacing))
-
-
-def checked_gps(gps: object) -> GPS:
-    if not isinstance(gps, GPS):
-        raise ValueError(f"gps must be a GPS(std), or None for exact routes, not {type(gps).__name__}")
-    return gps
-
-
-def read_metres(name: str, given: Any) -> tuple[Floats, LearnedTable | None]:
-    """Read one positive number, or a Parametric that gives one."""
-
-    def read(value: Any) -> tuple[Floats, Layout]:
-        metres = arrays.floats(name, value, {0: "()", 1: "(1,)"}).ravel()
-        if len(metres) != 1:
-            raise ValueError(f"{name} must be one number of metres, not {len(metres)}")
-        if not 1e-3 <= metres[0] <= 1e7:
-            raise arrays.OutOfRangeError(f"{name} is {metres[0]}, but must be from 0.001 to 1e7 metres")
-        return metres, Layout((1,))
-
-    if not isinstance(given, Parametric):
-        return read(arrays.positive_number(name, given))[0], None
-    metres, _, learned_table = bound(name, given, read)
-    assert learned_table is not None
-    return metres, replace(learned_table, unit=metres)
 
 
 def read_tasks(task: Any, size: int, labels: Any, n_tasks: int, has_tasks: bool) -> list[tuple[int, Any]]:
@@ -85,17 +29,36 @@ def read_tasks(task: Any, size: int, labels: Any, n_tasks: int, has_tasks: bool)
     return by_task(every, n_tasks, "features") if size else []
 
 
-def listed_trips(trips: Any) -> tuple[list[Any], Any]:
-    """Return the trips, and their labels if they came as a Series."""
-    is_a_table = arrays.is_pandas(trips) and trips.ndim == 2
-    if is_a_table or not arrays.is_sequence("trips", trips):
+class Listed(NamedTuple):
+    trips: list[Any]
+    labels: Any = None  # A pandas index, to which other inputs are matched.
+    ids: Any = None  # The same, if they came in a dict. Results and messages then use its keys.
+
+    def id_of(self, number: int) -> Any:
+        return int(number) if self.ids is None else self.ids[number : number + 1].tolist()[0]
+
+    def name_of(self, number: int) -> str:
+        return f"trips[{self.id_of(number)!r}]"
+
+
+def listed_trips(trips: Any) -> Listed:
+    if isinstance(trips, Mapping):
+        import pandas as pd
+
+        keys = list(trips)
+        are_pairs = len({len(key) if isinstance(key, tuple) else 0 for key in keys}) == 1
+        ids = pd.Index(keys, tupleize_cols=are_pairs)
+        listed = Listed(list(trips.values()), ids, ids)
+    elif (arrays.is_pandas(trips) and trips.ndim == 2) or not arrays.is_sequence("trips", trips):
         raise ValueError(
-            f"trips must be a list with an entry for each trip, not a {type(trips).__name__}. For a long "
-            "table, use [rows for _, rows in table.groupby('trip')]"
+            f"trips must be a list or a dict with an entry for each trip, not a {type(trips).__name__}. For "
+            "a long table, use split_trips, or dict(list(table.groupby('trip')))"
         )
-    if not (listed := list(trips)):
+    else:
+        listed = Listed(list(trips), trips.index if arrays.is_pandas(trips) else None)
+    if not listed.trips:
         raise ValueError("trips is empty: there is no data")
-    return listed, trips.index if arrays.is_pandas(trips) else None
+    return listed
 
 
 class Routes(NamedTuple):
@@ -108,52 +71,83 @@ class Routes(NamedTuple):
     def owners(self) -> Integers:
         return np.arange(len(self.starts) - 1).repeat(np.diff(self.starts))
 
+    @classmethod
+    def of(cls, routes: Sequence[Any]) -> "Routes":
+        return cls(np.cumsum([0, *map(len, routes)]), np.concatenate([np.empty(0, np.int64), *routes]))
+
     def chosen(self, numbers: Any) -> "Routes":
-        return self if numbers is None else Routes(*_chosen(self.starts, self.links, numbers))
-
-
-def _chosen(starts: Integers, steps: Any, numbers: Any) -> tuple[Integers, Any]:
-    lengths = starts[np.add(numbers, 1)] - starts[numbers]
-    new = np.concatenate([[0], lengths.cumsum()])
-    return new, steps[np.arange(new[-1]) + (starts[numbers] - new[:-1]).repeat(lengths)]
+        if numbers is None:
+            return self
+        lengths = self.starts[np.add(numbers, 1)] - self.starts[numbers]
+        starts = np.concatenate([[0], lengths.cumsum()])
+        return Routes(
+            starts, self.links[np.arange(starts[-1]) + (self.starts[numbers] - starts[:-1]).repeat(lengths)]
+        )
 
 
 class ImpossibleRouteError(ValueError):
-    def __init__(self, trip: int, place: int, cause: str) -> None:
+    def __init__(self, trip: Any, place: int, cause: str) -> None:
         super().__init__(trip, place, cause)
         self.trip = trip
         self.place = place
         self.cause = cause
 
     def __str__(self) -> str:
-        return f"trips: trip {self.trip}, at place {self.place}, {self.cause}"
+        return f"trips: trip {self.trip!r}, at place {self.place}, {self.cause}"
 
 
-def read_routes(city: Network, trips: Sequence[Any]) -> Routes:
-    """Refuse a route with a link, a turn or an unseen stretch that the network does not have."""
-    listed = []
-    known = {**city.code_of, None: UNSEEN}
-    for number, trip in enumerate(trips):
-        if not arrays.is_sequence(f"trips[{number}]", trip) or (arrays.is_pandas(trip) and trip.ndim == 2):
-            raise ValueError(
-                f"trips[{number}] must be a sequence of link ids. Put a single route in a list of its own"
-            )
-        _refuse_unsorted_times(f"trips[{number}]", trip)
-        listed.append(_codes(known, number, trip.tolist() if hasattr(trip, "tolist") else list(trip)))
-    given = Routes(np.cumsum([0, *map(len, listed)]), np.concatenate([np.empty(0, np.int64), *listed]))
+def read_routes(city: Network, listed: Listed) -> Routes:
+    """Read routes of link ids; or, if they are not that, of node ids."""
+    given = [_steps(listed, number) for number in range(len(listed.trips))]
+    try:
+        known = {**city.code_of, None: UNSEEN}
+        return _checked(
+            city, listed, [_codes(known, listed, number, own) for number, own in enumerate(given)]
+        )
+    except ImpossibleRouteError:
+        if (by_nodes := _links_between_nodes(city, listed, given)) is None:
+            raise
+    return _checked(city, listed, by_nodes)
+
+
+def _steps(listed: Listed, number: int) -> list[Any]:
+    trip = listed.trips[number]
+    if type(trip) is list:
+        return trip
+    name = "a trip" if type(trip) is np.ndarray else listed.name_of(number)
+    if arrays.is_pandas(trip) and trip.ndim == 2:
+        raise ValueError(
+            f"{name} is a table. For fixes, pass gps=GPS(); for a route, pass its column of link ids"
+        )
+    if not arrays.is_sequence(name, trip):
+        raise ValueError(f"{name} must be a sequence of link ids. Put a single route in a list of its own")
+    if arrays.is_pandas(trip) and trip.index.dtype.kind in "mM":
+        trip = trip.sort_index(kind="stable")
+    return list(trip.tolist() if hasattr(trip, "tolist") else trip)
+
+
+def _checked(city: Network, listed: Listed, routes: list[Integers]) -> Routes:
+    """Refuse a route with a turn or an unseen stretch that the network does not have."""
+    given = Routes.of(routes)
     owners = given.owners
     seen = np.flatnonzero(given.links != UNSEEN)
-    if (counts := np.bincount(owners[seen], minlength=len(trips))).min() == 0:
-        raise ValueError(f"trips[{counts.argmin()}] has no link")
-    same_trip = np.diff(owners[seen]) == 0
-    before = seen[:-1][same_trip]
-    after = seen[1:][same_trip]
-    _refuse_impossible(city, given, before, after)
-    kept = np.sort(np.concatenate([seen, before[after > before + 1] + 1]))
-    return Routes(np.searchsorted(owners[kept], np.arange(len(trips) + 1)), given.links[kept])
+    if (counts := np.bincount(owners[seen], minlength=len(routes))).min() == 0:
+        raise ValueError(f"{listed.name_of(counts.argmin())} has no link")
+    # A matcher that labels each fix names a link again and again.
+    again = seen[1:][(np.diff(seen) == 1) & (np.diff(owners[seen]) == 0) & (np.diff(given.links[seen]) == 0)]
+    again = again[city.find_turns(given.links[again], given.links[again]) < 0]
+    steps = (np.diff(owners[seen]) == 0) & ~np.isin(seen[1:], again)
+    before = seen[:-1][steps]
+    after = seen[1:][steps]
+    _refuse_impossible(city, listed, given, before, after)
+    kept = np.ones(len(owners), bool)
+    kept[again] = False
+    kept &= given.links != UNSEEN
+    kept[before[after > before + 1] + 1] = True
+    return Routes(np.searchsorted(owners[kept], np.arange(len(routes) + 1)), given.links[kept])
 
 
-def _codes(known: Mapping[Any, int], number: int, links: list[Any]) -> Integers:
+def _codes(known: Mapping[Any, int], listed: Listed, number: int, links: list[Any]) -> Integers:
     try:
         return np.array([known[link] for link in links], np.int64)
     except (KeyError, TypeError):
@@ -163,16 +157,55 @@ def _codes(known: Mapping[Any, int], number: int, links: list[Any]) -> Integers:
         codes = [UNSEEN if pd.isna(link) is True else known.get(link) for link in ids]
     if None in codes:
         place = codes.index(None)
-        hint = (
-            ". For positions, pass gps=GPS(std)"
-            if isinstance(ids[place], tuple) and len(ids[place]) == 2
-            else ""
+        is_a_position = isinstance(ids[place], tuple) and len(ids[place]) == 2
+        cause = (
+            f"has {ids[place]!r}, which is not the id of a link"
+            + ". For positions, pass gps=GPS()" * is_a_position
         )
-        raise ImpossibleRouteError(number, place, f"has {ids[place]!r}, which is not the id of a link{hint}")
+        raise ImpossibleRouteError(listed.id_of(number), place, cause)
     return np.array(codes, np.int64)
 
 
-def _refuse_impossible(city: Network, routes: Routes, before: Integers, after: Integers) -> None:
+def _links_between_nodes(city: Network, listed: Listed, given: list[list[Any]]) -> list[Integers] | None:
+    """Return None unless nearly every step is between two nodes that a link joins."""
+    if city.ends is None:
+        return None
+    nodes = city.ends.ids.tolist()
+    known = {node: code for code, node in enumerate(nodes)} | {None: UNSEEN}
+    try:
+        paths = [_codes(known, listed, number, own).tolist() for number, own in enumerate(given)]
+    except ImpossibleRouteError:
+        return None
+    between: dict[tuple[int, int], list[int]] = {}
+    for link, ends in enumerate(zip(city.ends.sources.tolist(), city.ends.targets.tolist(), strict=True)):
+        between.setdefault(ends, []).append(link)
+    moves = [move for path in paths for move in pairwise(path) if UNSEEN not in move and move[0] != move[1]]
+    if sum(move in between for move in moves) <= 0.9 * len(moves):
+        return None
+    routes = []
+    for number, path in enumerate(paths):
+        route = []
+        for place, move in enumerate(pairwise(path), 1):
+            links = [UNSEEN] if UNSEEN in move else between.get(move, [])
+            if len(links) != 1 and (links or move[0] != move[1]):
+                cause = (
+                    f"{len(links)} links join them. Give the route as link ids"
+                    if links
+                    else "no link joins them"
+                )
+                raise ImpossibleRouteError(
+                    listed.id_of(number),
+                    place,
+                    f"goes from node {nodes[move[0]]!r} to node {nodes[move[1]]!r}, but {cause}",
+                )
+            route += links
+        routes.append(np.array(route, np.int64))
+    return routes
+
+
+def _refuse_impossible(
+    city: Network, listed: Listed, routes: Routes, before: Integers, after: Integers
+) -> None:
     """These are the places of neighbours among the links that were seen."""
     sources = routes.links[before]
     targets = routes.links[after]
@@ -193,61 +226,7 @@ def _refuse_impossible(city: Network, routes: Routes, before: Integers, after: I
             else "there is no such turn. Put None where links were not seen"
         )
         raise ImpossibleRouteError(
-            trip,
+            listed.id_of(trip),
             int(after[step] - routes.starts[trip]),
             f"goes from link {source!r} to link {target!r}, but {cause}",
         )
-
-
-class Fixes(NamedTuple):
-    """Trips end to end, in metres. A position that is missing, or is no place on Earth, is not finite."""
-
-    starts: Integers
-    positions: Floats
-
-    def chosen(self, numbers: Any) -> "Fixes":
-        return self if numbers is None else Fixes(*_chosen(self.starts, self.positions, numbers))
-
-
-def read_fixes(city: Network, trips: Sequence[Any]) -> Fixes:
-    if city.geometry is None:
-        raise ValueError("gps needs the network's nodes, or the geometry of its links")
-    listed = []
-    for number, trip in enumerate(trips):
-        name = f"trips[{number}]"
-        _refuse_unsorted_times(name, trip)
-        if arrays.is_pandas(trip) and trip.ndim == 2:
-            trip = _coordinates(name, trip, city.geometry.projection is not None)
-        positions = _positions(name, trip)
-        if positions.shape[1] != 2:
-            raise ValueError(f"{name} must have shape (fixes, 2), not {positions.shape}")
-        limits.check(f"the number of fixes in {name}", len(positions), limits.FIXES_A_TRIP)
-        listed.append(positions)
-    positions = np.concatenate(listed)
-    limits.check("the number of fixes", len(positions), limits.FIXES)
-    if city.geometry.projection is not None and len(positions):
-        positions = city.geometry.projection.to_metres(positions)
-    return Fixes(np.cumsum([0, *map(len, listed)]), np.ascontiguousarray(positions))
-
-
-def _refuse_unsorted_times(name: str, trip: Any) -> None:
-    if arrays.is_pandas(trip) and trip.index.dtype.kind in "mM" and not trip.index.is_monotonic_increasing:
-        raise ValueError(
-            f"{name} has times that are out of order; sort it, or pass .to_numpy() to keep this order"
-        )
-
-
-def _positions(name: str, trip: Any) -> Floats:
-    given = with_gaps(name, trip)
-    return arrays.floats(name, given, {2: "(fixes, 2)"}) if given.size else np.empty((0, 2))
-
-
-def _coordinates(name: str, frame: Any, in_degrees: bool) -> Floats:
-    for columns in (["lon", "lat"], ["x", "y"]) if in_degrees else (["x", "y"],):
-        if set(columns) <= set(frame.columns):
-            return np.asarray(frame[columns].to_numpy(float, na_value=np.nan))
-    if frame.columns.tolist() == [0, 1]:
-        return np.asarray(frame.to_numpy(float, na_value=np.nan))
-    raise ValueError(
-        f"{name} needs the columns {'lon and lat' if in_degrees else 'x and y'}, as the nodes have"
-    )

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from umaxent_bench.routes.network.frames import network
-from umaxent_bench.routes.network.geometry import DEGREES, Projection
 from umaxent_bench.routes.network.network import Network
+from umaxent_bench.routes.network.projection import DEGREES, Projection
 
 from . import files
 
@@ -73,7 +73,7 @@ def street_features(turns: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(features).astype(float)
 
 
-def _table(path: Path, columns: list[str], **options: Any) -> pd.DataFrame:
+def read_columns(path: Path, columns: list[str], **options: Any) -> pd.DataFrame:
     try:
         table = pd.read_csv(path, usecols=columns, **options)
     except ValueError as error:
@@ -88,11 +88,11 @@ def read_shanghai(folder: Path) -> City:
     training = files.only(folder, "train_CV0_size10000.csv")
     home = training.parent.parent
     paths = [home / "edge.txt", home / "node.txt", training, training.with_name("test_CV0.csv")]
-    links = _table(paths[0], ["n_id", "u", "v", "highway", "length"]).set_index("n_id")
-    nodes = _table(paths[1], ["osmid", "x", "y"]).set_index("osmid")
+    links = read_columns(paths[0], ["n_id", "u", "v", "highway", "length"]).set_index("n_id")
+    nodes = read_columns(paths[1], ["osmid", "x", "y"]).set_index("osmid")
     city = network(links, _in_metres(nodes))
     trips, held_out = (
-        [np.array(path.split("_"), int) for path in _table(one, ["path"], dtype=str)["path"]]
+        [np.array(path.split("_"), int) for path in read_columns(one, ["path"], dtype=str)["path"]]
         for one in paths[2:]
     )
     return City(city, street_features(city.turns), trips, held_out, paths)
@@ -103,10 +103,10 @@ def read_sydney(folder: Path) -> City:
     roads = files.only(folder, "Sydney_net.tntp")
     paths = [roads, roads.with_name("Sydney_node.tntp")]
     columns = ["init_node", "term_node", "length", "free_flow_time"]
-    links = _table(roads, columns, sep="\t", skiprows=8).set_axis(
+    links = read_columns(roads, columns, sep="\t", skiprows=8).set_axis(
         ["source", "target", "km", "minutes"], axis=1
     )
-    city = network(links, _in_metres(_table(paths[1], ["node", "x", "y"], sep="\t").set_index("node")))
+    city = network(links, _in_metres(read_columns(paths[1], ["node", "x", "y"], sep="\t").set_index("node")))
     turns = city.turns
     features = turns[["km", "u_turn"]].assign(
         turn=~turns["u_turn"] & (turns["angle"].abs() > _SHARP), link=1.0
@@ -117,5 +117,4 @@ def read_sydney(folder: Path) -> City:
 def _in_metres(nodes: pd.DataFrame) -> pd.DataFrame:
     degrees = nodes[["x", "y"]].to_numpy(float)
     projection = Projection.around(DEGREES, degrees)
-    assert projection is not None
     return pd.DataFrame(projection.to_metres(degrees), nodes.index, ["x", "y"])

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from umaxent_bench.core import limits
 from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.routes.checking import errors_of, link_lengths
 from umaxent_bench.routes.network.network import Network
 
 _REACH = 5.0  # Standard deviations, within which a link is a candidate.
@@ -79,7 +80,7 @@ class Matcher:
 
     def _near(self, position: Floats) -> _Near:
         geometry = self._geometry
-        firsts, owners = geometry.pieces
+        firsts, owners = geometry.segments
         spans = geometry.points[firsts + 1] - geometry.points[firsts]
         relative = position - geometry.points[firsts]
         lengths = np.linalg.norm(spans, axis=1)
@@ -112,12 +113,5 @@ def tuned_matches(
 
 def route_errors(network: Network, found: Sequence[Sequence[Any]], truths: Sequence[Sequence[Any]]) -> Floats:
     """Return their measure for each route: the length wrongly added or missed, over the true length."""
-    assert network.geometry is not None
-    lengths = network.geometry.lengths
-    errors = []
-    for route, truth in zip(found, truths, strict=True):
-        ours, theirs = (
-            np.bincount(network.codes("a route", one), minlength=len(lengths)) for one in (route, truth)
-        )
-        errors.append((np.abs(ours - theirs) * lengths).sum() / (theirs * lengths).sum())
-    return np.array(errors)
+    ours, theirs = ([network.codes("a route", route) for route in routes] for routes in (found, truths))
+    return errors_of(link_lengths(network), ours, theirs)

@@ -12,15 +12,19 @@ from umaxent_bench.estimation.record import Record
 from umaxent_bench.estimation.terms.fitted import check_sizes
 
 from ..features import TurnFeatures, read_turn_features
+from ..gps.lattices import LEFT_OUT
+from ..gps.sensor import GPS, FittedGPS, first_sensor
+from ..kernels.sensor import Sensor
 from ..model import RouteModel
-from ..network.geometry import Geometry, Projection
-from ..network.network import Network
-from ..trips import GPS
+from ..network.geometry import Geometry
+from ..network.network import Ends, Network
+from ..network.projection import Projection
 
 
 def write(model: RouteModel, archive: Archive) -> dict[str, Any]:
     network, shape = model.network, model.network.geometry
     names = model.tasks[0].feature_names
+    sensor = model.gps.sensor if isinstance(model.gps, FittedGPS) else None
     return {
         "link_ids": network.ids.tolist(),
         "link_id_names": list(network.ids.names),
@@ -32,6 +36,9 @@ def write(model: RouteModel, archive: Archive) -> dict[str, Any]:
         "shares": archive.put(model.shares),
         "feature_names": None if isinstance(names, range) else names,
         "gps": model.gps and [model.gps.std, model.gps.spacing],
+        "sensor": sensor and {name: archive.put(values) for name, values in sensor._asdict().items()},
+        "nodes": network.ends and [archive.put_labels(network.ends.ids), archive.put(network.ends[1:])],
+        "trip_ids": None if model.trip_ids is None else archive.put_labels(model.trip_ids),
         "left_out": None if model.left_out is None else archive.put(model.left_out),
     }
 
@@ -55,7 +62,10 @@ def read(header: Mapping[str, Any], archive: Archive, record: Record) -> RouteMo
         }
     )
     bare = network(pd.DataFrame(index=ids), turns=turns)
-    city = Network(ids, bare.before, bare.after, _geometry(header, archive, len(ids)), bare.links, bare.turns)
+    geometry = _geometry(header, archive, len(ids))
+    city = Network(
+        ids, bare.before, bare.after, geometry, _ends(header, archive, len(ids)), bare.links, bare.turns
+    )
     tasks = [
         read_turn_features(city, archive[entry] if isinstance(entry, str) else archive.table(entry))
         for entry in header["features"]
@@ -70,9 +80,44 @@ def read(header: Mapping[str, Any], archive: Archive, record: Record) -> RouteMo
         raise ValueError("its weights and features do not fit one another")
     tasks = [table._replace(feature_names=feature_names) for table in tasks]
     check_sizes(record.terms, tasks, len(shares))
-    left_out = header["left_out"] and archive[header["left_out"]].astype(np.int64).reshape(-1, 5)
-    gps = header["gps"] and GPS(*header["gps"])
-    return RouteModel(tasks, bool(header["has_tasks"]), weights, shares, record.terms, gps, left_out)
+    trip_ids = None if header["trip_ids"] is None else pd.Index(archive.labels(header["trip_ids"]))
+    left_out = None
+    if header["left_out"]:
+        counts = archive[header["left_out"]].astype(np.int64)
+        left_out = np.pad(
+            counts, [(0, 0), (0, len(LEFT_OUT) - counts.shape[1])]
+        )  # Format 2 had fewer columns.
+        if trip_ids is not None and len(trip_ids) != len(left_out):
+            raise ValueError("its trips and their ids do not fit one another")
+    gps = header["gps"] and (
+        FittedGPS(*header["gps"], _sensor(header, archive)) if header["sensor"] else GPS(*header["gps"])
+    )
+    return RouteModel(
+        tasks, bool(header["has_tasks"]), weights, shares, record.terms, gps, left_out, trip_ids
+    )
+
+
+def _sensor(header: Mapping[str, Any], archive: Archive) -> Sensor:
+    parts = []
+    for name, like in first_sensor(1.0)._asdict().items():
+        values = np.array(archive[header["sensor"][name]], float)
+        is_valid = ((values > 0) & (values < 1e100)) | (np.isnan(values) & np.isnan(like))
+        if values.shape != np.shape(like) or not is_valid.all():
+            raise ValueError(f"its GPS's {name} are not valid")
+        parts.append(values if values.ndim else float(values))
+    return Sensor(*parts)  # type: ignore[arg-type]
+
+
+def _ends(header: Mapping[str, Any], archive: Archive, n_links: int) -> Ends | None:
+    import pandas as pd
+
+    if header["nodes"] is None:
+        return None
+    ids = pd.Index(archive.labels(header["nodes"][0]), tupleize_cols=False)
+    ends = archive[header["nodes"][1]].astype(np.int64, casting="safe")
+    if ends.shape != (2, n_links) or ends.min() < 0 or ends.max() >= len(ids):
+        raise ValueError("its links and their nodes do not fit one another")
+    return Ends(ids, *ends)
 
 
 def _write_table(table: TurnFeatures, archive: Archive) -> Any:

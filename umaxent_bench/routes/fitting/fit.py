@@ -10,19 +10,22 @@ from umaxent_bench.estimation.fit import starting_point
 from umaxent_bench.estimation.kinds import ONE_KIND, read_kinds
 from umaxent_bench.estimation.parameters import read_parameters
 from umaxent_bench.estimation.pool import Pool
-from umaxent_bench.estimation.problem import Callback, checked_settings
+from umaxent_bench.estimation.problem import Callback, checked_settings, roughly
+from umaxent_bench.estimation.progress import shown
 from umaxent_bench.estimation.search import Start, first_point, search
 from umaxent_bench.estimation.terms.contract import bind
 from umaxent_bench.kernels.types import Floats
 
 from ..exact import ExactRoutes
 from ..features import is_for_tasks, read_tables
+from ..gps.fixes import read_fixes
+from ..gps.losses import worth_a_warning
+from ..gps.sensor import GPS, checked_gps
 from ..network.network import Network, checked_network
-from ..trips import GPS, Routes, checked_gps, listed_trips, read_fixes, read_routes, read_tasks
-from .barriers import MARGIN
-from .gps_problem import GPSProblem, check_matching, losses_worth_a_warning, matched_parts, without_lost_trips
+from ..trips import Routes, listed_trips, read_routes, read_tasks
+from .gps_problem import GPSProblem, Sensing, match_until_settled
 from .likelihood import SeenRoutes
-from .problem import ROUNDING, RouteProblem, keep_feasible, tasks_of
+from .problem import ROUNDING, RouteProblem, keep_feasible
 from .route_fit import RouteFit
 
 
@@ -45,7 +48,7 @@ def fit_routes(
     restarts: int = 0,
     seed: int = 0,
 ) -> RouteFit:
-    """Fit what drivers prefer: a route's chance, given its ends, goes as exp(the reward of its turns).
+    """Fit what drivers prefer: a route's probability, given its ends, goes as exp(the reward of its turns).
 
     This is maximum entropy IRL on a network, which transport research calls recursive logit. It needs no
     starting point. The arguments that are not listed are those of `fit_irl`.
@@ -58,10 +61,11 @@ def fit_routes(
         A DataFrame or a (turns, K) array, dense or sparse, with a row for each of `city.turns`. Or a list of
         them, the tasks, such as peak and off-peak, which share one set of weights.
     trips
-        A list of routes, each a sequence of link ids in which None stands for any stretch that was not
-        seen. With `gps`, a list of (fixes, 2) positions in the nodes' coordinates, in order of time.
+        A list, or a dict whose keys every result then uses. Each is a route of link ids or of node ids, in
+        which None stands for any stretch that was not seen. With `gps`, each is a frame of fixes with `x` and
+        `y`, `lon` and `lat`, or points, and a `time`; or (fixes, 2) positions in the nodes' coordinates.
     gps
-        The sensor. The fit sums over every route that could have given the fixes, with no map matching.
+        The sensor. The fit sums over every route that the fixes allow, with no map matching first.
     terms
         A dict of named `Effects` and `Smooth` terms, which are added to the linear reward.
     kinds
@@ -83,28 +87,25 @@ def fit_routes(
     """
     tables = read_tables(checked_network(city), features)
     has_tasks = is_for_tasks(city, features)
-    listed, labels = listed_trips(trips)
-    sample_weights = read_sample_weight(sample_weight, len(listed), labels)
-    sample_weights = sample_weights if len(sample_weights) else np.ones(len(listed))
-    tasks = read_tasks(task, len(listed), labels, len(tables), has_tasks)
+    listed = listed_trips(trips)
+    size = len(listed.trips)
+    sample_weights = read_sample_weight(sample_weight, size, listed.labels)
+    sample_weights = sample_weights if len(sample_weights) else np.ones(size)
+    tasks = read_tasks(task, size, listed.labels, len(tables), has_tasks)
     hidden = ONE_KIND if kinds is None else read_kinds(kinds)
-    bound_terms = () if terms is None else bind(terms, tables, hidden)
+    n = float(sample_weights.sum())
+    pool = Pool(tables, (), n, hidden, () if terms is None else bind(terms, tables, hidden))
+    parameters = read_parameters(pool, np.max([table.ranges for table in tables], axis=0), prior_std, fixed)
+    settings = checked_settings("likelihood", tol, max_iter, prior_std, parameters, ROUNDING)
+    common = pool, parameters, settings, tables, has_tasks, (), listed.labels
     parts: list[Any]
     if gps is None:
         parts = _seen_routes(city, read_routes(city, listed), sample_weights, tasks)
-        learned = []
+        problem = RouteProblem(*common).changed(parts=parts)
     else:
-        parts = matched_parts(city, read_fixes(city, listed), checked_gps(gps), sample_weights, tasks)
-        learned = [metres.learned for metres in (parts[0].std, parts[0].spacing) if metres.learned]
-    n = float(sample_weights.sum())
-    pool = Pool(tables, tasks_of(parts, tables, MARGIN, n, hidden.number), n, hidden, bound_terms)
-    parameters = read_parameters(
-        pool, np.max([table.ranges for table in tables], axis=0), prior_std, fixed, learned
-    )
-    settings = checked_settings("likelihood", tol, max_iter, prior_std, parameters, ROUNDING)
-    problem = (RouteProblem if gps is None else GPSProblem)(
-        pool, parameters, settings, tables, has_tasks, parts, labels
-    )
+        sensing = Sensing.begun(gps, read_fixes(city, listed, checked_gps(gps).guess), sample_weights, tasks)
+        problem = GPSProblem(*common, sensing=sensing).changed(parts=sensing.first_parts(city, hidden.number))
+        problem = roughly(problem)
 
     start = starting_point(init, problem)
     start = (
@@ -112,14 +113,12 @@ def fit_routes(
         if start is None
         else start._replace(x=problem.improved_start(start.x))
     )
-    if not isinstance(problem, GPSProblem):
-        return RouteFit(*search(problem, start, restarts, seed, callback, keep_feasible))
-    record, model, training = search(
-        without_lost_trips(problem, start.x), start, restarts, seed, callback, check_matching
-    )
-    if losses := losses_worth_a_warning(model.left_out, gps is not None and gps.spacing is not None):
+    with shown(callback) as watch:
+        check = keep_feasible if gps is None else match_until_settled
+        record, model, training = search(problem, start, restarts, seed, watch, check)
+    if gps is not None and (losses := worth_a_warning(model.left_out, listed)):
         warnings.warn(losses, stacklevel=2)
-    return RouteFit(record, model, training)
+    return RouteFit(record, model._replace(trip_ids=listed.ids), training)
 
 
 def _seen_routes(

@@ -69,7 +69,9 @@ class Trips(Protocol):
     @property
     def sample_weights(self) -> Floats: ...
 
-    def likelihood(self, features: TurnFeatures, barrier: Barrier, n: float) -> RouteLikelihood: ...
+    def likelihood(
+        self, kind: int, features: TurnFeatures, barrier: Barrier, n: float
+    ) -> RouteLikelihood: ...
 
 
 class SeenRoutes(NamedTuple):
@@ -78,7 +80,7 @@ class SeenRoutes(NamedTuple):
     sample_weights: Floats
     routes: ExactRoutes
 
-    def likelihood(self, features: TurnFeatures, barrier: Barrier, n: float) -> RouteLikelihood:
+    def likelihood(self, kind: int, features: TurnFeatures, barrier: Barrier, n: float) -> RouteLikelihood:
         return ExactLikelihood(self, features, barrier, n)
 
 

@@ -31,7 +31,7 @@ def tasks_of(
     parts: Sequence[Trips], features: Sequence[TurnFeatures], barrier: Barrier, n: float, kinds: int
 ) -> list[Task]:
     def likelihoods(part: Trips) -> list[RouteLikelihood]:
-        return [part.likelihood(features[part.task], barrier, n) for _ in range(kinds)]
+        return [part.likelihood(kind, features[part.task], barrier, n) for kind in range(kinds)]
 
     cells = kinds * features[0].network.elimination.size
     return [

@@ -1,7 +1,8 @@
 """A fit to routes, and what it predicts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,27 @@ import pandas as pd
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
-from umaxent_bench.core.labels import read_sample_weight
+from umaxent_bench.core.labels import one_each, read_sample_weight
 from umaxent_bench.estimation.fit import Fit
 from umaxent_bench.estimation.kinds import log_shares
 from umaxent_bench.estimation.saving import Codec
 from umaxent_bench.estimation.terms import fitted
 from umaxent_bench.kernels.types import Floats, Integers
 
+from ..checking import check_table
 from ..choice import BestRoutes, drawn_routes, link_use
 from ..features import is_for_tasks, read_tables
 from ..files import saving
-from ..gps.candidates import matchable, typical_spacing
-from ..inference import ExactTrips, GPSInference, Part, RouteInference, TripsByGPS, left_out_frame, likeliest
+from ..gps.fixes import read_fixes
+from ..gps.lattices import Lattices
+from ..gps.losses import in_words, left_out_frame
+from ..gps.sensor import GPS, FittedGPS, checked_gps, radius_of, sensor_for
+from ..gps.tidying import tidied
+from ..inference import ExactTrips, GPSInference, Part, RouteInference, TripsByGPS, likeliest
 from ..model import RouteModel
 from ..network.network import Network, checked_network
 from ..sums import Pairs, RouteSums
-from ..trips import GPS, checked_gps, listed_trips, read_fixes, read_routes, read_tasks
+from ..trips import Listed, listed_trips, read_routes, read_tasks
 
 _KEPT_TASKS = 8  # Whose factors a fit keeps, once it has made them.
 
@@ -46,7 +52,7 @@ class RouteFit(Fit[RouteModel]):
     network
         The one that it applies to.
     gps
-        The `GPS` in plain numbers, learned where they were unknown; or None.
+        The `GPS`, with all that was learned of it; or None.
     left_out
         After a fit to GPS, a DataFrame that counts what each trip lost.
 
@@ -89,38 +95,52 @@ class RouteFit(Fit[RouteModel]):
     def left_out(self) -> pd.DataFrame | None:
         """A row for each training trip, or None for exact routes.
 
-        Of its `fixes`, it counts those thinned from a `waiting` car, those `off_map`, and `outliers`. A trip
-        that is `unconnected` was not used at all.
+        Of its `fixes`, it counts those thinned as `waiting`, those at a `repeated` time, those `off_map`, and
+        `outliers`. It was used in one piece more than it has `breaks`, unless it is `unconnected`.
         """
-        return None if self._model.left_out is None else left_out_frame(self._model.left_out)
+        counts = self._model.left_out
+        return None if counts is None else left_out_frame(counts, self._model.trip_ids)
 
     def infer(self, trips: Any, gps: GPS | None = None, *, task: Any = None) -> RouteInference:
-        """Score any trips, and find their routes. They are exact, or positions with `gps=fit.gps` or another.
+        """Score any trips, given as to `fit_routes`, and find their routes.
 
-        The result has `log_likelihood` (N,), `membership` (N, kinds), `path(i)` and `links(i)`. What `gps`
-        leaves to be learned is taken from the fit.
+        The result has `log_likelihood` (N,), `membership` (N, kinds), `path(trip)`, `links(trip)` and
+        `to_frame()`. Fixes are read through the fit's own `gps`, or take from it what another leaves open.
         """
-        listed, labels = listed_trips(trips)
-        tasks = self._tasks(task, len(listed), labels)
-        if gps is None:
-            routes = read_routes(self.network, listed)
-            parts = [
-                Part(numbers, [ExactTrips(sums, routes.chosen(numbers)) for sums in kinds])
-                for kinds, numbers in tasks
-            ]
-            return RouteInference(self.network, self.shares, parts, len(listed))
-        known = {name: getattr(self.gps, name, None) for name in ("std", "spacing")}
-        known |= {name: value for name, value in vars(checked_gps(gps)).items() if isinstance(value, float)}
-        fixes = read_fixes(self.network, listed)
-        if (std := known["std"]) is None:
-            raise ValueError("gps needs its std as a number here, since this fit learned none")
-        parts = []
-        for kinds, numbers in tasks:
-            own = fixes.chosen(numbers)
-            found = matchable(self.network, own, std)
-            spacing = known["spacing"] or typical_spacing(found)
-            parts.append(Part(numbers, [TripsByGPS(sums, own, found, std, spacing) for sums in kinds]))
-        return GPSInference(self.network, self.shares, parts, len(listed))
+        listed = listed_trips(trips)
+        tasks = self._tasks(task, len(listed.trips), listed.labels)
+        if gps is not None or (self.gps is not None and _are_fixes(listed)):
+            return self._follow(listed, checked_gps(gps or self.gps), list(tasks))
+        routes = read_routes(self.network, listed)
+        parts = [
+            Part(numbers, [ExactTrips(sums, routes.chosen(numbers)) for sums in kinds])
+            for kinds, numbers in tasks
+        ]
+        return RouteInference(self.network, self.shares, parts, listed)
+
+    def check(self, trips: Any, gps: GPS | None = None, *, task: Any = None, seed: int = 0) -> pd.DataFrame:
+        """Return a table of how well the fit explains these trips, which are best held out from it.
+
+        `log-likelihood` is the mean for a trip. `route error` is the length that the route predicted from a
+        trip's ends wrongly adds or misses, as a share of its own. The model's `mean length` and `share with a
+        loop` are of routes simulated between those ends. For fixes, the routes `seen` are the fit's own
+        matches.
+        """
+        seen = self.infer(trips, gps, task=task)
+        of_trips = [seen.pieces(number) for number in range(len(seen))]
+        routes = [piece for pieces in of_trips for piece in pieces]
+        if not routes:
+            raise ValueError("trips: none has two fixes that a road joins, so there is nothing to check")
+        if np.ndim(task) or isinstance(task, Mapping):
+            task = one_each("task", task, len(seen), listed_trips(trips).labels).repeat(
+                list(map(len, of_trips))
+            )
+        ends = [self.network.ids_of([route[end] for route in routes]) for end in (0, -1)]
+        predicted, simulated = (
+            [self.network.codes("route", route) for route in found]
+            for found in (self.predict(*ends, task=task), self.simulate(*ends, seed=seed, task=task))
+        )
+        return check_table(self.network, np.asarray(seen.log_likelihood), routes, predicted, simulated)
 
     def predict(self, origins: Any, destinations: Any, *, task: Any = None) -> list[list[Any]]:
         """Return the most probable route, as link ids, between each pair of ends.
@@ -149,7 +169,9 @@ class RouteFit(Fit[RouteModel]):
         """Return the expected trips on each link, by its id, if `counts` trips join each pair of ends."""
         firsts, lasts, labels = self._ends(origins, destinations)
         counts = np.full(len(firsts), 1 if counts is None else counts) if np.ndim(counts) == 0 else counts
-        trips = read_sample_weight(counts, len(firsts), labels, "counts", may_be_zero=True)
+        trips = np.empty(0)
+        if len(firsts) or len(counts):
+            trips = read_sample_weight(counts, len(firsts), labels, "counts", may_be_zero=True)
         self._refuse_cut_off(firsts, lasts, trips > 0)
         in_turns = np.zeros(len(self.network.before))
         for kinds, numbers in self._by_task(task, len(firsts), labels):
@@ -214,13 +236,33 @@ class RouteFit(Fit[RouteModel]):
     def __repr__(self) -> str:
         if self._model.left_out is None:
             return super().__repr__()
-        fixes, waiting, off_map, outliers, unconnected = self._model.left_out.sum(axis=0).tolist()
-        return (
-            f"{super().__repr__()}\nleft out, of {fixes:,} fixes: {waiting:,} waiting, {off_map:,} off "
-            f"the map, "
-            f"{outliers:,} outliers; and {unconnected:,} of {len(self._model.left_out):,} trips, as "
-            f"unconnected"
-        )
+        lines = [super().__repr__(), in_words(self._model.left_out)]
+        if isinstance(self.gps, FittedGPS) and self.gps.sensor is not None:
+            half, most = (radius_of(self.gps.sensor, share) for share in (0.5, 0.99))
+            lines.insert(
+                1, f"GPS: half of the fixes err by under {half:.3g} m, and 99% by under {most:.3g} m"
+            )
+        return "\n".join(lines)
+
+    def _follow(self, listed: Listed, gps: GPS, tasks: list[tuple[list[RouteSums], Any]]) -> GPSInference:
+        fixes = read_fixes(self.network, listed, gps.guess or (self.gps and self.gps.guess))
+        alike = np.ones(len(listed.trips))
+        sensor = sensor_for(gps, self.gps, fixes.distances, alike[fixes.trip_of])
+        spacing = gps.spacing or (self.gps and self.gps.spacing)
+        cut, sensor = tidied(fixes, sensor, alike, spacing)
+        whole = tidied(fixes, sensor, alike, spacing, cuts_at_stops=False)[0] if cut.stops else cut
+
+        def build(sums: RouteSums, numbers: Integers | None, cuts_at_stops: bool) -> Lattices:
+            return Lattices.built(sums, cut if cuts_at_stops else whole, sensor, numbers)
+
+        parts = [
+            Part(
+                numbers,
+                [TripsByGPS(sums, numbers, partial(build, sums, numbers), cut.stops) for sums in kinds],
+            )
+            for kinds, numbers in tasks
+        ]
+        return GPSInference(self.network, self.shares, parts, listed)
 
     @cached
     def _kept_sums(self) -> dict[int, list[RouteSums]]:
@@ -243,6 +285,7 @@ class RouteFit(Fit[RouteModel]):
         if (
             arrays.is_pandas(origins)
             and arrays.is_pandas(destinations)
+            and 1 not in (len(origins), len(destinations))
             and not origins.index.equals(destinations.index)
         ):
             destinations = arrays.aligned("destinations", destinations, origins.index.tolist(), "origins")
@@ -251,11 +294,10 @@ class RouteFit(Fit[RouteModel]):
         if len(firsts) != len(lasts) and 1 not in (len(firsts), len(lasts)):
             raise ValueError(f"origins has {len(firsts)} links, but destinations has {len(lasts)}")
         size = max(len(firsts), len(lasts)) * (min(len(firsts), len(lasts)) > 0)
-        return (
-            np.resize(firsts, size),
-            np.resize(lasts, size),
-            origins.index if arrays.is_pandas(origins) else None,
+        labels = (
+            ends.index for ends in (origins, destinations) if arrays.is_pandas(ends) and len(ends) == size
         )
+        return np.resize(firsts, size), np.resize(lasts, size), next(labels, None)
 
     def _refuse_cut_off(self, firsts: Integers, lasts: Integers, wanted: Any = True) -> None:
         cut_off = wanted & ~self.network.connects(firsts, lasts)
@@ -266,3 +308,11 @@ class RouteFit(Fit[RouteModel]):
                 f"no route leads from origins[{pair}], link {origin!r}, to destinations[{pair}], link "
                 f"{destination!r}; {cut_off.sum():,} pairs have none. Keep those whose values() are finite"
             )
+
+
+def _are_fixes(listed: Listed) -> bool:
+    first = next((trip for trip in listed.trips if hasattr(trip, "__len__") and len(trip)), ())
+    if arrays.is_pandas(first):
+        return bool(first.ndim == 2 or first.dtype.name == "geometry")
+    step = first[0] if isinstance(first, (list, tuple, np.ndarray)) and len(first) else None
+    return np.shape(step) == (2,) and np.asarray(step).dtype.kind == "f"

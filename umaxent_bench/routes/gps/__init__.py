@@ -1,1 +1,1 @@
-"""From GPS fixes to their likelihood and their most probable route."""
+"""From a log of GPS fixes to the routes that they allow."""

@@ -151,8 +151,8 @@ def _mass(x: Floats) -> float:
 
 
 @kernel
-def assign_lanes(origins: Integers, groups: Integers, n_nodes: int) -> tuple[Integers, Integers]:
-    """Cut pairs, in their order, into blocks of one group and at most LANES origins.
+def assign_lanes(origins: Integers, n_nodes: int) -> tuple[Integers, Integers]:
+    """Cut pairs, in their order, into blocks of at most LANES origins.
 
     Return the cuts, and each one's lane.
     """
@@ -163,10 +163,9 @@ def assign_lanes(origins: Integers, groups: Integers, n_nodes: int) -> tuple[Int
     block = used = 0
     for pair in range(len(origins)):
         is_new = block_of[origins[pair]] != block
-        if (is_new and used == LANES) or (pair and groups[pair] != groups[pair - 1]):
+        if is_new and used == LANES:
             block = block + 1
             used = 0
-            is_new = True
         if is_new:
             block_of[origins[pair]] = block
             lane_of[origins[pair]] = used

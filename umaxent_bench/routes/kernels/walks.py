@@ -5,6 +5,7 @@ A row of `turns` holds the links that one link leads to.
 
 import heapq
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,54 +14,41 @@ from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats, Integers
 
 
-@kernel
-def cheapest(
-    turns: Rows, sources: Integers, costs: Floats, targets: Integers, margin: float
-) -> tuple[Floats, Integers, Integers]:
-    """Run Dijkstra's search onward from sources that have these costs already.
+class TurnLists(NamedTuple):
+    """The turns out of each link and into it, with the links at their other ends."""
 
-    Return each link's cost, the source that it came from, and the link before it, or -1 if that is the
-    source. The search ends once the targets are settled, or any that are not cost `margin` more than the
-    first. With a negative margin it never ends early, and so allows negative costs.
+    out_starts: Integers
+    out_turns: Integers
+    out_links: Integers
+    in_starts: Integers
+    in_turns: Integers
+    in_links: Integers
+
+
+@kernel
+def cheapest(turns: Rows, origin: int, destination: int, may_stop: bool) -> Integers:
+    """Run Dijkstra's search onward from a link. Return the link before each, or -1 if that is the origin.
+
+    Unless it `may_stop` at the destination, it allows negative costs.
     """
-    starts, following, prices = turns
-    n_links = len(starts) - 1
-    best = np.full(n_links, math.inf)
-    came_from = np.empty(n_links, np.int32)
-    before = np.empty(n_links, np.int32)
-    wanted = np.zeros(n_links, np.bool_)
-    left = 0
-    limit = math.inf
-    for target in targets:
-        left += not wanted[target]
-        wanted[target] = True
-    heap = [(math.inf, np.int64(0))]
-    for i in range(len(sources)):
-        for turn in range(starts[sources[i]], starts[sources[i] + 1]):
-            onto = np.int64(following[turn])
-            if costs[i] + prices[turn] < best[onto]:
-                best[onto] = costs[i] + prices[turn]
-                came_from[onto] = i
-                before[onto] = -1
-                heapq.heappush(heap, (best[onto], onto))
-    while heap[0][0] < limit:
+    starts, following, costs = turns
+    best = np.full(len(starts) - 1, math.inf)
+    before = np.empty(len(starts) - 1, np.int32)
+    heap = [(0.0, np.int64(-1))]
+    while heap:
         cost, link = heapq.heappop(heap)
-        if cost > best[link]:
+        if link >= 0 and cost > best[link]:
             continue
-        if wanted[link] and margin >= 0:
-            wanted[link] = False
-            left = left - 1
-            limit = min(limit, cost + margin)
-            if left == 0:
-                break
-        for turn in range(starts[link], starts[link + 1]):
+        if link == destination and may_stop:
+            break
+        here = origin if link < 0 else link
+        for turn in range(starts[here], starts[here + 1]):
             onto = np.int64(following[turn])
-            if cost + prices[turn] < best[onto]:
-                best[onto] = cost + prices[turn]
-                came_from[onto] = came_from[link]
+            if cost + costs[turn] < best[onto]:
+                best[onto] = cost + costs[turn]
                 before[onto] = link
                 heapq.heappush(heap, (best[onto], onto))
-    return best, came_from, before
+    return before
 
 
 @kernel

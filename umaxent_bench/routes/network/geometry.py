@@ -2,56 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.types import Floats, Integers
 
-_LONGEST_PIECE = 60.0  # Metres, in the spatial index.
-_MOST_PIECES = 10**7
+from ..kernels.candidates import ROWS, Streets
+from .projection import Projection
+
+_CELL, _MOST_CELLS = 100.0, 10**7  # Of the spatial index: a side in metres, and how many the links may cross.
 _SHORTEST = 1e-3  # Metres. A link whose ends coincide is given this length.
-DEGREES = "EPSG:4326"
-
-
-@dataclass(frozen=True, eq=False)
-class Projection:
-    """From the coordinates that the user has to metres on a plane that touches the network's middle."""
-
-    source: str  # A coordinate reference system, as is the next.
-    plane: str
-
-    @classmethod
-    def around(cls, source: Any, points: Floats) -> "Projection | None":
-        """Return None for coordinates that are true metres already."""
-        import pyproj
-
-        crs = pyproj.CRS(source)
-        middle = points[np.argsort(points[:, 0])[len(points) // 2]]  # A mean would fail across 180°.
-        lon, lat = pyproj.Transformer.from_crs(crs, DEGREES, always_xy=True).transform(*middle)
-        if not (np.isfinite(lon) and abs(lat) <= 90):
-            raise ValueError(
-                f"nodes: {middle.tolist()} is no place on Earth; longitude and latitude may be swapped"
-            )
-        plane = cls(crs.to_wkt(), f"+proj=sterea +lat_0={lat:.6f} +lon_0={lon:.6f} +ellps=WGS84 +units=m")
-        if crs.is_projected:
-            strides = plane.to_metres(middle + np.array([[0, 0], [100, 0], [0, 100]]))
-            if np.allclose(np.linalg.norm(strides[1:] - strides[0], axis=1), 100, rtol=0.005):
-                return None
-        return plane
-
-    def to_metres(self, points: Floats) -> Floats:
-        return transformed(points, self.source, self.plane)
-
-
-def transformed(points: Floats, source: Any, target: Any) -> Floats:
-    """A point that cannot be transformed becomes infinite."""
-    import pyproj
-
-    return np.column_stack(
-        pyproj.Transformer.from_crs(source, target, always_xy=True).transform(*points.T.tolist())
-    )
+_LONGEST_STUB, _LEAST_KINK = 30.0, 0.05  # In metres and radians.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +22,7 @@ class Geometry:
 
     starts: Integers
     points: Floats
-    projection: Projection | None
+    projection: Projection | None  # None if the reference system is not known.
 
     @classmethod
     def of_lines(cls, counts: Integers, points: Floats, projection: Projection | None) -> "Geometry":
@@ -77,59 +39,92 @@ class Geometry:
 
     @cached
     def lengths(self) -> Floats:
-        firsts, owners = self.pieces
-        spans = np.linalg.norm(self.points[firsts + 1] - self.points[firsts], axis=1)
-        return np.bincount(owners, spans).astype(float)
-
-    @cached
-    def circles(self) -> Floats:
-        """(links, 3): an x, y and radius that enclose each."""
-        low, high = (extreme.reduceat(self.points, self.starts[:-1]) for extreme in (np.minimum, np.maximum))
-        return np.column_stack([(low + high) / 2, np.linalg.norm(high - low, axis=1) / 2])
+        return np.asarray(np.add.reduceat(self._spans, self.starts[:-1]))
 
     def lines(self) -> Sequence[Floats]:
         return np.split(self.points, self.starts[1:-1])
 
     def angles(self, before: Integers, after: Integers) -> Floats:
-        """Return the turn from each link to the next, in radians.
-
-        Left is positive, and straight back is π.
-        """
-        arriving = (self.points[self.starts[1:] - 1] - self.points[self.starts[1:] - 2])[before]
-        leaving = (self.points[self.starts[:-1] + 1] - self.points[self.starts[:-1]])[after]
-        left = arriving[:, 0] * leaving[:, 1] - arriving[:, 1] * leaving[:, 0]
-        angles = np.arctan2(left, (arriving * leaving).sum(axis=1))
+        """Return the turn from each link to the next, in radians. Left is positive; straight back is π."""
+        firsts, lasts = self._main_segments
+        angles = _angles_between(self._steps[lasts[before]], self._steps[firsts[after]])
         is_a_point = self.lengths < 2 * _SHORTEST
         return np.where(
             is_a_point[before] | is_a_point[after], 0.0, np.where(angles < 1e-12 - np.pi, np.pi, angles)
         )
 
-    def links_near(self, positions: Floats, radius: float) -> tuple[Integers, Integers]:
-        """Return, in order, pairs of a position's number and a link. They include all within `radius`."""
-        from scipy.spatial import KDTree
-
-        tree, owners, reach = self._index
-        found = KDTree(positions).sparse_distance_matrix(tree, radius + reach, output_type="ndarray")
-        numbers, links = np.divmod(
-            np.unique(found["i"] * len(self.lengths) + owners[found["j"]]), len(self.lengths)
-        )
-        return numbers, links
+    def bends(self) -> Floats:
+        """Return the radians that each link turns along its length, left or right."""
+        firsts, lasts = self._main_segments
+        so_far = self._kinks.cumsum()
+        return np.asarray(so_far[lasts] - so_far[firsts])
 
     @cached
-    def pieces(self) -> tuple[Integers, Integers]:
-        """The first point of each straight piece, and its link."""
+    def segments(self) -> tuple[Integers, Integers]:
+        """The first point of each straight segment, and its link."""
         firsts = np.delete(np.arange(len(self.points)), self.starts[1:] - 1)
         return firsts, np.arange(len(self.starts) - 1).repeat(np.diff(self.starts) - 1)
 
     @cached
-    def _index(self) -> tuple[Any, Integers, float]:
-        """A tree of the middles of short pieces, the link of each, and how far they reach."""
-        from scipy.spatial import KDTree
+    def streets(self) -> Streets:
+        """The lines with a spatial index, for kernels. A cell lists the links that have a mark in it."""
+        firsts, owners = self.segments
+        cell = max(_CELL, 2 * self.lengths.sum() / _MOST_CELLS)
+        counts = np.ceil(self._spans[firsts] / (cell / 2)).astype(np.int64)
+        segment = np.arange(len(firsts)).repeat(counts)
+        shares = (np.arange(len(segment)) - (counts.cumsum() - counts)[segment] + 0.5) / counts[segment]
+        marks = self.points[firsts[segment]] + shares[:, None] * self._steps[firsts[segment]]
+        cells = np.floor(marks / cell).astype(np.int64) @ [ROWS, 1]
+        order = np.argsort(cells, kind="stable")
+        cells = cells[order]
+        links = owners[segment[order]]
+        distinct = np.concatenate([[True], (np.diff(cells) != 0) | (np.diff(links) != 0)])
+        return Streets(
+            self.starts, self.points, self._spans, self.lengths, cell, cells[distinct], links[distinct]
+        )
 
-        firsts, owners = self.pieces
-        longest = max(_LONGEST_PIECE, self.lengths.sum() / _MOST_PIECES)
-        spans = self.points[firsts + 1] - self.points[firsts]
-        counts = np.ceil(np.linalg.norm(spans, axis=1) / longest).astype(np.int64)
-        piece = np.arange(len(firsts)).repeat(counts)
-        shares = (np.arange(len(piece)) - (counts.cumsum() - counts)[piece] + 0.5) / counts[piece]
-        return KDTree(self.points[firsts[piece]] + shares[:, None] * spans[piece]), owners[piece], longest / 2
+    @cached
+    def _steps(self) -> Floats:
+        """From each point to the next of its link; 0 from its last."""
+        steps = np.diff(self.points, axis=0, append=self.points[-1:])
+        steps[self.starts[1:] - 1] = 0
+        return steps
+
+    @cached
+    def _spans(self) -> Floats:
+        return np.asarray(np.hypot(*self._steps.T))
+
+    @cached
+    def _kinks(self) -> Floats:
+        """The radians turned at each point; 0 at a link's ends."""
+        kinks = np.abs(_angles_between(np.roll(self._steps, 1, axis=0), self._steps))
+        kinks[self.starts[:-1]] = kinks[self.starts[1:] - 1] = 0
+        return kinks
+
+    @cached
+    def _main_segments(self) -> tuple[Integers, Integers]:
+        """Each link's first and last segment, less any stub.
+
+        A stub is a short, kinked end to a straight street. Merging the junctions of a dual carriageway draws
+        one to their middle, and its heading is not the street's.
+        """
+        firsts = self.starts[:-1]
+        lasts = self.starts[1:] - 2
+        along = np.concatenate([[0], self._spans.cumsum()])
+        bent = self._kinks.cumsum()
+
+        def is_a_stub(segment: Integers, joint: Integers, inward: int) -> Integers:
+            span = self._spans[segment]
+            beyond = np.searchsorted(along, along[joint] + inward * 1.5 * span) - 1
+            beside = joint - (inward < 0)
+            beyond = np.clip(beyond, firsts, lasts)
+            is_straight = np.abs(bent[beyond] - bent[beside]) < self._kinks[joint] / 3
+            is_short = (span < _LONGEST_STUB) & (2.5 * span < self.lengths)
+            return np.asarray(is_short & is_straight & (self._kinks[joint] > _LEAST_KINK), np.int64)
+
+        return firsts + is_a_stub(firsts, firsts + 1, 1), lasts - is_a_stub(lasts, lasts, -1)
+
+
+def _angles_between(arriving: Floats, leaving: Floats) -> Floats:
+    left = arriving[:, 0] * leaving[:, 1] - arriving[:, 1] * leaving[:, 0]
+    return np.asarray(np.arctan2(left, (arriving * leaving).sum(axis=1)))

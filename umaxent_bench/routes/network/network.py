@@ -1,7 +1,7 @@
 """A street network: directed links, and the turns between them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,21 +11,33 @@ from umaxent_bench.kernels.elimination import Elimination, plan_elimination
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
+from ..kernels.walks import TurnLists
+from .exports import with_lines
 from .geometry import Geometry
 from .plots import plot_links
+from .tangles import check_tangle
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+class Ends(NamedTuple):
+    """The nodes' ids, and the places among them of each link's two ends."""
+
+    ids: "pd.Index"
+    sources: Integers
+    targets: Integers
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Network(arrays.Portable):
-    """What `network` makes. Its public members are `links`, `turns` and `plot`."""
+    """What `network` makes. Its public members are `links`, `turns`, `plot` and `to_geo`."""
 
     ids: "pd.Index"
     before: Integers  # The link that each turn leaves,
     after: Integers  # and the one that it enters.
     geometry: Geometry | None
+    ends: Ends | None
     _links: "pd.DataFrame"
     _turns: "pd.DataFrame"
 
@@ -36,9 +48,7 @@ class Network(arrays.Portable):
 
     @property
     def turns(self) -> "pd.DataFrame":
-        """A row for each turn: `from`, `to`, its own attributes, `u_turn`, `angle`, and those of the link
-        entered.
-        """
+        """A row for each turn: `from`, `to`, its own attributes, `u_turn`, and so on; see `network`."""
         return self._turns.copy()
 
     def plot(self, values: Any = None, *, ax: Any = None, label: str | None = None) -> Any:
@@ -55,6 +65,26 @@ class Network(arrays.Portable):
             label = label or getattr(values, "name", None)
             values = arrays.vector("values", values, self.ids.tolist(), "links", fill=0)
         return plot_links(self.geometry, values, ax, label)
+
+    def to_geo(self, values: Any = None) -> Any:
+        """Return a GeoDataFrame of the links' lines, whose `to_file` writes GeoJSON or a GeoPackage.
+
+        `values` is a Series by link id, such as flows or a link's effects, or a DataFrame of them. Or it is
+        a table with the column `link`, such as `seen.to_frame()`. It needs GeoPandas.
+        """
+        import pandas as pd
+
+        if self.geometry is None:
+            raise ValueError("to_geo needs the network's nodes, or the geometry of its links")
+        table = pd.DataFrame(index=self.ids) if values is None else values
+        if not arrays.is_pandas(table):
+            table = pd.Series(arrays.vector("values", values, self.ids.tolist(), "links"), self.ids)
+        table = table.to_frame("value" if table.name is None else table.name) if table.ndim == 1 else table
+        if "link" not in table:
+            table = pd.concat(
+                [pd.DataFrame({"link": table.index.tolist()}), table.reset_index(drop=True)], axis=1
+            )
+        return with_lines(table, self.geometry, self.codes("values", table["link"]))
 
     def __repr__(self) -> str:
         return f"Network({len(self.ids):,} links, {len(self.before):,} turns)"
@@ -93,11 +123,25 @@ class Network(arrays.Portable):
         places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
         return np.where(keys[places] == wanted, self._by_link[places], -1)
 
+    @cached
+    def turn_lists(self) -> TurnLists:
+        onward = self._by_link
+        backward = np.argsort(self.after, kind="stable")
+        links = np.arange(len(self.ids) + 1)
+        return TurnLists(
+            np.searchsorted(self.before[onward], links),
+            onward,
+            self.after[onward],
+            np.searchsorted(self.after[backward], links),
+            backward,
+            self.before[backward],
+        )
+
     def rows_of(self, values: Floats) -> Rows:
         """Lay out a value for each turn, by the link that it leaves."""
-        starts = np.searchsorted(self.before[self._by_link], np.arange(len(self.ids) + 1))
+        lists = self.turn_lists
         return Rows(
-            starts.astype(np.uint64), self.after[self._by_link].astype(np.uint32), values[self._by_link]
+            lists.out_starts.astype(np.uint64), lists.out_links.astype(np.uint32), values[lists.out_turns]
         )
 
     def connects(self, origins: Integers, destinations: Integers) -> Mask:
@@ -138,6 +182,7 @@ class Network(arrays.Portable):
 
     @cached
     def elimination(self) -> Elimination:
+        check_tangle(self.graph(np.ones(len(self.before))))
         return plan_elimination(self.before, self.after, len(self.ids))
 
     @cached

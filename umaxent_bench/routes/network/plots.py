@@ -41,6 +41,7 @@ def plot_links(geometry: Geometry, values: Floats | None, ax: Any, label: Any) -
             "" if label is None else str(label), parse_math=False
         )
     ax.autoscale_view()
-    east, north = ("x (m)", "y (m)") if geometry.projection is None else ("East (m)", "North (m)")
+    is_as_given = geometry.projection is None or geometry.projection.source == geometry.projection.plane
+    east, north = ("x (m)", "y (m)") if is_as_given else ("East (m)", "North (m)")
     ax.set(aspect="equal", xlabel=east, ylabel=north)
     return ax
