@@ -7,8 +7,6 @@ import pandas as pd
 from scipy.special import logsumexp
 from scipy.stats import norm
 
-OUTLIER = 1e-3 / 4e6
-
 
 def town(side=3, block=300.0, seed=0):
     """Links and nodes of a jittered grid of two-way streets, with text ids.
@@ -62,18 +60,88 @@ class Dense:
             total = np.logaddexp(total, here)
         return total
 
-    def gps_log_likelihood(self, lines, fixes, std, spacing, tilt=None):
-        """`lines` is each link's two ends.
 
-        `tilt` adds to the log of each link's weight, above the line only.
-        """
-        lengths = np.linalg.norm(lines[:, 1] - lines[:, 0], axis=1)
-        shares, masses = np.polynomial.legendre.leggauss(200)
-        points = lines[:, :1] + (shares[:, None] + 1) / 2 * (lines[:, 1:] - lines[:, :1])
-        seen = [norm.pdf(points, fix, std).prod(axis=2) @ masses * lengths / 2 for fix in fixes]
-        odds = np.exp(0 * lengths if tilt is None else tilt)
-        unseen = np.linalg.inv(np.eye(len(lengths)) - self.m * np.exp(-lengths / spacing) * odds)
-        product = np.diag(seen[0] / lengths * odds)
-        for density in seen[1:-1]:
-            product = product @ (unseen * density / spacing + OUTLIER * np.eye(len(lengths)))
-        return np.log(np.sum(product @ unseen * seen[-1] / lengths / self.g))
+def logged(corners, seconds, rng, std=10.0, tails=0.0, bad_first=0.0):
+    """Drive through these points at about 10 m/s, from part of the way along the first leg to the last."""
+    legs = np.linalg.norm(np.diff(corners, axis=0), axis=1)
+    clock = np.r_[0, (legs / 10 * rng.lognormal(0, 0.3, len(legs))).cumsum()]
+    begin, end = sorted([rng.uniform(*clock[:2]), rng.uniform(*clock[-2:])])
+    times = np.r_[np.arange(begin, end, seconds), end]
+    places = np.column_stack([np.interp(times, clock, axis) for axis in corners.T])
+    places = rng.normal(places, np.where(rng.random((len(times), 1)) < tails, 4 * std, std))
+    places[0] += rng.normal(0, 300, 2) * (rng.random() < bad_first)
+    return pd.DataFrame({"x": places[:, 0], "y": places[:, 1], "time": times})
+
+
+class Enumeration:
+    """The GPS model of docs/maths.md, summed over every route of up to `longest` links, one by one.
+
+    `lines` is each link's two ends, and `sensor` has the mixtures' numbers. The trip has times.
+    """
+
+    MEANS = np.r_[0, 0, 1, 1, 2 ** (np.arange(-9, 10) / 3)]
+    STDS = np.r_[0, 1 / 16, 0.02, 0.06, 0.12 * MEANS[4:]]
+    OUTLIER_STDS = 50 * 3.0 ** np.arange(6)
+
+    def __init__(self, model, lines, sensor, trip, longest):
+        self.model, self.sensor, self.longest = model, sensor, longest
+        fixes, self.times = trip[["x", "y"]].to_numpy(), trip["time"].to_numpy()
+        spans = lines[:, 1] - lines[:, 0]
+        self.lengths = np.linalg.norm(spans, axis=1)
+        self.offsets = np.clip(
+            ((fixes[:, None] - lines[:, 0]) * spans).sum(axis=2) / self.lengths, 0, self.lengths
+        )
+        shares, masses = np.polynomial.legendre.leggauss(300)
+        points = lines[:, :1] + (shares[:, None] + 1) / 2 * spans[:, None]
+        errors = norm.pdf(points, fixes[:, None, None, None], sensor.error_stds[:, None, None, None]).prod(
+            axis=4
+        )
+        outliers = sensor.outlier_shares[(np.arange(len(fixes)) == 0).astype(int)]
+        self.seen = (
+            sensor.error_shares @ (errors @ masses * self.lengths / 2) * (1 - outliers.sum(axis=1))[:, None]
+        )
+        middles = np.vstack([fixes[1], (fixes[2:] + fixes[:-2]) / 2, fixes[-2]])
+        densities = norm.pdf((fixes - middles)[:, None], 0, self.OUTLIER_STDS[:, None]).prod(axis=2)
+        self.skipped = (outliers * densities).sum(axis=1)
+        self.joint = {route: self._density(route) for route in self._routes()}
+
+    def log_likelihood(self):
+        return np.log(sum(self.joint.values()))
+
+    def use(self):
+        counts = [np.bincount(route, minlength=len(self.lengths)) for route in self.joint]
+        return np.average(counts, axis=0, weights=list(self.joint.values()))
+
+    def _routes(self):
+        routes = [(link,) for link in np.flatnonzero(self.seen[:2].max(axis=0) > 1e-12)]
+        for route in routes:
+            if len(route) < self.longest:
+                routes += [(*route, link) for link in np.flatnonzero(self.model.m[route[-1]])]
+        return [route for route in routes if self.seen[-2:, route[-1]].max() > 1e-12]
+
+    def _travel(self, distances, seconds):
+        typical, blur, shares = (
+            self.sensor.speeds[0] * seconds,
+            self.sensor.blur,
+            self.sensor.travel_shares[0],
+        )
+        stds = np.hypot(self.STDS * typical, blur)
+        gaussians = np.exp(-(((distances[..., None] - self.MEANS * typical) / stds) ** 2) / 2) / stds
+        tail = (distances >= 0) * (typical + blur) / (typical + blur + np.abs(distances)) ** 2
+        return gaussians @ shares[:-1] / np.sqrt(2 * np.pi) + shares[-1] * tail
+
+    def _density(self, route):
+        links = list(route)
+        along = np.r_[0, self.lengths[links].cumsum()[:-1]] + self.offsets[:, links]
+        in_order, first = np.triu(np.ones((len(links),) * 2)), np.eye(len(links))[0]
+        reached = [first * self.seen[0, links]]
+        for fix in range(1, len(self.times)):
+            arriving = first * self.skipped[0] * (fix == 1)
+            for before, odds in [(fix - 1, 1.0), (fix - 2, self.skipped[fix - 1])][:fix]:
+                travel = self._travel(
+                    along[fix] - along[before][:, None], self.times[fix] - self.times[before]
+                )
+                arriving = arriving + odds * reached[before] @ (travel * in_order)
+            reached.append(arriving * self.seen[fix, links])
+        prior = self.model.m[links[:-1], links[1:]].prod() / self.model.g[links[0], links[-1]]
+        return prior * (reached[-1][-1] + reached[-2][-1] * self.skipped[-1])

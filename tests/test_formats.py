@@ -79,4 +79,4 @@ def test_an_arena_folder_from_f42727c(cli, tmp_path):
     assert cli("report", copy).status == 0
     after = pd.read_csv(copy / "leaderboard.csv", index_col=keys).xs("ranked_regret", level="metric")
     assert after.loc[before.index, "applied"].tolist() == before["applied"].tolist()
-    pd.testing.assert_series_equal(after.loc["all", "score"], before.loc["all", "score"])
+    pd.testing.assert_series_equal(after.xs("all")["score"], before.xs("all")["score"])

@@ -1,5 +1,9 @@
+import json
+
+import geopandas
 import pandas as pd
 import pytest
+import shapely
 from numpy.testing import assert_allclose
 
 import umaxent_bench as ub
@@ -60,7 +64,8 @@ def test_a_turn_that_does_not_exist_is_named(fit, tmp_path):
     ("arguments", "message"),
     [
         ([], "either --trips or --fixes"),
-        ([f"--fixes={TOWN}/fixes.csv"], "needs --gps-std"),
+        ([f"--trips={TOWN}/trips.csv", "--gps-std=9"], "need --fixes"),
+        ([f"--trips={TOWN}/trips.csv", "--out=weights.xlsx"], "use .csv"),
         ([f"--trips={TOWN}/trips.csv", "--feature=tolls"], "tolls"),
     ],
 )
@@ -75,3 +80,109 @@ def test_a_missing_trip_number_does_not_begin_a_new_trip(fit, tmp_path, mark):
     (tmp_path / "trips.csv").write_text("\n".join([header, mark + first[1:], *rest]))
     done = fit(f"--trips={tmp_path}/trips.csv")
     assert (done.status, f"row 2: trip is {mark!r}, which marks a missing value" in done.err) == (2, True)
+
+
+def weights_from(cli, folder, tables, *options):
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    given = [f"--{name}={folder}/{name}.csv" for name in (*tables, "out")]
+    done = cli(
+        "fit", "routes", *given, "--prior-std=5", *(f"--feature={name}" for name in FEATURES), *options
+    )
+    return done, pd.read_csv(folder / "out.csv")["weight"] if done.status == 0 else None
+
+
+@pytest.fixture
+def tables():
+    return {name: pd.read_csv(TOWN / f"{name}.csv") for name in ("links", "nodes", "trips")}
+
+
+def test_a_geometry_column_gives_what_python_does(cli, tmp_path, tables):
+    links, nodes = tables["links"], tables["nodes"].set_index("node")
+    ends = zip(nodes.loc[links["source"]].to_numpy(), nodes.loc[links["target"]].to_numpy(), strict=True)
+    links["geometry"] = [shapely.LineString([a, (a + b) / 2 + 40, b]).wkt for a, b in ends]
+    city = ub.network(links.set_index("link"), nodes)
+    expected = ub.fit_routes(city, city.turns[FEATURES], routes_in(TOWN / "trips.csv"), prior_std=5)
+    assert_allclose(weights_from(cli, tmp_path, tables)[1], expected.weights, rtol=1e-5)
+
+
+@pytest.mark.parametrize("form", ["u, v and key", "nodes", "ISO times", "repeated rows", "True and False"])
+def test_other_spellings_give_the_clean_weights(cli, tmp_path, tables, form):
+    _, expected = weights_from(cli, tmp_path, tables)
+    links, trips = tables["links"], tables["trips"]
+    if form == "u, v and key":
+        tables["links"] = links = links.rename(columns={"source": "u", "target": "v"}).assign(key=0)
+        tables["trips"] = trips.join(links.set_index("link")[["u", "v", "key"]], "link").drop(columns="link")
+        tables["nodes"] = tables["nodes"].rename(columns={"node": "osmid"})
+        del links["link"]
+    elif form == "nodes":
+        steps = trips.join(links.set_index("link"), "link")
+        firsts = steps.groupby("trip").head(1).assign(step=-1, target=steps["source"])
+        tables["trips"] = pd.concat([firsts, steps])[["trip", "step", "target"]].rename(
+            columns={"target": "node"}
+        )
+    elif form == "ISO times":
+        trips["step"] = pd.to_datetime(1.7e9 + 20 * trips["step"], unit="s").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+    elif form == "repeated rows":
+        tables = {name: pd.concat([table, table[3:5]]) for name, table in tables.items()}
+    else:
+        links["main"] = links["main"] == 1
+    done, weights = weights_from(cli, tmp_path, tables)
+    assert done.status == 0, done.err
+    assert_allclose(weights, expected, rtol=1e-4)
+
+
+def test_a_fleets_log_to_gis_files(cli, tmp_path, tables, city):
+    fixes = pd.read_csv(TOWN / "fixes.csv")
+    clock = pd.to_datetime(1.7e9 + 5000 * fixes["trip"] + 40 * fixes["step"], unit="s")
+    log = fixes[["x", "y"]].assign(cab=fixes["trip"] % 3, when=clock).sample(frac=1, random_state=0)
+    del tables["trips"]
+    outputs = [f"--flows-out={tmp_path}/flows.geojson", f"--routes-out={tmp_path}/routes.gpkg"]
+    outputs += [f"--left-out={tmp_path}/lost.csv", f"--check={tmp_path}/fixes.csv"]
+    options = "--split-by=cab", "--time=when", "--crs=EPSG:32633"
+    done, weights = weights_from(cli, tmp_path, tables | {"fixes": log}, *options, *outputs)
+    trips = ub.split_trips(log, by="cab", time="when")
+    assert_allclose(
+        weights, ub.fit_routes(city, city.turns[FEATURES], trips, ub.GPS(), prior_std=5).weights, 2e-3
+    )
+    assert "route error" in done.out
+    assert json.loads((tmp_path / "flows.geojson").read_text())["type"] == "FeatureCollection"
+    routes = geopandas.read_file(tmp_path / "routes.gpkg")
+    assert set(routes["trip"]) == set(pd.read_csv(tmp_path / "lost.csv")["trip"])
+    assert routes.crs.to_epsg() == 32633
+
+
+def test_a_warning_names_the_trip_in_the_commands_own_terms(cli, tmp_path, tables):
+    tables["trips"] = tables["trips"].astype({"trip": object})
+    tables["trips"].loc[0, "trip"] = "O"
+    assert "trip 'O', in row 2" in weights_from(cli, tmp_path, tables)[0].err
+    tables["fixes"] = pd.concat(
+        [pd.read_csv(TOWN / "fixes.csv"), pd.DataFrame({"trip": ["stray"], "step": 0, "x": 0, "y": 0})]
+    )
+    del tables["trips"]
+    said = weights_from(cli, tmp_path, tables)[0].err
+    assert ("such as trip 'stray'" in said, "--left-out" in said, "fit.left_out" in said) == (
+        True,
+        True,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "rows", "value", "message"),
+    [
+        ("fixes", "y", slice(None), "", "fixes.csv, row 2: y is empty, and so is that whole column"),
+        ("nodes", "y", slice(None), "", "nodes.csv, row 2: y is empty"),
+        ("nodes", "node", 5, "5x", "nodes.csv, row 7: node is '5x', which no link"),
+        ("links", "source", 5, "5x", "links.csv, row 7: source is '5x'"),
+        ("links", "main", 5, "#REF!", "links.csv, row 7: main is '#REF!'"),
+        ("fixes", "step", 5, "soon", "fixes.csv, row 7: step is 'soon'"),
+    ],
+)
+def test_a_bad_cell_is_named(cli, tmp_path, tables, name, column, rows, value, message):
+    tables["fixes"] = pd.read_csv(TOWN / "fixes.csv")
+    del tables["trips"]
+    tables[name] = tables[name].astype(object)
+    tables[name].loc[rows, column] = value
+    done, _ = weights_from(cli, tmp_path, tables)
+    assert (done.status, message in done.err) == (2, True), done.err

@@ -174,7 +174,7 @@ def test_a_far_loop_that_the_best_weights_would_make_pay():
         pd.concat([nodes, nodes.iloc[[0, 1, 5]].set_axis(list("abc")) + 1e4]),
     )
     features = town_features(city.turns)
-    with pytest.warns(ub.ConvergenceWarning, match="held at the edge .* link '(ab|bc|ca)'"):
+    with pytest.warns(ub.ConvergenceWarning, match="feasibility boundary.* link '(ab|bc|ca)'"):
         fit = ub.fit_routes(city, features, routes, prior_std=None)
     mainland = ub.network(links, nodes)
     on_the_edge = town_features(mainland.turns) @ np.array([[1, 0], [-1 / 3, 0], [0, 1]])
@@ -258,6 +258,7 @@ def test_a_search_behind_the_barrier_ends_at_a_solution_that_lies_inside(monkeyp
     plain = ub.fit_routes(city, features, routes, prior_std=2, tol=1e-9)
     monkeypatch.setattr("umaxent_bench.routes.fitting.problem._FIRST_BURST", 2)
     monkeypatch.setattr("umaxent_bench.routes.fitting.problem._MOST_BUMPS", -1)
+    monkeypatch.setattr("umaxent_bench.routes.fitting.problem._BUMP_SHARE", -1)
     solve, barriers = RouteProblem.solve, []
 
     def watched(self, *given):

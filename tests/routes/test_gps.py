@@ -1,4 +1,4 @@
-"""Raw GPS, against the model's formula in dense linear algebra, and on untidy data."""
+"""The GPS likelihood, against an enumeration and against loggers that break its assumptions."""
 
 import numpy as np
 import pandas as pd
@@ -7,137 +7,139 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import umaxent_bench as ub
 from tests.oracles import slope
-from tests.route_oracles import Dense, town, town_features
-from tests.routes.test_exact import TRUTH, drawn, model
-from umaxent_bench.bench.methods.map_matching import route_errors, tuned_matches
-from umaxent_bench.bench.worlds.driving import drive
+from tests.route_oracles import Dense, Enumeration, logged, town, town_features
+from tests.routes.test_exact import drawn, model
+from tests.support import real_data
+from umaxent_bench.bench.datasets.drives import read_drives, thinned
+from umaxent_bench.bench.methods.map_matching import matching_model, route_errors, tuned_matches
 from umaxent_bench.core import threads
+
+TRUTH = np.array([-0.8, 0.2, -2.0])
 
 
 def lines_of(links, nodes):
     return np.stack([nodes.loc[links[end]].to_numpy() for end in ("source", "target")], axis=1)
 
 
-def poisson_fixes(lines, std, spacing, rng):
-    """The model's own sensor, along a route's (links, 2, 2) lines."""
-    along = np.concatenate([[0], np.linalg.norm(lines[:, 1] - lines[:, 0], axis=1).cumsum()])
-    begin, end = sorted([rng.uniform(*along[:2]), rng.uniform(*along[-2:])])
-    places = [begin, *np.sort(rng.uniform(begin, end, rng.poisson((end - begin) / spacing))), end]
-    corners = np.vstack([lines[:, 0], lines[-1:, 1]])
-    return rng.normal(np.column_stack([np.interp(places, along, axis) for axis in corners.T]), std)
-
-
-def seen_by_gps(side, n, std=15.0, spacing=400.0, seed=0):
-    (city, features, routes), (links, nodes), rng = (
-        drawn(side, n, seed),
-        town(side),
+def driven(side, n, seconds=20, seed=0, weights=TRUTH, **logger):
+    city, features, routes = drawn(side, n, seed, weights)
+    routes, lines, rng = (
+        [route for route in routes if len(route) > 1],
+        lines_of(*town(side)),
         np.random.default_rng(seed),
     )
+    legs = (lines[city.links.index.get_indexer(route)] for route in routes)
     return (
         city,
         features,
         routes,
-        [poisson_fixes(lines_of(links.loc[r], nodes), std, spacing, rng) for r in routes],
+        [logged(np.vstack([own[:, 0], own[-1, 1]]), seconds, rng, **logger) for own in legs],
     )
 
 
-def test_the_likelihood_and_link_use_are_the_formulas():
-    city, features, _, trips = seen_by_gps(4, 12)
-    lines, dense = lines_of(*town(4)), Dense(city.links.index, city.turns, features @ TRUTH)
-    trips[0] = np.insert(
-        trips[0], 1, [lines[-1].mean(axis=0), lines[0].mean(axis=0)], axis=0
-    )  # Outliers on roads,
-    trips[1] = np.insert(trips[1], 1, [5e4, 0], axis=0)  # and off the map.
-    seen = model(city, features, TRUTH).infer(trips, ub.GPS(15, 400))
+@pytest.fixture(scope="module")
+def tiny():
+    city, features, routes, trips = driven(2, 60, seconds=35, std=25, tails=0.1)
+    fit = ub.fit_routes(city, features, trips, ub.GPS(25), prior_std=2)
+    dense = Dense(city.links.index, city.turns, features @ fit.weights)
+    some = [trip for trip, route in zip(trips, routes, strict=True) if len(trip) > 2 and len(route) < 4][:10]
+    return fit, some, [Enumeration(dense, lines_of(*town(2)), fit.gps.sensor, trip, 7) for trip in some]
+
+
+def test_the_likelihood_and_link_use_are_those_of_an_enumeration(tiny):
+    fit, trips, oracles = tiny
+    seen = fit.infer(trips)
+    assert_allclose(seen.log_likelihood, [oracle.log_likelihood() for oracle in oracles], atol=0.01)
     assert_allclose(
-        seen.log_likelihood, [dense.gps_log_likelihood(lines, trip, 15, 400) for trip in trips], atol=2e-3
+        [seen.links(i) for i in range(len(trips))], [oracle.use() for oracle in oracles], atol=0.02
     )
-    for number in (0, 1, 2):
-        use = slope(
-            lambda tilt, trip=trips[number]: dense.gps_log_likelihood(lines, trip, 15, 400, tilt),
-            np.zeros(len(lines)),
-        )
-        assert_allclose(seen.links(number), use, atol=2e-3)
-    assert seen.left_out["off_map"].tolist()[:3] == [0, 1, 0]
 
 
-def test_the_gradient_in_the_weights_the_noise_and_the_spacing():
-    city, features, _, trips = seen_by_gps(5, 25)
-    trips[0] = np.insert(trips[0], 1, trips[1][:2], axis=0)
-    gps = ub.GPS(ub.Parametric(np.exp, np.log(15), prior_std=1))
-    fit = ub.fit_routes(city, features, trips, gps, prior_std=2, sample_weight=np.arange(1, 26) % 3)
-    objective, x = fit._training.problem.objective(), fit._training.x - 0.05
+def test_the_decoder_finds_the_likeliest_route_with_its_first_and_last_link(tiny):
+    fit, trips, oracles = tiny
+    seen = fit.infer(trips)
+    for number, oracle in enumerate(oracles):
+        found = tuple(fit.network.links.index.get_indexer(seen.path(number)))
+        assert oracle.joint[found] > 0.5 * max(oracle.joint.values())
+
+
+def test_only_the_normaliser_shows_which_way_a_trip_began():
+    """In the time taken, it drove on and turned back. From that first link, no route is better."""
+    links = pd.DataFrame(
+        {"source": list("abbccd"), "target": list("bacbdc")}, ["ab", "ba", "bc", "cb", "cd", "dc"]
+    )
+    city = ub.network(links, pd.DataFrame({"x": [0, 400, 800, 1200], "y": 0}, list("abcd")))
+    fit = model(city, city.turns[["length", "u_turn"]], [-0.005, -4])
+    trip = pd.DataFrame({"x": [250, 150, 550, 950, 1050], "y": 0, "time": [0, 40, 80, 120, 130]})
+    assert fit.infer([trip], ub.GPS(5)).path(0) == ["ba", "ab", "bc", "cd"]
+    assert fit.infer([trip.assign(time=-trip["time"])], ub.GPS(5)).path(0) == ["dc", "cb", "ba", "ab"]
+
+
+def test_a_wider_set_of_routes_changes_nothing(monkeypatch):
+    city, features, _, trips = driven(6, 200, seconds=60)
+    usual = ub.fit_routes(city, features, trips, ub.GPS(), prior_std=2)
+    monkeypatch.setattr("umaxent_bench.routes.fitting.gps_problem.BEAM", 16.0)
+    wider = ub.fit_routes(city, features, trips, ub.GPS(), prior_std=2)
+    assert np.all(np.abs(wider.weights - usual.weights) < 0.2 * usual.standard_errors())
+
+
+@pytest.mark.parametrize("kinds", [None, 2])
+def test_the_gradient_with_terms_tasks_and_sample_weights(kinds, tmp_path):
+    city, features, _, trips = driven(3, 30, seconds=40)
+    task, terms = np.arange(len(trips)) % 2, {"link": ub.Effects("to", prior_std=0.2)}
+    counts = np.arange(len(trips)) % 3 / 2
+    options = {"task": task, "terms": terms, "kinds": kinds, "sample_weight": counts}
+    fit = ub.fit_routes(city, [features, 1.2 * features], trips, ub.GPS(), prior_std=1, **options)
+    objective, x = fit._training.problem.objective(), fit._training.x - 0.02
     assert_allclose(objective.evaluate(x)[1], slope(lambda x: objective.evaluate(x)[0], x), atol=1e-7)
-
-
-def test_a_fit_recovers_the_weights_the_noise_and_the_spacing(tmp_path):
-    city, features, routes, trips = seen_by_gps(8, 300)
-    fit = ub.fit_routes(
-        city, features, trips, ub.GPS(ub.Parametric(np.exp, np.log(6), prior_std=2)), prior_std=None
-    )
-    assert np.all(np.abs(fit.weights - TRUTH)[:2] < 3 * fit.standard_errors("sandwich")[:2])
-    assert (fit.gps.std, fit.gps.spacing) == pytest.approx((15, 400), rel=0.12)
-    assert fit.to_frame().index.tolist()[3:] == ["std[0]", "spacing[0]"]
     fit.save(tmp_path / "fit.npz")
     loaded = ub.load(tmp_path / "fit.npz")
-    seen = loaded.infer(trips, loaded.gps)
-    assert seen.log_likelihood.sum() == pytest.approx(fit.log_likelihood, abs=0.1)
+    seen = loaded.infer(trips, task=task)
+    assert counts @ seen.log_likelihood == pytest.approx(fit.log_likelihood, abs=0.2)
+    assert_array_equal(seen.log_likelihood, fit.infer(trips, fit.gps, task=task).log_likelihood)
     assert (repr(loaded), loaded.left_out.equals(fit.left_out)) == (repr(fit), True)
-    matched = tuned_matches(city, 15, trips[:200], list(zip(trips[200:], routes[200:], strict=True)))
-    ours, theirs = (
-        route_errors(city, found, routes[:200]).mean() for found in (map(seen.path, range(200)), matched)
-    )
-    assert ours < theirs
+    assert loaded.check(trips, task=task).at["trips", "seen"] == len(trips)
 
 
-def test_close_fixes_with_little_noise_give_the_exact_routes_fit():
-    city, features, routes = drawn(5, 60, weights=[-0.6, 0.2, -30])
-    links, nodes = town(5)
-    shares = np.array([0.3, 0.7])[:, None]
-    trips = [
-        np.vstack([a + shares * (b - a) for a, b in lines_of(links.loc[route], nodes)]) for route in routes
-    ]
-    options = {"prior_std": 2, "fixed": {"u_turn": -30}}
-    fit = ub.fit_routes(city, features, trips, ub.GPS(1, 150), **options)
-    seen = fit.infer(trips, fit.gps)
-    long_ones = [i for i, route in enumerate(routes) if len(route) > 1]
-    assert [seen.path(i) for i in long_ones] == [routes[i] for i in long_ones]
-    assert_allclose(fit.weights, ub.fit_routes(city, features, routes, **options).weights, atol=2e-3)
+def test_a_sample_weight_is_that_many_copies():
+    city, features, _, trips = driven(4, 40)
+    counts = np.arange(len(trips)) % 4
+    copies = [trip for trip, count in zip(trips, counts, strict=True) for _ in range(count)]
+    weighted = ub.fit_routes(city, features, trips, ub.GPS(), prior_std=1, sample_weight=counts)
+    copied = ub.fit_routes(city, features, copies, ub.GPS(), prior_std=1)
+    assert_allclose([*weighted.weights, weighted.gps.std], [*copied.weights, copied.gps.std], rtol=1e-4)
+    assert weighted.log_likelihood == pytest.approx(copied.log_likelihood, abs=1e-2)
 
 
-def test_untidy_trips_are_counted_and_spoil_nothing():
-    (links, nodes), (_, _, _, clean) = town(8), seen_by_gps(8, 80)
-    island = pd.DataFrame({"source": ["p", "q"], "target": ["q", "p"], "main": False}, index=["pq", "qp"])
-    city = ub.network(
-        pd.concat([links, island]),
-        pd.concat([nodes, pd.DataFrame({"x": [9e3, 9.3e3], "y": 0.0}, ["p", "q"])]),
-    )
-    features, rng, at_sea = town_features(city.turns), np.random.default_rng(0), [9.1e3, 0]
-    clean = sorted(clean, key=len, reverse=True)
-    furthest = nodes.to_numpy()[np.linalg.norm(nodes - clean[2][2], axis=1).argmax()]
-    trips = [
-        np.insert(clean[0], 3, rng.normal(clean[0][2], 8, (40, 2)), axis=0),
-        np.insert(clean[1], [0, 2, 2], [[-5e5, 0], [np.nan, 3], [150, 5e3]], axis=0),
-        np.insert(clean[2], 2, furthest, axis=0),
-        np.insert(clean[3], [2, len(clean[3])], at_sea, axis=0),
-        *clean[4:],
-        np.array([clean[0][0], at_sea]),
-        clean[0][:1],
-        np.empty((0, 2)),
-    ]
-    with pytest.warns(UserWarning, match="3 of 83 trips were left out, such as trip 80"):
-        fit = ub.fit_routes(city, features, trips, ub.GPS(15), prior_std=2)
-    tidy = ub.fit_routes(city, features, clean, ub.GPS(15), prior_std=2)
-    assert_allclose(fit.weights, tidy.weights, atol=0.03)
-    extra = (fit.left_out[:4].astype(int) - tidy.left_out[:4].astype(int))[["waiting", "off_map", "outliers"]]
-    assert extra["waiting"][0] >= 38
-    assert extra[["off_map", "outliers"]].to_numpy().tolist() == [[0, 0], [3, 0], [0, 1], [1, 1]]
-    seen, expected = fit.infer(trips, fit.gps), fit.infer(clean, fit.gps)
-    assert [seen.path(i) for i in (1, 2, 3)] == [expected.path(i) for i in (1, 2, 3)]
-    assert np.isfinite(seen.log_likelihood).tolist() == [True] * 80 + [False] * 3
-    assert np.isfinite(fit.standard_errors("sandwich")).all()
-    with pytest.raises(ValueError, match="trip 80 has no route"):
-        seen.path(80)
+@pytest.mark.parametrize(
+    ("std", "has_times", "logger"),
+    [
+        (None, True, {"seconds": 10}),
+        (None, True, {"seconds": 60}),
+        (10, False, {"seconds": 60}),
+        (10, True, {"std": 20}),
+        (30, False, {"seconds": 10, "std": 15}),
+        (10, True, {"tails": 0.1}),
+        (10, True, {"bad_first": 0.2}),
+    ],
+)
+def test_an_ordinary_logger_gives_the_exact_routes_fit(std, has_times, logger):
+    city, features, routes, trips = driven(7, 800, **logger)
+    trips = trips if has_times else [trip[["x", "y"]].to_numpy() for trip in trips]
+    with pytest.MonkeyPatch.context() as patch:  # A trip of two fixes, one of them bad, is lost.
+        patch.setattr("umaxent_bench.routes.fitting.fit.worth_a_warning", lambda *_: None)
+        fit = ub.fit_routes(city, features, trips, ub.GPS(std), prior_std=5)
+    ratios = fit.weights / ub.fit_routes(city, features, routes, prior_std=5).weights
+    assert (ratios[0], ratios[2]) == (pytest.approx(1, abs=0.03), pytest.approx(1, abs=0.2))
+    assert fit.gps.std == (std or pytest.approx(10, rel=0.1))
+
+
+def test_a_link_that_is_hundreds_of_times_the_spacing():
+    links = pd.DataFrame({"source": [0, 1], "target": [1, 2]})
+    city = ub.network(links, pd.DataFrame({"x": [0, 100, 4600], "y": 0}))
+    trip = [[50, 0], [150, 0]]
+    fit = ub.fit_routes(city, city.turns[["length"]], [trip], ub.GPS(3, spacing=10), prior_std=1)
+    assert fit.infer([trip], fit.gps).path(0) == fit.infer([trip], ub.GPS(3, spacing=10)).path(0) == [0, 1]
 
 
 def test_a_route_far_from_its_fixes_is_found():
@@ -145,50 +147,100 @@ def test_a_route_far_from_its_fixes_is_found():
     places = np.vstack([np.column_stack([np.arange(41) * 300.0, np.full(41, bank)]) for bank in (0, 400)])
     path = np.concatenate([np.arange(41), np.arange(81, 40, -1)])
     ends = np.vstack([np.column_stack([path[:-1], path[1:]]), np.column_stack([path[1:], path[:-1]])])
-    links, nodes = pd.DataFrame(ends, columns=["source", "target"]), pd.DataFrame(places, columns=["x", "y"])
-    city = ub.network(links, nodes)
-    features, trip = (
-        city.turns[["length", "u_turn"]].astype(float) / [100, 1],
-        np.array([[100.0, 0], [500, 3], [700, 402], [200, 398]]),
+    city = ub.network(
+        pd.DataFrame(ends, columns=["source", "target"]), pd.DataFrame(places, columns=["x", "y"])
     )
-    fit = ub.fit_routes(city, features, [trip], ub.GPS(10, 5000), prior_std=1, fixed={"u_turn": -6})
-    dense = Dense(city.links.index, city.turns, features @ fit.weights)
-    assert fit.log_likelihood == pytest.approx(
-        dense.gps_log_likelihood(lines_of(links, nodes), trip, 10, 5000), abs=1e-3
-    )
-    assert fit.infer([trip], fit.gps).path(0) == list(range(81))
+    trip = pd.DataFrame({"x": [100, 500, 700, 200], "y": [0, 3, 402, 398], "time": [0, 40, 2400, 2450]})
+    fit = model(city, city.turns[["length", "u_turn"]], [-0.005, -6])
+    assert fit.infer([trip], ub.GPS(10)).path(0) == list(range(81))
 
 
 def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
-    city, features, _, trips = seen_by_gps(5, 30)
-    monkeypatch.setattr("umaxent_bench.routes.gps.trips.shares_of_work", lambda *_: 4)
+    city, features, _, trips = driven(5, 30)
+    for name in ("lattices._WORK_A_BATCH", "lattices._EDGES_A_SHARE"):
+        monkeypatch.setattr(f"umaxent_bench.routes.gps.{name}", 100)
+    monkeypatch.setattr("umaxent_bench.estimation.pool._SHARED_CELLS", 1)
     found = []
-    for count in (1, 3):
+    for count in (1, 2, 3):
         monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
-        found.append(ub.fit_routes(city, features, trips, ub.GPS(15), prior_std=2).weights)
-    assert_array_equal(*found)
+        found.append(ub.fit_routes(city, features, trips, ub.GPS(15), prior_std=2, kinds=2).weights)
+    assert_array_equal(found, [found[0]] * 3)
+
+
+def test_the_check_of_a_fit():
+    city, features, routes, trips = driven(5, 150)
+    fit = ub.fit_routes(city, features, trips, ub.GPS(), prior_std=2)
+    table, lengths = fit.check(routes), city.links["length"]
+    ends = [route[0] for route in routes], [route[-1] for route in routes]
+    missed = [
+        pd.Series(found)
+        .value_counts()
+        .sub(pd.Series(route).value_counts(), fill_value=0)
+        .abs()
+        .mul(lengths)
+        .sum()
+        for found, route in zip(fit.predict(*ends), routes, strict=True)
+    ]
+    driven_lengths = np.array([lengths[route].sum() for route in routes])
+    assert table.at["route error", "model"] == pytest.approx(np.mean(missed / driven_lengths))
+    assert table.at["log-likelihood", "model"] == pytest.approx(fit.infer(routes).log_likelihood.mean())
+    assert table.at["mean length", "seen"] == pytest.approx(driven_lengths.mean())
+    assert table.at["mean length", "shortest path"] < table.at["mean length", "model"]
+    assert_allclose(fit.check(trips).loc["mean length"], table.loc["mean length"], rtol=0.05)
+
+
+def test_a_long_fit_shows_progress_only_on_a_terminal(monkeypatch, capsys):
+    city, features, _, trips = driven(3, 10)
+    monkeypatch.setattr("umaxent_bench.estimation.progress._QUIET_SECONDS", 0)
+    for is_a_terminal in (False, True):
+        monkeypatch.setattr("sys.stderr.isatty", lambda answer=is_a_terminal: answer)
+        ub.fit_routes(city, features, trips, ub.GPS(), prior_std=2)
+        assert ("\rFitting: iteration 1," in capsys.readouterr().err) == is_a_terminal
 
 
 def test_the_rival_matcher_recovers_routes_from_close_fixes():
-    (city, _, routes), rng = drawn(5, 30, weights=[-0.6, 0.2, -30]), np.random.default_rng(0)
-    routes = [route for route in routes if len(route) > 3]
-    trips = [drive(city, route, 10, 9, 3, rng) for route in routes]
-    matched = tuned_matches(city, 3, trips[5:], list(zip(trips[:5], routes, strict=False)))
-    assert route_errors(city, matched, routes[5:]).mean() < 0.04
+    city, _, routes, trips = driven(5, 30, seconds=10, std=3, weights=[-0.6, 0.2, -30])
+    trips = [trip[["x", "y"]].to_numpy() for trip in trips]
+    for matched in tuned_matches(city, 3, trips[5:], list(zip(trips[:5], routes, strict=False))):
+        assert np.median(route_errors(city, matched, routes[5:])) == 0
+
+
+@pytest.mark.parametrize(("seconds", "most"), [(1, 0.02), (10, 0.02), (30, 0.04)])
+def test_real_drives_are_matched(seconds, most):
+    errors = []
+    for drive in read_drives(real_data("kubicka")):
+        city = ub.network(drive.links, drive.nodes)
+        found = matching_model(city).infer([thinned(drive.fixes, seconds)], ub.GPS()).path(0)
+        errors += [*route_errors(city, [found], [drive.route])]
+    assert np.mean(errors) < most
 
 
 @pytest.mark.parametrize(
     ("trips", "gps", "message"),
     [
-        ([1e6 + 100 * np.eye(3, 2)], ub.GPS(10), "3 of 3 fixes are near no link.*nodes' coordinates"),
+        ([1e6 + 100 * np.eye(3, 2)], ub.GPS(), "3 of 3 fixes are near no link.*nodes' coordinates"),
         ([np.zeros((3, 3))], ub.GPS(10), r"trips\[0\] must have shape \(fixes, 2\)"),
+        ({"a": np.zeros((3, 3))}, ub.GPS(10), r"trips\['a'\] must have shape"),
         (np.zeros((3, 2)), ub.GPS(10), r"trips\[0\] must have shape"),
         ([pd.DataFrame({"lat": [0], "lon": [0]})], ub.GPS(10), "needs the columns x and y"),
+        ([pd.DataFrame({"x": [0], "y": ["?"]})], ub.GPS(10), "the column 'y' must hold numbers"),
+        (
+            [pd.DataFrame({"x": 0, "y": 0, "time": ["soon", "2024-01-01"]})],
+            ub.GPS(),
+            "'soon', which is no time",
+        ),
+        (
+            [pd.DataFrame({"x": 0, "y": 0, "time": ["1/2/2024 23:59", "2/2/2024 00:01"]})],
+            ub.GPS(),
+            "year first",
+        ),
+        ([[], [[0, 0]]], ub.GPS(), "none has two fixes"),
+        ([[]], ub.GPS(), "none has two fixes"),
         ([np.zeros((3, 2))], 10, "gps must be a GPS"),
         ([np.zeros((100_001, 2))], ub.GPS(10), "above the limit"),
     ],
 )
 def test_bad_fixes_are_named(trips, gps, message):
-    city, features, _ = drawn(3, 1)
+    city = ub.network(*town(3))
     with pytest.raises(ValueError, match=message):
-        ub.fit_routes(city, features, trips, gps, prior_std=1)
+        ub.fit_routes(city, town_features(city.turns), trips, gps, prior_std=1)

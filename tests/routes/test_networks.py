@@ -147,7 +147,7 @@ def test_a_map_of_values_or_of_a_route():
         (lambda: ub.network(LINKS, NODES[["x"]]), "needs the columns x and y"),
         (lambda: ub.network(pd.concat([LINKS, LINKS])), "the id 'n0-n1' twice"),
         (lambda: ub.network(LINKS[["main"]]), "needs its ends"),
-        (lambda: ub.network(LINKS.assign(geometry="LINESTRING (0 0, 1 1)"), NODES), "is a str, not a line"),
+        (lambda: ub.network(LINKS.assign(geometry="a street"), NODES), "'a street', which is not a shape"),
         (lambda: ub.network(LINKS, turns=pd.DataFrame({"from": ["n0-n1"], "to": ["x"]})), "row 0 has to 'x'"),
         (lambda: ub.network(LINKS.to_dict()), "must be a pandas DataFrame"),
         (lambda: ub.network(LINKS).plot(), "plot needs"),

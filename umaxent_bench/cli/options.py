@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import typer
 
 FAILED = 3
+_MAP_FORMATS = ".geojson", ".gpkg"
+_OTHER_FORMATS = *_MAP_FORMATS, ".shp", ".kml", ".json", ".xlsx", ".xls", ".ods", ".parquet", ".feather"
 
 
 class Estimator(StrEnum):
@@ -138,6 +140,10 @@ def sensor_files(channels: Sequence[str]) -> dict[str | None, Path]:
     return files
 
 
+def is_a_map(path: Path | None) -> bool:
+    return path is not None and path.suffix.casefold() in _MAP_FORMATS
+
+
 def check_picture(flag: str, path: Path | None) -> None:
     if path is not None and path.suffix.casefold() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"{flag} must end in .png, .pdf or .svg, not {path.name!r}")
@@ -148,15 +154,19 @@ def check_outputs(
     outputs: Sequence[Path | None],
     plot: Path | None = None,
     folder: Path | None = None,
+    maps: Sequence[Path | None] = (),
 ) -> None:
-    """Refuse before the fit, which may be long. `folder` will be made if need be."""
+    """Refuse before the fit, which may be long. `folder` will be made if need be. `maps` may be GIS files."""
+    for path in filter(None, (*outputs, *maps)):
+        if path.suffix.casefold() in _OTHER_FORMATS and not (path in maps and is_a_map(path)):
+            raise ValueError(f"{path} cannot be written in the format that its name says; use .csv")
     check_picture("--plot", plot)
     if folder is not None and (folder.is_file() or not folder.parent.is_dir()):
         raise ValueError(
             f"--tables-out must name a folder, or a new one in a folder that exists, not {folder}"
         )
     taken = [path.resolve() for path in inputs if path is not None]
-    for path in filter(None, (*outputs, plot)):
+    for path in filter(None, (*outputs, *maps, plot)):
         if path.resolve() in taken:
             raise ValueError(f"{path} is already an input or an output; choose another name")
         if path.is_dir() or not (path.parent.is_dir() or path.parent == folder):

@@ -51,7 +51,8 @@ def progress() -> Iterator[Callable[[str], None]]:
         warnings.simplefilter("always")
         yield report
     for warning in caught:
-        print(f"Warning: {warning.message}", file=sys.stderr)
+        text = str(warning.message).replace("See fit.left_out", "--left-out writes what each trip lost")
+        print(f"Warning: {text}", file=sys.stderr)
 
 
 def each_iteration(report: Callable[[str], None]) -> Callable[[int, float], None]:
@@ -65,12 +66,12 @@ def as_text(table: pd.DataFrame) -> str:
 
 
 def present(
-    fit: Fit[Any], wanted: Wanted, tables: Mapping[Path, pd.DataFrame], names: Any, epilogue: str
+    fit: Fit[Any], wanted: Wanted, tables: Mapping[Path, pd.DataFrame | bytes], names: Any, epilogue: str
 ) -> None:
     """Files are written first, so that nothing which follows can lose the fit."""
     for path, learned in tables.items():
         path.parent.mkdir(exist_ok=True)
-        write_file(path, to_csv(learned))
+        write_file(path, learned if isinstance(learned, bytes) else to_csv(learned))
     if wanted.save is not None:
         with_labels(fit, names).save(wanted.save)
     with progress() as report:

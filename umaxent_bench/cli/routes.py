@@ -1,5 +1,6 @@
 """`umaxent-bench fit routes`: route preferences from people's own CSV tables."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,30 +9,50 @@ import typer
 from . import options, terms
 from .options import table
 
+_MAPS = "CSV|GEOJSON|GPKG"
+
 
 def _output(what: str, metavar: str = "CSV") -> Any:
     return typer.Option(metavar=metavar, help=what)
 
 
 def routes(
-    links: Annotated[Path, table("link, source, target, and any attributes. A row for each direction.")],
+    links: Annotated[
+        Path,
+        table(
+            "link, source and target, or u, v and key; and any attributes, such as a geometry in WKT. A row "
+            "for each direction."
+        ),
+    ],
     feature: Annotated[
         list[str],
         typer.Option(
             metavar="NAME",
             help="A column of the links; COLUMN=VALUE, which is 1 where that holds; or link (1 for each), "
-            "u_turn, left_turn, right_turn or length. Repeat it for each feature.",
+            "u_turn, left_turn, right_turn, turning or length. Repeat it for each feature.",
         ),
     ],
     prior_std: options.PriorStd,
     nodes: Annotated[Path | None, table("node, and x and y in metres, or lon and lat.")] = None,
+    crs: Annotated[
+        str | None, typer.Option(help="The reference system of x and y, such as EPSG:32629.")
+    ] = None,
     trips: Annotated[
-        Path | None, table("trip, step, link. An empty link is a stretch that was not seen.")
+        Path | None, table("trip, step, and link or node. An empty one is a stretch that was not seen.")
     ] = None,
     fixes: Annotated[
-        Path | None, table("trip, step, and the nodes' two coordinates. In place of --trips.")
+        Path | None, table("trip; time or step; and x and y, or lon and lat. In place of --trips.")
     ] = None,
-    gps_std: Annotated[float | None, typer.Option(metavar="METRES", help="The error of a fix.")] = None,
+    split_by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="--fixes is a log of these vehicles, to be cut at stops and silences."
+        ),
+    ] = None,
+    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="Of --fixes. [default: time]")] = None,
+    gps_std: Annotated[
+        float | None, typer.Option(metavar="METRES", help="The error of a fix. [default: learned]")
+    ] = None,
     learn_std: Annotated[bool, typer.Option("--learn-std", help="Take --gps-std as a guess.")] = False,
     spacing: Annotated[
         float | None, typer.Option(metavar="METRES", help="Between fixes. [default: learned]")
@@ -58,48 +79,64 @@ def routes(
     seed: options.Seed = 0,
     out: options.Out = None,
     plot: options.Plot = None,
-    routes_out: Annotated[Path | None, _output("Write each trip's most probable route here.")] = None,
+    routes_out: Annotated[Path | None, _output("Write each trip's most probable route here.", _MAPS)] = None,
     flows_out: Annotated[
-        Path | None, _output("Write the model's flows between those routes' ends here.")
+        Path | None, _output("Write the model's flows between those routes' ends here.", _MAPS)
     ] = None,
     map_out: Annotated[
         Path | None, typer.Option("--map", metavar="PNG|PDF|SVG", help="Draw those flows here.")
     ] = None,
     terms_out: terms.TermsOut = None,
+    left_out: Annotated[Path | None, _output("Write what each trip of --fixes lost here.")] = None,
+    check: Annotated[
+        Path | None, _output("Say how well the fit explains these trips, a file like --trips or --fixes.")
+    ] = None,
     save: options.Save = None,
 ) -> None:
     """Fit drivers' preferences to exact routes, or to raw GPS."""
     import numpy as np
 
     from umaxent_bench.estimation.unknown import Parametric
-    from umaxent_bench.routes.files.tables import read_streets, read_trips
+    from umaxent_bench.routes.files.street_tables import read_streets
+    from umaxent_bench.routes.files.trip_tables import read_fixes_table, read_routes_table
     from umaxent_bench.routes.fitting.fit import fit_routes
     from umaxent_bench.routes.gps.sensor import GPS
+    from umaxent_bench.routes.network.exports import geopandas
 
     from .presenting import Wanted, each_iteration, present, progress
 
     if (trips is None) == (fixes is None):
         raise ValueError("give either --trips or --fixes")
-    if (gps_std is None) != (fixes is None) or (trips and (spacing or learn_std)):
-        raise ValueError("--fixes needs --gps-std; and that, --learn-std and --spacing need --fixes")
-    if map_out and not nodes:
-        raise ValueError("--map needs --nodes")
+    if trips and (gps_std is not None or spacing is not None or learn_std or split_by or time or left_out):
+        raise ValueError("--gps-std, --learn-std, --spacing, --split-by, --time and --left-out need --fixes")
+    maps = [routes_out, flows_out, terms_out]
     options.check_picture("--map", map_out)
     options.check_outputs(
-        [links, nodes, trips, fixes], [out, routes_out, flows_out, map_out, terms_out, save], plot
+        [links, nodes, trips, fixes, check], [out, map_out, left_out, save], plot, maps=maps
     )
-    gps = None if gps_std is None else GPS(gps_std, spacing)
+    if any(map(options.is_a_map, maps)):
+        geopandas()
     prior = options.prior_std_of(prior_std)
-    if gps and learn_std:
-        gps = GPS(Parametric(np.exp, np.log(gps.std), prior_std=1.0), spacing)
+    gps = GPS(gps_std, spacing) if fixes else None
+    if gps and gps_std and learn_std:
+        gps = GPS(Parametric(np.exp, np.log(gps_std), prior_std=1.0), spacing)
+    names = list(dict.fromkeys(feature))
+    labels = [word.strip() for text in (*(effects or ()), *(kind_effects or ())) for word in text.split(",")]
     with progress() as report:
-        names = list(dict.fromkeys(feature))
-        labels = [
-            word.strip() for text in (*(effects or ()), *(kind_effects or ())) for word in text.split(",")
-        ]
-        streets = read_streets(links, nodes, names, labels, task)
+        streets = read_streets(links, nodes, crs, names, labels, task)
+        if streets.network.geometry is None and (fixes or map_out or any(map(options.is_a_map, maps))):
+            raise ValueError("--fixes, --map and GIS files need --nodes, or a geometry column in --links")
+        data, held_out = (
+            path
+            and (
+                read_fixes_table(path, streets, split_by, time) if fixes else read_routes_table(path, streets)
+            )
+            for path in (trips or fixes, check)
+        )
+        assert data
+        if data.note:
+            warnings.warn(data.note, stacklevel=1)
         columns = {name: [name] for name in streets.labels} | {"link": ["to"], "turn": ["from", "to"]}
-        data = read_trips(trips or fixes or links, streets, fixes is not None)
         with data.naming_impossible_steps():
             fit = fit_routes(
                 streets.network,
@@ -117,51 +154,75 @@ def routes(
                 restarts=restarts,
                 seed=seed,
             )
-        tables = {}
-        if routes_out or flows_out or map_out:
-            matched, flows = _matched_and_flows(fit, data, report)
-            tables = {
-                path: found
-                for path, found in [(routes_out, matched), (flows_out, flows.reset_index())]
-                if path
-            }
-            if map_out:
-                from umaxent_bench.bench.reporting.weights import plot_flows
-
-                plot_flows(fit.network, flows, map_out)
-    if terms_out:
-        tasks = streets.tasks.labels if streets.tasks else ()
-        tables[terms_out] = terms.terms_table(fit, fit.network.turns[["from", "to"]], task, tasks)
+        report("Finding the routes")
+        tables = _routes_and_flows(fit, data, routes_out, flows_out, map_out)
+        if terms_out:
+            tasks = streets.tasks.labels if streets.tasks else ()
+            of_turns = terms.terms_table(fit, fit.network.turns[["from", "to"]], task, tasks)
+            tables[terms_out] = _by_link(of_turns, task) if options.is_a_map(terms_out) else of_turns
+        tables = {path: _as_its_name_says(fit, path, found) for path, found in tables.items()}
+        if left_out and fit.left_out is not None:
+            tables[left_out] = fit.left_out.reset_index()
+        notes = [_about_the_fixes(fit)]
+        if held_out:
+            with held_out.naming_impossible_steps():
+                checked = fit.check(held_out.trips, fit.gps, task=held_out.tasks, seed=seed)
+            notes.append(f"\nOn {check}:\n{checked.to_string(na_rep='', float_format='{:.4g}'.format)}")
     wanted = Wanted(errors, True, restarts, seed, out, plot, save, prior == "auto")
-    present(fit, wanted, tables, None, _about_the_fixes(fit, data))
+    present(fit, wanted, tables, None, "\n".join(filter(None, notes)))
 
 
-def _matched_and_flows(fit: Any, data: Any, report: Any) -> tuple[Any, Any]:
-    import pandas as pd
-
+def _routes_and_flows(
+    fit: Any, data: Any, routes_out: Path | None, flows_out: Path | None, map_out: Path | None
+) -> dict[Path, Any]:
+    if not (routes_out or flows_out or map_out):
+        return {}
     seen = fit.infer(data.trips, fit.gps, task=data.tasks)
-    routes = {}
-    for number, name in enumerate(data.names.labels):
-        report(f"Finding the route of trip {number + 1:,} of {len(seen):,}")
-        if seen.log_likelihood[number] > -float("inf"):
-            routes[name] = seen.path(number)
-    rows = [(name, step, link) for name, route in routes.items() for step, link in enumerate(route)]
-    origins, destinations = ([route[end] for route in routes.values()] for end in (0, -1))
-    task = None if data.tasks is None else data.tasks[seen.log_likelihood > -float("inf")]
-    flows = fit.flows(origins, destinations, task=task)
-    return pd.DataFrame(rows, columns=["trip", "step", "link"]), flows.rename("flow").round(6)
+    pieces = [(name, piece) for number, name in enumerate(data.trips) for piece in seen.pieces(number)]
+    ends = [fit.network.ids_of([piece[end] for _, piece in pieces]) for end in (0, -1)]
+    task = data.tasks and [data.tasks[name] for name, _ in pieces]
+    flows = fit.flows(*ends, task=task).rename("flow").round(6)
+    if map_out:
+        from umaxent_bench.bench.reporting.weights import plot_flows
+
+        plot_flows(fit.network, flows, map_out)
+    found = [
+        (routes_out, seen.to_frame().rename(columns={"order": "step"})),
+        (flows_out, flows.reset_index()),
+    ]
+    return {path: own for path, own in found if path}
 
 
-def _about_the_fixes(fit: Any, data: Any) -> str:
+def _by_link(of_turns: Any, task: str | None) -> Any:
+    """A map has a line for each link, which gets the mean over the turns into it."""
+    links = of_turns.drop(columns="from").rename(columns={"to": "link"})
+    return links.groupby([*filter(None, [task]), "link"], sort=False).mean().reset_index()
+
+
+def _as_its_name_says(fit: Any, path: Path, found: Any) -> Any:
+    from umaxent_bench.routes.network.exports import as_a_file
+
+    if not options.is_a_map(path):
+        return found
+    lines = fit.network.to_geo(found)
+    with warnings.catch_warnings(action="ignore"):
+        content = as_a_file(lines, path.name)
+    if lines.crs is None:
+        warnings.warn(
+            f"{path} is in the nodes' own x and y. Give --crs to place it on the Earth", stacklevel=1
+        )
+    return content
+
+
+def _about_the_fixes(fit: Any) -> str:
     from umaxent_bench.core.tables import Names
+    from umaxent_bench.routes.gps.losses import in_words
 
     if fit.gps is None:
         return ""
-    lost = [
-        name for name, is_lost in zip(data.names.labels, fit.left_out["unconnected"], strict=True) if is_lost
-    ]
-    which = f": {Names('trips', lost)}" if lost else ""
+    lost = fit.left_out.query("unconnected").index
+    which = f": {Names('trips', lost)}" if len(lost) else ""
     return (
         f"\nFixes are {fit.gps.spacing:.0f} m apart, with an error of {fit.gps.std:.1f} m.\n"
-        f"{repr(fit).splitlines()[-1].capitalize()}{which}."
+        f"{in_words(fit.left_out.to_numpy(int)).capitalize()}{which}."
     )

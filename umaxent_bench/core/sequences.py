@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,6 +93,39 @@ def container(name: str, tracks: Any) -> Any:
     if len(tracks) == 0:
         raise ValueError(f"{name} is empty: there is no data")
     return tracks
+
+
+def refuse_misaligned(sensors: Mapping[str, Any], actions: Any) -> None:
+    """Refuse pandas tracks of one trajectory that have other labels, which position would line up wrongly.
+
+    An index named `step` says where each reading goes. Actions may lack the last label.
+    """
+    containers = {
+        name: tracks for name, tracks in {**sensors, "actions": actions}.items() if type(tracks) is list
+    }
+    if len(containers) < 2:
+        return
+    for number, tracks in enumerate(zip(*containers.values(), strict=True)):
+        indexes = [
+            (name, track.index.get_level_values(-1))
+            for name, track in zip(containers, tracks, strict=True)
+            if arrays.is_pandas(track) and len(track)
+        ]
+        if all(str(index.name).casefold() == "step" for _, index in indexes):
+            continue
+        for (name, index), (other, others) in pairwise(indexes):
+            own, theirs = (_labels_of_steps(one) for one in (index, others))
+            if own[: len(theirs)] != theirs[: len(own)]:
+                raise ValueError(
+                    f"{name} and {other} have different labels in trajectory {number}, so their steps may "
+                    "not line up. Give them one index, with NaN for what each lacks; or pass .to_numpy() to "
+                    "match by position"
+                )
+
+
+def _labels_of_steps(index: Any) -> list[Any]:
+    is_stepped = str(index.name).casefold() == "step" and index.dtype.kind in "iu"
+    return list(range(min(int(index.max()) + 1, limits.HORIZON))) if is_stepped else list(index.tolist())
 
 
 def _is_plain(track: Any) -> bool:

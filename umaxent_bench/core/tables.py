@@ -8,7 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -105,6 +105,10 @@ class Table:
             self.path, pd.DataFrame(cells, index=self.cells.index[kept], copy=False), self.separator, self
         )
 
+    def without_repeated_rows(self) -> "Table":
+        repeated = self.cells.duplicated().to_numpy()
+        return self.rows(~repeated) if repeated.any() else self
+
     def others(self, *known: str) -> list[str]:
         """Return the other columns, less those that hold remarks and no digit at all."""
         others = [column for column in self.cells if column not in known]
@@ -135,7 +139,7 @@ class Table:
         texts = self.cells[column]
         self.refuse(texts == "", column, "but needs a name")
         distinct = texts.drop_duplicates().astype(object)
-        if "step" in other_keys:
+        if {"step", "time", "timestamp"} & set(other_keys):
             self._refuse_missing_numbers(column, distinct)
         loose = distinct.map(Names(kind, distinct.tolist()).loosely)
         for _, twins in distinct[loose.duplicated(keep=False)].groupby(loose):
@@ -164,9 +168,11 @@ class Table:
         self._refuse_texts(np.isnan(codes), column, f"which is not one of {names}")
         return np.asarray(codes.astype(np.int64)[self.cells[column].cat.codes])
 
-    def numbers(self, column: str, gaps: bool = False) -> Floats:
-        """With `gaps`, an empty cell is NaN, and so is a word such as NA."""
+    def numbers(self, column: str, gaps: bool = False, truths: bool = False) -> Floats:
+        """With `gaps`, an empty cell is NaN, and so is a word such as NA. With `truths`, True is 1."""
         texts = self._texts(column).str.replace("\N{MINUS SIGN}", "-")
+        if truths:
+            texts = texts.map(lambda text: {"true": "1", "false": "0"}.get(text.casefold(), text))
         for mark in ",.":
             if (
                 texts.str.contains(mark, regex=False).any()
@@ -228,8 +234,9 @@ def _heading(text: str) -> str:
     return re.sub(r"[\s_-]+", "_", text.strip().casefold())
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """Read the table under the first line that names every required column."""
+def read_table(path: Path, required: Sequence[str | tuple[str, ...]], optional: Sequence[str] = ()) -> Table:
+    """Read the table under the first line that names every required column, or one of each tuple of them."""
+    choices = [(one,) if isinstance(one, str) else one for one in required]
     try:
         content = path.read_text(encoding="utf-8-sig").encode()
     except UnicodeDecodeError:
@@ -238,10 +245,10 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         row = content.count(b"\n", 0, place) + 1
         raise ValueError(f"{path}, row {row}: a NUL byte shows that the file is damaged, or is not UTF-8")
     first_lines = list(islice(io.BytesIO(content), _TITLE_LINES))
-    top, separator = _find_header(path, [line.decode().rstrip("\n") for line in first_lines], required)
+    top, separator = _find_header(path, [line.decode().rstrip("\n") for line in first_lines], choices)
     cells = _cells(path, content[sum(map(len, first_lines[:top])) :], separator)
     cells.index += top + 1
-    wanted = {_heading(name): name for name in (*required, *optional)}
+    wanted = {_heading(name): name for name in chain(*choices, optional)}
     headings = [wanted.get(_heading(text), text) for text in cells.iloc[0]]
     cells = cells.iloc[1:]
     for position, heading in enumerate(headings):
@@ -301,16 +308,18 @@ def _cleaned(cell: str) -> str:
     return text[1:] if text[:1] == "'" and text[1:].startswith(ARMED) else text
 
 
-def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple[int, str]:
-    closest: set[str] = set()
+def _find_header(path: Path, lines: list[str], required: Sequence[tuple[str, ...]]) -> tuple[int, str]:
+    closest: set[tuple[str, ...]] = set()
     for number, line in enumerate(lines[:_TITLE_LINES]):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
             fields = next(
                 csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
             )
-            found = {name for name in required if _heading(name) in map(_heading, fields)}
-            if len(found) == len(required):
+            headings = set(map(_heading, fields))
+            found = {names for names in required if not headings.isdisjoint(map(_heading, names))}
+            if len(found) == len(set(required)):
                 return number, separator
             closest = max(closest, found, key=len)
-    missing = ", ".join(column for column in required if column not in closest)
-    raise ValueError(f"{path} needs a header row with the columns {', '.join(required)}; it lacks {missing}")
+    missing = ", ".join(names[0] for names in required if names not in closest)
+    wanted = ", ".join(names[0] for names in required)
+    raise ValueError(f"{path} needs a header row with the columns {wanted}; it lacks {missing}")

@@ -199,10 +199,10 @@ class Diagnosis:
         codes, _ = pd.factorize(one_each("groups", groups, len(weights), derivatives.labels))
         if codes.min() < 0:
             raise ValueError(f"groups[{codes.argmin()}] is missing, but every trajectory needs a group")
-        if len(np.unique(codes[weights > 0])) < 2:
+        if (count := len(np.unique(codes[weights > 0]))) < 2:
             raise ValueError("groups has only one group, which cannot show how groups differ")
         scores = derivatives.unit_scores(lambda logs: np.bincount(codes, weights * logs).astype(float))
-        return scores @ scores.T
+        return scores @ scores.T * (count / (count - 1))  # The fit has made the groups' scores add up to 0.
 
     def _derivatives(self) -> Derivatives:
         return unchanged(self._training).problem.derivatives(self._x, self._directions)

@@ -102,7 +102,8 @@ class Fit(arrays.Portable, Generic[Model]):
 
         "hessian" inverts the observed information, and "opg" the outer products of each step's score.
         "sandwich" holds even if the model is wrong; with `groups`, (N,) labels such as the person, also if
-        the trajectories of one group are not independent. Each adds the priors' information. A fixed
+        the trajectories of one group are not independent; with G groups, use Student's t with G - 1 degrees
+        of freedom. Each adds the priors' information. A fixed
         weight's variance is 0. With no prior, an undetermined parameter's is infinite.
         The terms' own parameters are not listed, but what is unknown of them counts.
         """

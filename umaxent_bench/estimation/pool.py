@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core.arrays import DivergenceError
-from umaxent_bench.core.threads import in_parallel
+from umaxent_bench.core.threads import in_parallel, thread_count
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
 from umaxent_bench.kernels.vectors import Curvature
 
@@ -30,6 +30,7 @@ class Task(NamedTuple):
     sample_weights: Floats  # Of its units.
     numbers: Integers | None = None  # Theirs among all the units, unless they are all.
     cells: int = 0  # Roughly the size of those buffers.
+    kinds_share_nothing: bool = False  # So that each may have a thread.
 
 
 class Pool(NamedTuple):
@@ -48,10 +49,13 @@ class Pool(NamedTuple):
 
     def set_rewards(self, task: Task, likelihoods: Sequence[Likelihood], tables: TableValues) -> None:
         for kind, likelihood in enumerate(likelihoods):
-            try:
-                likelihood.set_reward(self.reward(task.domains[kind], kind, tables), tables)
-            except DivergenceError as loop:
-                raise self.in_weights(loop, task.domains[kind], kind) from None
+            self.set_reward(task, kind, likelihood, tables)
+
+    def set_reward(self, task: Task, kind: int, likelihood: Likelihood, tables: TableValues) -> None:
+        try:
+            likelihood.set_reward(self.reward(task.domains[kind], kind, tables), tables)
+        except DivergenceError as loop:
+            raise self.in_weights(loop, task.domains[kind], kind) from None
 
     def in_weights(self, loop: DivergenceError, domain: int, kind: int) -> DivergenceError:
         """Restate a loop whose gradient is in one kind's reward."""
@@ -99,15 +103,16 @@ class _Mixture:
 
     def evaluate(self, tables: TableValues) -> _Sum:
         pool = self._pool
-        pool.set_rewards(self._task, self.likelihoods, tables)
         if pool.kinds.learned_shares is None:
+            pool.set_reward(self._task, 0, self.likelihoods[0], tables)
             return self._of_kind(0, None, tables)
+        self._for_each_kind(lambda kind: pool.set_reward(self._task, kind, self.likelihoods[kind], tables))
         logs, membership = self._held or self._mixed(tables)
         weights = self._task.sample_weights / pool.n
         value = float(np.sum(weights * np.where(weights > 0, logs, 0.0)))
         if not value > -np.inf:
             return _Sum(value, tables[WEIGHTS], {})
-        parts = [self._of_kind(kind, own, tables) for kind, own in enumerate(membership)]
+        parts = self._for_each_kind(lambda kind: self._of_kind(kind, membership[kind], tables))
         total = reduce(_Sum.plus, parts)
         in_shares = TableGradient.of_counts(pool.kinds.shares(tables), (membership * weights).sum(axis=1))
         return _Sum(
@@ -118,8 +123,17 @@ class _Mixture:
             total.in_others | {pool.kinds.learned_shares: in_shares},
         )
 
+    def _for_each_kind(self, function: Callable[[int], Any]) -> list[Any]:
+        """Where there are enough large kinds, they share the threads better than each one's own work does."""
+        kinds = range(len(self.likelihoods))
+        is_large = self._task.cells >= _SHARED_CELLS * len(kinds)
+        if is_large and self._task.kinds_share_nothing and len(kinds) >= thread_count():
+            return in_parallel(function, kinds)
+        return [function(kind) for kind in kinds]
+
     def _mixed(self, tables: TableValues) -> tuple[Floats, Floats]:
-        joint, shared = self._pool.joint_logs(self.likelihoods, tables)
+        of_kinds = self._for_each_kind(lambda kind: self.likelihoods[kind].log_likelihoods())
+        joint, shared = joint_logs(of_kinds, self._pool.kinds.shares(tables).values)
         logs, membership = mixed(joint)
         if self._holds_membership:
             self._held = logs + shared, membership

@@ -27,7 +27,8 @@ Report = Callable[[float], object]
 Kind = TypeVar("Kind", bound="Problem")
 
 MAX_ITER = 10_000
-_ROUGH_NATS, _ROUGH_STEPS = 0.1, 6  # A rough search stops when so many gain less than this.
+_ROUGH_NATS, _ROUGH_STEPS = 0.1, 6  # A rough search stops when so many gain less than this,
+_ROUGH_SHARE = 1e-3  # plus this share of the priors' penalty, which grows with the effective parameters.
 _REMEMBERED_CELLS, _LEAST_MEMORY = 25 * 10**5, 5  # Of the steps that a quasi-Newton search keeps.
 
 
@@ -128,7 +129,7 @@ def quasi_newton(
     memory = min(QUASI_NEWTON, max(_REMEMBERED_CELLS // (len(start) or 1), _LEAST_MEMORY))
     objective = watched(problem, objective, report)
     if problem.settings.is_rough:
-        objective = _UntilLevel(objective, _ROUGH_NATS / problem.parameters.n)
+        objective = _UntilLevel(objective, problem.parameters)
     ranges = problem.parameters.ranges
     return interpreted(minimise)(objective, start, ranges, problem.settings.rounding, memory, tol, max_iter)
 
@@ -143,9 +144,9 @@ def watched(problem: Problem, iteration: Any, report: Report | None) -> Any:
 class _UntilLevel:
     """Ends a search that has all but stopped gaining, by telling it that the gradient is 0."""
 
-    def __init__(self, inner: Objective, least_gain: float) -> None:
+    def __init__(self, inner: Objective, parameters: Parameters) -> None:
         self._inner = inner
-        self._least_gain = least_gain
+        self._parameters = parameters
         self._best = [math.inf]  # Each new low.
         self.curvature = inner.curvature
 
@@ -153,7 +154,8 @@ class _UntilLevel:
         value, gradient = self._inner.evaluate(x)
         if value < self._best[-1]:
             self._best.append(value)
-            if self._best[-1 - _ROUGH_STEPS :][0] - value < self._least_gain:
+            least_gain = _ROUGH_NATS / self._parameters.n + _ROUGH_SHARE * self._parameters.penalty(x)
+            if self._best[-1 - _ROUGH_STEPS :][0] - value < least_gain:
                 return value, np.zeros(len(x))
         return value, gradient
 

@@ -25,7 +25,7 @@ def read_tasks(task: Any, size: int, labels: Any, n_tasks: int, has_tasks: bool)
         )
     if task is None:
         return [(0, None)]
-    every = np.full(size, task) if np.ndim(task) == 0 else one_each("task", task, size, labels)
+    every = np.full(size, task) if np.ndim(task) == 0 and not isinstance(task, Mapping) else one_each("task", task, size, labels)
     return by_task(every, n_tasks, "features") if size else []
 
 
@@ -132,7 +132,7 @@ def _checked(city: Network, listed: Listed, routes: list[Integers]) -> Routes:
     owners = given.owners
     seen = np.flatnonzero(given.links != UNSEEN)
     if (counts := np.bincount(owners[seen], minlength=len(routes))).min() == 0:
-        raise ValueError(f"{listed.name_of(counts.argmin())} has no link")
+        raise ValueError(f"{listed.name_of(int(counts.argmin()))} has no link")
     # A matcher that labels each fix names a link again and again.
     again = seen[1:][(np.diff(seen) == 1) & (np.diff(owners[seen]) == 0) & (np.diff(given.links[seen]) == 0)]
     again = again[city.find_turns(given.links[again], given.links[again]) < 0]
@@ -182,7 +182,7 @@ def _links_between_nodes(city: Network, listed: Listed, given: list[list[Any]]) 
     moves = [move for path in paths for move in pairwise(path) if UNSEEN not in move and move[0] != move[1]]
     if sum(move in between for move in moves) <= 0.9 * len(moves):
         return None
-    routes = []
+    routes = list[Integers]()
     for number, path in enumerate(paths):
         route = []
         for place, move in enumerate(pairwise(path), 1):

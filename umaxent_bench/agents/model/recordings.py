@@ -8,7 +8,7 @@ import numpy as np
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.labels import by_task, in_order_of, one_each, read_sample_weight
-from umaxent_bench.core.sequences import Steps, container, number_of, read_steps
+from umaxent_bench.core.sequences import Steps, container, number_of, read_steps, refuse_misaligned
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..kernels.tracks import copy_symbols
@@ -50,6 +50,7 @@ def read_sample(
     for key in keys[1:]:
         seen[key] = _beside(_name(key), observations[key], _name(keys[0]), size, labels)
     taken = None if actions is None else _beside("actions", actions, _name(keys[0]), size, labels)
+    refuse_misaligned({_name(key): own for key, own in seen.items()}, taken)
     recording = _Recording(seen, taken, read_sample_weight(sample_weight, size, labels))
 
     groups = [(0, None)] if task is None else by_task(one_each("task", task, size, labels), len(tasks))

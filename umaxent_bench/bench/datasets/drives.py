@@ -91,3 +91,11 @@ def read_drives(folder: Path) -> list[Drive]:
             )
         )
     return drives
+
+
+def thinned(fixes: pd.DataFrame, seconds: float) -> pd.DataFrame:
+    """Keep the first fix in each span of so many seconds, and the last of all."""
+    times = fixes["time"].to_numpy()
+    kept = np.diff((times - times[:1]) // seconds, prepend=-1) > 0
+    kept[-1:] = True
+    return fixes[kept]

@@ -120,6 +120,10 @@ class Experiment(ABC, Generic[Scenario]):
         """Return those of the suite's sizes at which this setting runs."""
         return sizes
 
+    def runs(self, setting: Setting, method: str) -> bool:
+        """Say whether a method, by its name before any sweep, runs in this setting."""
+        return True
+
     def tuning(self) -> tuple[int, Sequence[float]] | None:
         """Return the number of development trials and the priors to try, if methods are to be tuned."""
         return None

@@ -1,6 +1,6 @@
-"""Newson and Krumm's (2009) map matcher, the usual step before fitting routes.
+"""Map matching, the usual step before fitting routes: Newson and Krumm's (2009), and by our own decoder.
 
-It holds the distances between all links, so it suits networks of a few thousand.
+The first holds the distances between all links, so it suits networks of a few thousand.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
+import umaxent_bench as ub
 from umaxent_bench.core import limits
 from umaxent_bench.kernels.types import Floats, Integers
 from umaxent_bench.routes.checking import errors_of, link_lengths
@@ -18,7 +19,8 @@ from umaxent_bench.routes.network.network import Network
 _REACH = 5.0  # Standard deviations, within which a link is a candidate.
 _BACKSLIDE = 3.0  # And by which a fix may seem to move back along its link.
 _BETAS = (5.0, 10.0, 20.0, 40.0, 80.0, 160.0, 320.0, 640.0)
-_STD_FACTORS, _U_TURN_METRES = (0.7, 1.0, 1.4), (0.0, 100.0, 400.0)
+_STD_FACTORS, _U_TURN_METRES = (0.7, 1.0, 1.4), (0.0, 25.0, 100.0, 400.0)
+_MATCHING_WEIGHTS = {"length": -0.01, "link": -0.8, "u_turn": -4.0}
 
 
 class _Near(NamedTuple):
@@ -97,18 +99,46 @@ class Matcher:
 
 def tuned_matches(
     network: Network, std: float, trips: Sequence[Floats], tuning: Sequence[tuple[Floats, Sequence[Any]]]
-) -> list[list[Any]]:
-    """Match trips, with the settings that best recover the known routes of the `tuning` trips."""
-    truths = [route for _, route in tuning]
-    errors = {}
-    matchers = {u_turn: Matcher(network, std, u_turn) for u_turn in _U_TURN_METRES}
-    for u_turn, matcher in matchers.items():
+) -> list[list[list[Any]]]:
+    """Match trips with the settings that best recover the known routes of the `tuning` trips.
+
+    A penalty on U-turns can help the routes, yet bias a model of them. So if the best has one, return the
+    trips' routes without it too.
+    """
+
+    def error(matcher: Matcher, prepared: list[Any], setting: tuple[float, float]) -> float:
+        routes = [matcher.route(trip, *setting) for trip in prepared]
+        return float(route_errors(network, routes, [route for _, route in tuning]).mean())
+
+    best = []
+    betas: Sequence[float] = _BETAS
+    for u_turn in _U_TURN_METRES:
+        matcher = Matcher(network, std, u_turn)
         prepared = [matcher.prepared(fixes) for fixes, _ in tuning]
-        for beta, factor in product(_BETAS, _STD_FACTORS):
-            routes = [matcher.route(trip, beta, factor) for trip in prepared]
-            errors[u_turn, beta, factor] = route_errors(network, routes, truths).mean()
-    u_turn, beta, factor = min(errors, key=lambda setting: errors[setting])
-    return [matchers[u_turn].route(matchers[u_turn].prepared(trip), beta, factor) for trip in trips]
+        errors = {setting: error(matcher, prepared, setting) for setting in product(betas, _STD_FACTORS)}
+        setting = min(errors, key=lambda setting: errors[setting])
+        best.append((errors[setting], u_turn, matcher, setting))
+        betas = [beta for beta in _BETAS if setting[0] / 2 <= beta <= setting[0] * 2]
+    chosen = dict.fromkeys([min(best, key=lambda one: one[:2]), best[0]])
+    return [
+        [matcher.route(matcher.prepared(trip), *setting) for trip in trips]
+        for _, _, matcher, setting in chosen
+    ]
+
+
+def matching_model(network: Network) -> Any:
+    """Return a fit whose weights are fixed at a mild liking for short routes, with no data."""
+    turns = network.turns.assign(link=1.0)
+    a_turn = turns[["from", "to"]].iloc[0].tolist()
+    return ub.fit_routes(
+        network, turns[list(_MATCHING_WEIGHTS)], [a_turn], prior_std=None, fixed=_MATCHING_WEIGHTS
+    )
+
+
+def matched_pieces(network: Network, trips: Sequence[Any]) -> list[list[Any]]:
+    """Match fixes with our own decoder, under those weights. A broken trip gives several routes."""
+    seen = matching_model(network).infer(trips, ub.GPS())
+    return [network.ids_of(piece) for trip in range(len(trips)) for piece in seen.pieces(trip)]
 
 
 def route_errors(network: Network, found: Sequence[Sequence[Any]], truths: Sequence[Sequence[Any]]) -> Floats:

@@ -1,80 +1,222 @@
-"""Learning route preferences, from exact routes or from GPS, and the rivals."""
+"""Learning route preferences, from exact routes or from GPS, and the rivals that learn no reward."""
 
+import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import umaxent_bench as ub
+from umaxent_bench.estimation.fit import model_of
 from umaxent_bench.kernels.types import Floats
+from umaxent_bench.routes.checking import cheapest_routes, errors_of, link_lengths
 
 from .contract import Problem
 from .map_matching import tuned_matches
+
+_POPULARITY_POWERS = (0.1, 0.2, 0.3, 0.45, 0.6, 1.0)
+_PRIOR_FOR_KINDS = 5.0
+_BACK_OFFS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
+_TUNING_SHARE, _MOST_TUNING_ROUTES = (
+    0.2,
+    2000,
+)  # Of the training routes, on which a rival's one setting is chosen.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RouteProblem(Problem):
     city: Any
     features: Any
-    trips: list[Any]  # Routes; or, given `noise`, fixes.
-    noise: float | None = None  # The GPS's standard deviation, in metres.
-    tuning: Sequence[tuple[Floats, Sequence[Any]]] = ()  # Other trips' fixes, with their true routes.
+    trips: list[Any]  # Routes; or, given `gps`, fixes.
+    gps: Any = None
+    tuning: Sequence[tuple[Any, Sequence[Any]]] = ()  # Other trips' fixes, with their true routes.
+    minutes: Any = None  # Of each link, at free flow.
+    matcher: Callable[[], list[list[Any]]] | None = (
+        None  # Gives the pieces of route that a map matcher finds.
+    )
+
+    @property
+    def noise(self) -> float | None:
+        """The GPS's standard deviation in metres, if that is known."""
+        return None if self.gps is None else self.gps.std
+
+    def matches(self) -> list[list[Any]]:
+        """Return one or more sets of routes to take as exact, the most accurate first."""
+        if self.gps is None:
+            return [self.trips]
+        if self.matcher:
+            return [self.matcher()]
+        tuning = [(_metres(fixes), route) for fixes, route in self.tuning]
+        return tuned_matches(self.city, self.gps.std, list(map(_metres, self.trips)), tuning)
+
+
+def _metres(fixes: Any) -> Floats:
+    return np.asarray(fixes[["x", "y"]])
 
 
 class Preferences(NamedTuple):
-    fit: Any
+    """What a route method returns, unless that is a fit."""
+
+    fit: Any = None
     matched: list[Any] | None = None  # The route of each trip, if they were fixes.
-    is_a_model: bool = True  # False if the fit only serves to find routes, and gives no chances.
+    link_costs: Floats | None = (
+        None  # In place of a fit: it takes the cheapest route, and gives no probabilities.
+    )
+    log_likelihoods: Callable[[Sequence[Any]], Floats] | None = None  # Or it gives only those, of routes.
 
     @property
     def converged(self) -> bool:
-        return bool(self.fit.converged)
+        return self.fit is None or bool(self.fit.converged)
 
     @property
-    def iterations(self) -> int:
-        return int(self.fit.iterations)
+    def iterations(self) -> int | None:
+        return None if self.fit is None else int(self.fit.iterations)
+
+    def predicted(self, city: Any, routes: Sequence[Any]) -> list[Any] | None:
+        """Return a route between the ends of each of these."""
+        origins, destinations = ([route[end] for route in routes] for end in (0, -1))
+        if self.link_costs is None:
+            return None if self.fit is None else list(self.fit.predict(origins, destinations))
+        ends = city.codes("origins", origins), city.codes("destinations", destinations)
+        return [city.ids_of(route) for route in cheapest_routes(city, self.link_costs, *ends)]
+
+    def logs_of(self, routes: Sequence[Any]) -> Floats | None:
+        if self.log_likelihoods:
+            return self.log_likelihoods(routes)
+        return None if self.fit is None else np.asarray(self.fit.infer(routes).log_likelihood)
 
 
-def _fitted(problem: RouteProblem, features: Any) -> Preferences:
-    gps = None if problem.noise is None else ub.GPS(problem.noise)
-    fit = ub.fit_routes(problem.city, features, problem.trips, gps, prior_std=problem.prior_std)
-    if gps is None:
-        return Preferences(fit)
-    seen = fit.infer(problem.trips, fit.gps)
-    # A trip that is lost has no route, and so the largest share missed.
-    routes = [seen.path(i) if log > -float("inf") else [] for i, log in enumerate(seen.log_likelihood)]
-    return Preferences(fit, routes)
+def as_preferences(answer: Any) -> Preferences:
+    return answer if isinstance(answer, Preferences) else Preferences(answer)
 
 
-def learned(problem: RouteProblem) -> Preferences:
-    return _fitted(problem, problem.features)
+def _options(problem: RouteProblem, effects: bool, kinds: int | None, per_kind: bool) -> dict[str, Any]:
+    terms = {"link": ub.Effects("to"), "turn": ub.Effects("from", "to")} if effects else {}
+    terms |= {"turn by kind": ub.Effects("from", "to", per_kind=True)} if per_kind else {}
+    # With no prior, a kind that always takes the shortest route would have endless weights.
+    return {
+        "prior_std": problem.prior_std or (kinds and _PRIOR_FOR_KINDS),
+        "terms": terms or None,
+        "kinds": kinds,
+    }
+
+
+def _fitted(problem: RouteProblem, features: Any, **options: Any) -> Preferences:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*See fit.left_out")  # A raw log always loses something.
+        return Preferences(ub.fit_routes(problem.city, features, problem.trips, problem.gps, **options))
+
+
+def learned(
+    problem: RouteProblem, effects: bool = False, kinds: int | None = None, per_kind: bool = False
+) -> Preferences:
+    """With `effects` each link and turn has one, and with `per_kind` each kind has its own for turns too."""
+    options = _options(problem, effects, kinds, per_kind)
+    return _fitted(problem, problem.features, **options)
 
 
 def length_alone(problem: RouteProblem) -> Preferences:
     """The same model with no preferences: only the cost of length, or of time, is learned."""
-    return _fitted(problem, problem.features.iloc[:, :1])
+    return _fitted(problem, problem.features.iloc[:, :1], prior_std=problem.prior_std)
 
 
-def matched_first(problem: RouteProblem) -> Preferences:
+def matched_first(problem: RouteProblem, effects: bool = False, kinds: int | None = None) -> Preferences:
     """Match the fixes to the map, and fit those routes as if they were exact."""
-    if problem.noise is None:
-        return learned(problem)
-    routes = tuned_matches(problem.city, problem.noise, problem.trips, problem.tuning)
-    return Preferences(
-        ub.fit_routes(problem.city, problem.features, routes, prior_std=problem.prior_std), routes
-    )
+    matches = problem.matches()
+    options = _options(problem, effects, kinds, False)
+    fits = [ub.fit_routes(problem.city, problem.features, routes, **options) for routes in matches]
+    known = [route for _, route in problem.tuning]
+    best = max(fits, key=lambda fit: fit.infer(known).log_likelihood.sum()) if known else fits[0]
+    return Preferences(best, None if problem.gps is None or problem.matcher else matches[0])
 
 
 def shortest_path(problem: RouteProblem) -> Preferences:
-    """Read no data. The best route under any cost of length is the shortest."""
-    turn = problem.city.turns[["from", "to"]].iloc[0].tolist()
-    fixed = {problem.features.columns[0]: -10.0}
-    fit = ub.fit_routes(problem.city, problem.features.iloc[:, :1], [turn], prior_std=None, fixed=fixed)
-    return Preferences(fit, is_a_model=False)
+    return Preferences(link_costs=link_lengths(problem.city))
 
 
-METHODS: dict[str, Callable[[RouteProblem], Preferences]] = {
+def fastest_path(problem: RouteProblem) -> Preferences:
+    return Preferences(link_costs=np.asarray(problem.minutes, float))
+
+
+def popular_roads(problem: RouteProblem) -> Preferences:
+    """A link costs its minutes over (1 + its uses) to some power, which is chosen on held-back routes."""
+    city = problem.city
+    routes = [city.codes("route", route) for route in problem.matches()[0] if len(route) > 1]
+    learning, tuning = _split(problem, routes)
+
+    def costs(some: Sequence[Any], power: float) -> Floats:
+        uses = np.bincount(np.concatenate(some), minlength=len(city.ids))
+        return np.asarray(problem.minutes / (1 + uses) ** power, float)
+
+    def error(power: float) -> float:
+        found = cheapest_routes(
+            city, costs(learning, power), *([route[end] for route in tuning] for end in (0, -1))
+        )
+        return float(errors_of(link_lengths(city), found, tuning).mean())
+
+    return Preferences(link_costs=costs(routes, min(_POPULARITY_POWERS, key=error)))
+
+
+def count_table(problem: RouteProblem) -> Preferences:
+    """Count the turns that were taken towards each destination, and back off to the linear fit.
+
+    That fit's probabilities count for some imagined trips, whose number is chosen on held-back routes.
+    """
+    city = problem.city
+    routes = [route for route in problem.matches()[0] if len(route)]
+    sums = model_of(ub.fit_routes(city, problem.features, routes, prior_std=problem.prior_std)).sums(0)[0]
+    columns: dict[int, Floats] = {}
+
+    def choices(some: Sequence[Any]) -> list[tuple[int, int, int, int, float]]:
+        """Each has its route's number and destination, a link, the next or -1, and the fit's probability."""
+        found = []
+        for number, route in enumerate(some):
+            links = city.codes("route", route)
+            goal = int(links[-1])
+            if goal not in columns:
+                columns[goal] = sums.plain.column((np.arange(len(city.ids)) == goal).astype(float))
+            odds = np.append(
+                sums.plain.odds[city.find_turns(links[:-1], links[1:])] * columns[goal][links[1:]], 1
+            )
+            steps = zip(pairwise([*links.tolist(), -1]), (odds / columns[goal][links]).tolist(), strict=True)
+            found += [(number, goal, *move, probability) for move, probability in steps]
+        return found
+
+    def logs(seen: Sequence[Any], strengths: Sequence[float], new: Sequence[Any]) -> Floats:
+        learned_from = choices(seen)
+        visits = Counter((goal, link) for _, goal, link, _, _ in learned_from)
+        taken = Counter((goal, link, after) for _, goal, link, after, _ in learned_from)
+        rows = [
+            (number, taken[goal, link, after], visits[goal, link], p)
+            for number, goal, link, after, p in choices(new)
+        ]
+        numbers, counts, totals, probabilities = np.array(rows).T
+        each = [np.log((counts + strength * probabilities) / (totals + strength)) for strength in strengths]
+        return np.array([np.bincount(numbers.astype(int), own) for own in each])
+
+    learning, tuning = _split(problem, routes)
+    best = _BACK_OFFS[int(logs(learning, _BACK_OFFS, tuning).sum(axis=1).argmax())]
+    return Preferences(log_likelihoods=lambda new: logs(routes, [best], new)[0])
+
+
+def _split(problem: RouteProblem, routes: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    shuffled = [routes[number] for number in problem.rng.permutation(len(routes))]
+    count = min(max(round(_TUNING_SHARE * len(routes)), 1), _MOST_TUNING_ROUTES)
+    return shuffled[count:] or shuffled, shuffled[:count]
+
+
+METHODS: dict[str, Callable[..., Preferences]] = {
     "Learned reward": learned,
+    "Effects": partial(learned, effects=True),
+    "Effects and kinds": partial(learned, effects=True, kinds=2),
     "Matched first": matched_first,
+    "Matched first, with effects and kinds": partial(matched_first, effects=True, kinds=2),
+    "Count table": count_table,
     "Length alone": length_alone,
     "Shortest path": shortest_path,
 }
+WITH_TIMES = {"Fastest path": fastest_path, "Popular roads": popular_roads}  # These need `minutes`.

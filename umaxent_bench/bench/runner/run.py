@@ -66,7 +66,7 @@ class Run:
     def _rows(
         self,
         trials: range,
-        methods_in: Callable[[Setting], Iterable[str]],
+        tried_in: Callable[[Setting], Iterable[str]],
         store: Store,
         jobs: int,
         scheduler: str | None,
@@ -84,6 +84,12 @@ class Run:
             suite.seed,
             self.data_fingerprint,
         )
+
+        def methods_in(setting: Setting) -> list[str]:
+            return [
+                name for name in tried_in(setting) if experiment.runs(setting, self.job.methods[name].family)
+            ]
+
         keys = {
             (*setting.values(), name): fingerprint(
                 common, setting, experiment.code_of(setting), name, self.job.methods[name].fingerprint
@@ -92,7 +98,7 @@ class Run:
             for name in methods_in(setting)
         }
         wanted = [
-            (setting, trial, experiment.sizes_of(setting, suite.sizes or []), list(methods_in(setting)))
+            (setting, trial, experiment.sizes_of(setting, suite.sizes or []), methods_in(setting))
             for setting in settings
             for trial in trials
         ]

@@ -89,9 +89,9 @@ def read(header: Mapping[str, Any], archive: Archive, record: Record) -> RouteMo
         )  # Format 2 had fewer columns.
         if trip_ids is not None and len(trip_ids) != len(left_out):
             raise ValueError("its trips and their ids do not fit one another")
-    gps = header["gps"] and (
-        FittedGPS(*header["gps"], _sensor(header, archive)) if header["sensor"] else GPS(*header["gps"])
-    )
+    gps = header["gps"] and GPS(*header["gps"])
+    if header["sensor"]:
+        gps = FittedGPS(gps.std, gps.spacing, _sensor(header, archive))
     return RouteModel(
         tasks, bool(header["has_tasks"]), weights, shares, record.terms, gps, left_out, trip_ids
     )
@@ -105,7 +105,7 @@ def _sensor(header: Mapping[str, Any], archive: Archive) -> Sensor:
         if values.shape != np.shape(like) or not is_valid.all():
             raise ValueError(f"its GPS's {name} are not valid")
         parts.append(values if values.ndim else float(values))
-    return Sensor(*parts)  # type: ignore[arg-type]
+    return Sensor._make(parts)
 
 
 def _ends(header: Mapping[str, Any], archive: Archive, n_links: int) -> Ends | None:

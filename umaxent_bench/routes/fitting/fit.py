@@ -10,7 +10,7 @@ from umaxent_bench.estimation.fit import starting_point
 from umaxent_bench.estimation.kinds import ONE_KIND, read_kinds
 from umaxent_bench.estimation.parameters import read_parameters
 from umaxent_bench.estimation.pool import Pool
-from umaxent_bench.estimation.problem import Callback, checked_settings, roughly
+from umaxent_bench.estimation.problem import Callback, checked_settings
 from umaxent_bench.estimation.progress import shown
 from umaxent_bench.estimation.search import Start, first_point, search
 from umaxent_bench.estimation.terms.contract import bind
@@ -105,7 +105,6 @@ def fit_routes(
     else:
         sensing = Sensing.begun(gps, read_fixes(city, listed, checked_gps(gps).guess), sample_weights, tasks)
         problem = GPSProblem(*common, sensing=sensing).changed(parts=sensing.first_parts(city, hidden.number))
-        problem = roughly(problem)
 
     start = starting_point(init, problem)
     start = (

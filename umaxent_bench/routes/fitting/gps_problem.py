@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.estimation.kinds import mixed
-from umaxent_bench.estimation.problem import roughly
+from umaxent_bench.estimation.problem import Report, roughly
 from umaxent_bench.estimation.solutions import Descending
 from umaxent_bench.estimation.terms.fitted import FittedTerms
 from umaxent_bench.estimation.unknown import TableValues
+from umaxent_bench.kernels.optimise import Descent
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..gps.fixes import Fixes
@@ -26,6 +27,8 @@ from .problem import RouteProblem, keep_feasible
 
 _FIRST_BEAM = 7.0  # The first lattices only give a start.
 _LEAST_GAIN, _LEAST_GAIN_A_TRIP = 0.1, 1e-4  # In nats.
+_LEAST_SHARE = 0.01  # Of the priors' penalty: each effective parameter may move by a tenth of its error.
+_BEFORE_THE_TERMS = 20.0
 _MOST_ROUNDS = 30
 
 
@@ -43,7 +46,7 @@ class Sensing(NamedTuple):
     def begun(
         cls, gps: GPS, fixes: Fixes, sample_weights: Floats, tasks: Sequence[tuple[int, Any]]
     ) -> "Sensing":
-        sensor = sensor_for(gps, None, fixes.distances, sample_weights[fixes.trip_of])
+        sensor = sensor_for(gps, GPS(), fixes.distances, sample_weights[fixes.trip_of])
         return cls(gps, sample_weights, tasks, *tidied(fixes, sensor, sample_weights, gps.spacing))
 
     def learned_from(self, events: Events) -> "Sensing":
@@ -55,10 +58,9 @@ class Sensing(NamedTuple):
 
     def first_parts(self, network: Network, kinds: int) -> list[SeenFixes]:
         sums = RouteSums(network, _neutral_reward(network))
-        return self.parts(lambda _, numbers: [self.lattices(sums, numbers, _FIRST_BEAM)] * kinds)
-
-    def lattices(self, sums: RouteSums, numbers: Integers | None, beam: float) -> Lattices:
-        return Lattices.built(sums, self.tidied, self.sensor, numbers, beam)
+        return self.parts(
+            lambda _, numbers: [Lattices.built(sums, self.tidied, self.sensor, numbers, _FIRST_BEAM)] * kinds
+        )
 
     def parts(self, lattices_of: Callable[[int, Any], Sequence[Lattices]]) -> list[SeenFixes]:
         """`lattices_of` takes a task's place in the list and its trips, and gives each kind's."""
@@ -91,6 +93,10 @@ def _neutral_reward(network: Network) -> Floats:
 @dataclass(eq=False, kw_only=True)
 class GPSProblem(RouteProblem):
     sensing: Sensing
+    is_settled: bool = False  # Until its lattices are the last, it is not worth solving closely.
+
+    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
+        return RouteProblem.solve(self if self.is_settled else roughly(self), start, tol, max_iter, report)
 
     def model(self, tables: TableValues, terms: FittedTerms) -> RouteModel:
         counts = np.empty((len(self.sensing.sample_weights), len(LEFT_OUT)), np.int64)
@@ -104,16 +110,24 @@ class GPSProblem(RouteProblem):
         """Return the problem with the sensor, and then the lattices, that suit these parameters."""
         tables = self.parameters.tables(x)
         of_tasks = self.likelihoods_at(tables)
+        memberships = [self._membership(kinds, tables) for kinds in of_tasks]
         events = [
-            kind.lattices.events(kind.posterior, kind.among_all_trips(membership))
-            for kinds in of_tasks
-            for kind, membership in zip(kinds, self._membership(kinds, tables), strict=True)
+            kind.lattices.events(kind.posterior, kind.among_all_trips(own))
+            for kinds, membership in zip(of_tasks, memberships, strict=True)
+            for kind, own in zip(kinds, membership, strict=True)
         ]
         sensing = self.sensing.learned_from(Events.joined(events))
-        parts = sensing.parts(
-            lambda place, numbers: [sensing.lattices(kind.sums, numbers, BEAM) for kind in of_tasks[place]]
-        )
-        return replace(self.changed(parts=parts), sensing=sensing)
+
+        def lattices_of(place: int, numbers: Integers | None) -> list[Lattices]:
+            among_all = np.ones((len(of_tasks[place]), len(sensing.sample_weights)))
+            among_all[:, slice(None) if numbers is None else numbers] = memberships[place]
+            return [
+                Lattices.built(kind.sums, sensing.tidied, sensing.sensor, numbers, BEAM, own)
+                for kind, own in zip(of_tasks[place], among_all, strict=True)
+            ]
+
+        parts = sensing.parts(lattices_of)
+        return replace(self.changed(parts=parts), sensing=sensing, is_settled=False)
 
     def _membership(self, kinds: Sequence[GPSLikelihood], tables: TableValues) -> Floats:
         return mixed(self.pool.joint_logs(kinds, tables).own)[1]
@@ -126,12 +140,19 @@ def match_until_settled(descent: Descending) -> None:
         problem = descent.problem
         assert isinstance(problem, GPSProblem)
         n = problem.parameters.n
-        problem = roughly(problem.matched_again(descent.solution.x))
+        problem = problem.matched_again(descent.solution.x)
         before = problem.objective().evaluate(descent.solution.x)[0]
         descent.spend()
         descent.resume(problem)
-        if n * (before - descent.solution.value) < _LEAST_GAIN + _LEAST_GAIN_A_TRIP * n:
-            descent.resume(roughly(descent.problem, False))
+        is_whole = len(problem.parameters.terms) == len(problem.pool.terms)  # No term is still to join.
+        least = (
+            _LEAST_GAIN / n
+            + _LEAST_GAIN_A_TRIP
+            + _LEAST_SHARE * problem.parameters.penalty(descent.solution.x)
+        )
+        if before - descent.solution.value < least * (1 if is_whole else _BEFORE_THE_TERMS):
+            if is_whole:
+                descent.resume(replace(problem, is_settled=True))
             keep_feasible(descent)
             return
     descent.solution = descent.solution._replace(converged=False)

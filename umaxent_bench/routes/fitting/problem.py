@@ -24,6 +24,9 @@ from .barriers import LEAST_NATS, MARGIN, Barrier, LoopBarrier
 from .likelihood import RouteLikelihood, Trips
 
 ROUNDING = 1e-12
+_NATS_A_TRIP = 10.0  # Roughly what its route holds. The density of its fixes presses on no boundary.
+_BUMP_SHARE = 0.25  # Of a longer burst.
+_TOLERATED = 2.0  # Nats of the margin, with terms. It then only tempers the effects on a few real loops.
 _FIRST_BURST, _MOST_BUMPS = 40, 12  # Evaluations; and those of them that may be infeasible.
 
 
@@ -35,7 +38,7 @@ def tasks_of(
 
     cells = kinds * features[0].network.elimination.size
     return [
-        Task([part.task] * kinds, partial(likelihoods, part), part.sample_weights, part.numbers, cells)
+        Task([part.task] * kinds, partial(likelihoods, part), part.sample_weights, part.numbers, cells, True)
         for part in parts
     ]
 
@@ -80,7 +83,7 @@ class RouteProblem(Problem):
                 left <= tol
                 or spent < burst
                 or len(residuals) >= max_iter
-                or residuals.count(np.inf) > _MOST_BUMPS
+                or residuals[-spent:].count(np.inf) > max(_MOST_BUMPS, _BUMP_SHARE * spent)
             ):
                 return start, left, len(residuals), trail, value
             burst *= 4
@@ -105,7 +108,7 @@ class RouteProblem(Problem):
         )
 
     def warning(self, tables: TableValues, converged: bool) -> str | None:
-        if not (converged and self.penalty(tables)):
+        if not converged or self.is_inside(tables):
             return None
         every = (one.sums.plain for kinds in self.likelihoods_at(tables) for one in kinds)
         factors = min(every, key=lambda factors: factors.pivots.min())
@@ -118,6 +121,9 @@ class RouteProblem(Problem):
 
     def derivatives(self, x: Floats, directions: Floats) -> Derivatives:
         return Derivatives(self.objective, self.pool, self.parameters, x, directions, self.labels)
+
+    def is_inside(self, tables: TableValues) -> bool:
+        return self.penalty(tables) <= (_TOLERATED if self.parameters.terms and self.barrier is MARGIN else 0)
 
     def penalty(self, tables: TableValues) -> float:
         """Return the barrier's, in nats."""
@@ -138,7 +144,7 @@ def keep_feasible(descent: Descending) -> None:
     if problem.settings.max_iter <= _FIRST_BURST or _is_inside(problem, descent.solution):
         return
     if problem.barrier is MARGIN:
-        barrier = LoopBarrier.against(problem.parameters.n * descent.solution.value)
+        barrier = LoopBarrier.against(problem.parameters.n * min(abs(descent.solution.value), _NATS_A_TRIP))
         descent.resume(problem.changed(barrier))
         while barrier.nats > LEAST_NATS:
             barrier = LoopBarrier(barrier.nats / 10)
@@ -150,4 +156,4 @@ def keep_feasible(descent: Descending) -> None:
 
 
 def _is_inside(problem: RouteProblem, solution: Solution) -> bool:
-    return solution.converged and not problem.penalty(problem.parameters.tables(solution.x))
+    return solution.converged and problem.is_inside(problem.parameters.tables(solution.x))

@@ -245,10 +245,11 @@ class RouteFit(Fit[RouteModel]):
         return "\n".join(lines)
 
     def _follow(self, listed: Listed, gps: GPS, tasks: list[tuple[list[RouteSums], Any]]) -> GPSInference:
-        fixes = read_fixes(self.network, listed, gps.guess or (self.gps and self.gps.guess))
+        known = self.gps or GPS()
+        fixes = read_fixes(self.network, listed, gps.guess or known.guess)
         alike = np.ones(len(listed.trips))
-        sensor = sensor_for(gps, self.gps, fixes.distances, alike[fixes.trip_of])
-        spacing = gps.spacing or (self.gps and self.gps.spacing)
+        sensor = sensor_for(gps, known, fixes.distances, alike[fixes.trip_of])
+        spacing = gps.spacing or known.spacing
         cut, sensor = tidied(fixes, sensor, alike, spacing)
         whole = tidied(fixes, sensor, alike, spacing, cuts_at_stops=False)[0] if cut.stops else cut
 
@@ -311,8 +312,8 @@ class RouteFit(Fit[RouteModel]):
 
 
 def _are_fixes(listed: Listed) -> bool:
-    first = next((trip for trip in listed.trips if hasattr(trip, "__len__") and len(trip)), ())
+    first: Any = next((trip for trip in listed.trips if hasattr(trip, "__len__") and len(trip)), ())
     if arrays.is_pandas(first):
         return bool(first.ndim == 2 or first.dtype.name == "geometry")
-    step = first[0] if isinstance(first, (list, tuple, np.ndarray)) and len(first) else None
+    step: Any = first[0] if isinstance(first, (list, tuple, np.ndarray)) and len(first) else None
     return np.shape(step) == (2,) and np.asarray(step).dtype.kind == "f"

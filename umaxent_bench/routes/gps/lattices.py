@@ -37,6 +37,7 @@ BEAM = 10.0  # In nats.
 LEFT_OUT = ("fixes", "waiting", "off_map", "outliers", "unconnected", "repeated", "breaks")
 _PRUNING = 4.0  # An edge is kept if its probability is this many times that at the rim of the beam.
 _AT_AN_END = 16.0  # An origin or an end must be this much likelier than an edge, since it costs a sum of G.
+_SURE_END, _LEAST_MEMBERSHIP = 0.015, 0.02
 _WORK_A_BATCH, _METRES_OF_A_UNIT = 600.0, 400.0  # A short gap is one unit of work.
 _EDGES_A_SHARE, _MOST_SHARES = 50_000, 16  # Of the work, among threads.
 _NOTICEABLE = 1e-3  # An event that is less probable teaches the sensor nothing.
@@ -58,7 +59,9 @@ class _Graphs(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         *plain, edges = zip(*parts, strict=True)
-        return cls(*map(np.concatenate, plain), Edges(*map(np.concatenate, zip(*edges, strict=True))))  # type: ignore[call-arg, arg-type]
+        return cls._make(
+            [*map(np.concatenate, plain), Edges._make(map(np.concatenate, zip(*edges, strict=True)))]
+        )
 
 
 def _starts(counts: Integers) -> Integers:
@@ -81,9 +84,18 @@ class Lattices:
 
     @classmethod
     def built(
-        cls, sums: RouteSums, tidied: Tidied, sensor: Sensor, trips: Integers | None, beam: float = BEAM
+        cls,
+        sums: RouteSums,
+        tidied: Tidied,
+        sensor: Sensor,
+        trips: Integers | None,
+        beam: float = BEAM,
+        membership: Floats | None = None,
     ) -> "Lattices":
-        """Search under one reward, for all the trips or for these, and keep what is at all probable."""
+        """Search under one reward, for all the trips or for these, and keep what is at all probable.
+
+        In a mixture, less is kept of a trip that has little `membership` of this kind.
+        """
         network = sums.network
         assert network.geometry is not None
         roads = Roads(
@@ -103,9 +115,11 @@ class Lattices:
                 counts[1],
                 graph.roles[:n_nodes],
                 graph.links[:n_nodes],
-                Edges(*(own[:n_edges] for own in graph.edges)),
+                Edges._make(own[:n_edges] for own in graph.edges),
             )
-            return cls(network, tidied, whole, sensor_logs(sensor, fix_logs, whole.edges))._pruned(sums, beam)
+            return cls(network, tidied, whole, sensor_logs(sensor, fix_logs, whole.edges))._pruned(
+                sums, beam, membership
+            )
 
         graphs, fixed_logs = zip(*in_parallel(batch, _batches(network, tidied, trips)), strict=True)
         return cls(network, tidied, _Graphs.joined(graphs), np.concatenate(fixed_logs))
@@ -139,7 +153,7 @@ class Lattices:
         """Return minus what the model expects of that, given only the ends."""
         pairs, places, trips = self._pairs
         multipliers = np.bincount(places, weights[trips] * posterior.of_pairs, len(pairs) + 1)[:-1]
-        return sums.solve(pairs, -multipliers, in_pivots).counts
+        return sums.solve(pairs, -multipliers.astype(float), in_pivots).counts
 
     def origin_counts(self, posterior: Posterior, weights: Floats) -> Floats:
         """Return the expected number of pieces that begin on each link."""
@@ -263,22 +277,24 @@ class Lattices:
         pairs, places, _ = self._pairs
         return np.asarray(np.append(sums.solve(pairs).logs, np.inf)[places])
 
-    def _pruned(self, sums: RouteSums, beam: float) -> tuple[_Graphs, Floats]:
+    def _pruned(self, sums: RouteSums, beam: float, membership: Floats | None) -> tuple[_Graphs, Floats]:
         """This one can no longer be used."""
         graphs = self.graphs
         layout = self._layout
-        least = _PRUNING * math.exp(-beam)
+        least = np.full(len(graphs.trips), _PRUNING * math.exp(-beam))
+        if membership is not None:
+            least /= np.maximum(membership[graphs.trips], _LEAST_MEMBERSHIP)
         of_edges = self.posterior(sums).of_edges
-        nodes, edges = prune(
-            layout, graphs.edges, graphs.roles, of_edges, least, min(_AT_AN_END * least, 0.02)
+        kept = prune(
+            layout, graphs.edges, graphs.roles, of_edges, least, np.minimum(_AT_AN_END * least, _SURE_END)
         )
-        nodes, edges = np.flatnonzero(nodes), np.flatnonzero(edges)
+        nodes, edges = map(np.flatnonzero, kept)
         smaller = graphs._replace(
             node_counts=np.diff(nodes.searchsorted(layout.node_starts)),
             edge_counts=np.diff(edges.searchsorted(layout.edge_starts)),
             roles=graphs.roles[nodes],
             links=graphs.links[nodes],
-            edges=Edges(*(own.take(edges, axis=0) for own in graphs.edges)),
+            edges=graphs.edges.chosen(edges),
         )
         return smaller, self.fixed_logs[edges]
 

@@ -129,16 +129,14 @@ def first_sensor(std: float) -> Sensor:
     )
 
 
-def sensor_for(gps: GPS, learned: GPS | None, distances: Floats, weights: Floats) -> Sensor:
+def sensor_for(gps: GPS, learned: GPS, distances: Floats, weights: Floats) -> Sensor:
     """What `gps` leaves open comes from the `learned` one; failing that, from the fixes."""
     if isinstance(gps, FittedGPS) and gps.sensor is not None:
         return gps.sensor
     known = learned.sensor if isinstance(learned, FittedGPS) else None
     std = gps.std if isinstance(gps.std, float) else None
-    if known is None or learned is None:
-        return first_sensor(
-            std or (learned and learned.guess) or gps.guess or guessed_std(distances, weights)
-        )
+    if known is None:
+        return first_sensor(std or gps.guess or learned.guess or guessed_std(distances, weights))
     if std not in (None, learned.std):
         first = first_sensor(std or 0.0)
         known = first._replace(

@@ -3,6 +3,8 @@
 A node between two fixes is a link, with the distance driven since the first. Paths that reach a link after
 much the same distance share a node, so a lattice stays small where its routes are countless. A search
 backwards from the second fix tells which nodes can still lie on a path within the beam.
+
+A path may skip one fix as an outlier. Where none reaches either of the next two fixes, the piece ends.
 """
 
 import math
@@ -19,13 +21,12 @@ from .lattice import DRIVEN, END, INNER, ORIGIN, SEEN, SKIPPED, Edges, FixLogs
 from .sensor import BOUNDS, CLOCKS, Sensor, fill_travel_bounds, log_error, log_travel, travel_bound
 from .walks import TurnLists
 
-_MOST_SKIPPED = 2  # Fixes in a row. If that does not join two others, the trip is broken.
 _AT_AN_END = 3.0  # Nats more of beam in a piece's first and last gap, where G will favour some routes.
 _SKIPPING = 0.5  # The share of the beam that a path which skips a fix has.
 _MOST_NODES, _NODES_A_LINK, _EDGES_A_NODE = 2**14, 4, 3  # In one gap. Past these, its beam is narrowed.
 _NARROWINGS, _NARROWING = 6, 0.6
 _SLACK = 8.0  # In blurs, beyond what the top speed allows.
-_MOST_SOURCES = (_MOST_SKIPPED + 1) * MOST_CANDIDATES
+_MOST_SOURCES = 2 * MOST_CANDIDATES
 _NODES, _EDGES = 0, 1
 
 
@@ -101,7 +102,7 @@ def build_lattices(
         if sensor.speeds[clock] > 0:
             fill_travel_bounds(sensor, clock, room.bounds[clock])
     near = room_for_candidates(n_links)
-    graph = _new_graph(np.zeros(2, np.int64), np.int64(0), np.int64(0))
+    graph = _new_graph(np.zeros(2, np.int64), int(np.int64(0)), int(np.int64(0)))
     n_fixes = 0
     for stretch in chosen:
         n_fixes += stretches.starts[stretch + 1] - stretches.starts[stretch]
@@ -114,7 +115,7 @@ def build_lattices(
             offset = nodes = ends = graph.sizes[_NODES]
             edges = first_edge = graph.sizes[_EDGES]
             last = start
-            n_sources = np.int64(0)
+            n_sources = int(np.int64(0))
             for fix in range(start, end):
                 spare = most + 2 * _MOST_SOURCES
                 if graph.sizes[_NODES] + spare > len(graph.roles) or graph.sizes[
@@ -140,7 +141,7 @@ def build_lattices(
             graph.sizes[_NODES] = nodes if last > start else offset
             graph.sizes[_EDGES] = edges if last > start else first_edge
             if last > start:
-                _close_piece(graph, offset, first_edge, ends, start, last)
+                _close_piece(graph, offset, first_edge, ends)
                 pieces[n_pieces, 0] = start
                 pieces[n_pieces, 1] = last
                 pieces[n_pieces, 2] = nodes
@@ -151,11 +152,11 @@ def build_lattices(
 
 
 @in_place
-def _close_piece(graph: Graph, offset: int, first_edge: int, ends: int, start: int, last: int) -> None:
+def _close_piece(graph: Graph, offset: int, first_edge: int, ends: int) -> None:
     """A piece may end at its last fix, or at the one before if the last is skipped."""
     edges = graph.edges
     for e in range(first_edge, graph.sizes[_EDGES]):
-        if edges.targets[e] >= ends and (edges.turns[e] == SEEN or edges.values[e, 0] == 1):
+        if edges.targets[e] >= ends:
             graph.roles[edges.targets[e]] = END
         edges.sources[e] -= offset
         edges.targets[e] -= offset
@@ -213,7 +214,7 @@ def _add_origins(start: int, fix: int, n_targets: int, room: _Room, graph: Graph
         else:
             if targets.nodes[k] < 0:
                 targets.nodes[k] = _add_node(graph, targets.links[k])
-            _add_edge(graph, origin, targets.nodes[k], SKIPPED, start, 1.0, 0.0, 0.0)
+            _add_edge(graph, origin, targets.nodes[k], SKIPPED, start, 0.0, 0.0, 0.0)
         targets.scores[k] = max(targets.scores[k], best - _AT_AN_END if best > -math.inf else 0.0)
 
 
@@ -233,10 +234,9 @@ def _move_on(
     targets = room.targets
     count = 0
     for k in range(n_sources):
-        skipped = fix - sources.fixes[k]
-        if skipped <= _MOST_SKIPPED:
+        if sources.fixes[k] == fix - 1:
             node = _add_node(graph, sources.links[k])
-            _add_edge(graph, sources.nodes[k], node, SKIPPED, fix, float(skipped), 0.0, 0.0)
+            _add_edge(graph, sources.nodes[k], node, SKIPPED, fix, 0.0, 0.0, 0.0)
             score = sources.scores[k] + fix_logs.skipped[fix]
             _copy_place(sources, k, sources, count, sources.fixes[k], node, score)
             count += 1
@@ -371,7 +371,6 @@ def _cross_gap(
     gaps = (
         _gap_from(sensor, stretches, fix_logs, fix - 1, fix, n_sources, n_targets, room),
         _gap_from(sensor, stretches, fix_logs, fix - 2, fix, n_sources, n_targets, room),
-        _gap_from(sensor, stretches, fix_logs, fix - 3, fix, n_sources, n_targets, room),
     )
     _list_by_link(room.sources, n_sources)
     _list_by_link(room.targets, n_targets)
@@ -414,7 +413,7 @@ def _list_by_link(places: _Places, count: int) -> None:
 
 @in_place
 def _search_backwards(
-    roads: Roads, sensor: Sensor, gaps: tuple[_Gap, _Gap, _Gap], beam: float, n_targets: int, room: _Room
+    roads: Roads, sensor: Sensor, gaps: tuple[_Gap, _Gap], beam: float, n_targets: int, room: _Room
 ) -> tuple[float, int]:
     """Fill in `to_go` by Dijkstra's search. Return the score of some good path, and the links that it met."""
     streets = roads.streets
@@ -423,7 +422,7 @@ def _search_backwards(
     targets = room.targets
     to_go = room.to_go
     best = most = -math.inf
-    size = n_met = np.int64(0)
+    size = n_met = int(np.int64(0))
     for k in range(n_targets):
         link = targets.links[k]
         best = _best_from(sensor, gaps, link, targets.offsets[k], room.errors[k], best, room)
@@ -465,7 +464,7 @@ def _search_backwards(
 @in_place
 def _best_from(
     sensor: Sensor,
-    gaps: tuple[_Gap, _Gap, _Gap],
+    gaps: tuple[_Gap, _Gap],
     link: int,
     metres: float,
     rest: float,
@@ -506,7 +505,7 @@ def _search_forwards(
     most = len(room.driven) - _MOST_SOURCES - MOST_CANDIDATES
     beam *= gap.share
     source = gap.first
-    size = np.int64(0)
+    size = int(np.int64(0))
     is_full = False
     while (source < gap.beyond or size) and not is_full:
         if source < gap.beyond:
@@ -519,7 +518,7 @@ def _search_forwards(
             own = room.heap.items[0]
             size = pop(room.heap, size)
             node = first_node + own
-            link = np.int64(graph.links[node])
+            link = int(np.int64(graph.links[node]))
             driven = room.driven[own]
             score = room.scores[own]
             _stop_waiting(room, link, own)
@@ -623,7 +622,7 @@ def _new_graph(sizes: Integers, n_nodes: int, n_edges: int) -> Graph:
 def _enlarged(old: Graph, spare: int) -> Graph:
     n_nodes = old.sizes[_NODES]
     n_edges = old.sizes[_EDGES]
-    new = _new_graph(old.sizes, 2 * (n_nodes + spare), 2 * (n_edges + _EDGES_A_NODE * spare))
+    new = _new_graph(old.sizes, 2 * n_nodes + spare, 2 * n_edges + _EDGES_A_NODE * spare)
     for node in range(n_nodes):
         new.roles[node] = old.roles[node]
         new.links[node] = old.links[node]

@@ -33,6 +33,12 @@ class Edges(NamedTuple):
     fixes: Integers
     values: Floats  # (edges, 3), in single precision
 
+    def chosen(self, numbers: Integers) -> "Edges":
+        sources, targets, turns, fixes, values = self
+        return Edges(
+            sources[numbers], targets[numbers], turns[numbers], fixes[numbers], values.take(numbers, 0)
+        )
+
 
 class Layout(NamedTuple):
     """Where each piece's nodes, edges, origins, ends and pairs of those begin. The end varies fastest."""
@@ -206,11 +212,12 @@ def count_turns(
 
 @kernel
 def prune(
-    layout: Layout, edges: Edges, roles: Integers, of_edges: Floats, least: float, least_at_an_end: float
+    layout: Layout, edges: Edges, roles: Integers, of_edges: Floats, least: Floats, least_at_an_end: Floats
 ) -> tuple[Mask, Mask]:
     """Return the nodes and the edges that are at all probable, and renumber those edges' nodes in place.
 
-    A node that is kept keeps its likeliest edge in, so that it stays joined to an origin.
+    The thresholds are by piece. A node that is kept keeps its likeliest edge in, so that it stays joined to
+    an origin.
     """
     kept_nodes = np.zeros(len(roles), np.bool_)
     kept_edges = np.zeros(len(of_edges), np.bool_)
@@ -226,8 +233,8 @@ def prune(
             source = offset + edges.sources[e]
             target = offset + edges.targets[e]
             if roles[target] == END:
-                kept_nodes[target] = of_edges[e] > least_at_an_end
-            is_probable = of_edges[e] > (least_at_an_end if roles[source] == ORIGIN else least)
+                kept_nodes[target] = of_edges[e] > least_at_an_end[piece]
+            is_probable = of_edges[e] > (least_at_an_end if roles[source] == ORIGIN else least)[piece]
             if kept_nodes[target] and (is_probable or of_edges[e] == likeliest[target]):
                 kept_edges[e] = kept_nodes[source] = True
         count = 0
@@ -269,11 +276,11 @@ def likeliest_paths(
             for end in ends:
                 if scores[end] - pair_logs[pair] > best:
                     best = scores[end] - pair_logs[pair]
-                    node = np.int64(end)
+                    node = int(np.int64(end))
                 pair += 1
             if best > before:
                 ways_in, best_ways_in = best_ways_in, ways_in
         while node >= 0 and best_ways_in[node] >= 0:
             marked[best_ways_in[node]] = True
-            node = np.int64(edges.sources[best_ways_in[node]])
+            node = int(np.int64(edges.sources[best_ways_in[node]]))
     return marked

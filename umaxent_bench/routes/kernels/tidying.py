@@ -15,6 +15,7 @@ _OFF_MAP_FIXES = 3  # In a row, which show that the vehicle has left the map.
 _CLOSE_SECONDS, _CLOSE_METRES = 3.5, 50.0  # Closer fixes share much of their error, and add little.
 _SILENT_GAPS = 5.0  # A silence is also this many times as long as the trip's other gaps.
 _MOST_WILD = 3  # In a row.
+_AT_AN_END = 2.0  # Times the top speed.
 SPEED_MARGIN = 2.5  # From a fast speed to one that no vehicle reaches.
 
 
@@ -92,7 +93,7 @@ def thin(
     size = 2 * len(times)
     kept = Kept(np.empty(size, np.int64), np.empty(size), np.empty(size, np.bool_))
     fixes = np.empty(len(times), np.int64)
-    count = np.int64(0)
+    count = int(np.int64(0))
     stops = 0
     for trip in range(len(starts) - 1):
         first = starts[trip]
@@ -170,7 +171,10 @@ def _thin_stretch(
         beyond, central = _stay(positions, fixes, first, end, radius)
         if first == 0 and beyond == end:  # A trip keeps its own ends.
             beyond = max(end - 1, 1)
-        if beyond - first < _WAITING_FIXES:
+        is_crowded = beyond - first >= _WAITING_FIXES
+        if (
+            not is_crowded or _distance(positions, fixes[first], fixes[central]) > radius / 2
+        ):  # It is passing.
             beyond = first + 1
         central = first if first == 0 or beyond == first + 1 else end - 1 if beyond == end else central
         for place in range(first, beyond):
@@ -180,7 +184,8 @@ def _thin_stretch(
         if first > 0 and beyond == first + 1 and not is_silent:
             step = _distance(positions, fix, kept.numbers[count - 1])
             is_soon = is_timed and times[fix] - waited - kept.times[count - 1] < _CLOSE_SECONDS
-            if step == 0 or (is_soon and step < _CLOSE_METRES and beyond < end):
+            is_close = (is_soon and step < _CLOSE_METRES) or (is_crowded and step < radius / 2)
+            if step == 0 or (is_close and beyond < end):
                 first = beyond
                 continue
         if central > first:
@@ -227,6 +232,8 @@ def cut_at_jumps(positions: Floats, kept: Kept, top_speeds: Floats, slack: float
                 steady = min(steady, _distance(positions, fix - 1, fix) / (times[fix] - times[fix - 1]))
             for fix in range(max(middle - 1, first), min(middle + 3, end)):
                 top_speeds[fix] = max(top_speeds[fix], SPEED_MARGIN * steady)
+        for fix in (min(first + 1, end - 1), end - 1):  # The map is the better judge of a lone fix at an end.
+            top_speeds[fix] *= _AT_AN_END if end - first > 2 else 1.0
         earlier = -1  # The last two fixes that stand.
         latest = first
         fix = first + 1

@@ -1,5 +1,7 @@
 """Tables of links, with their lines, for GIS tools."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from umaxent_bench.kernels.types import Integers
 
 from .geometry import Geometry
-from .projection import transformed
+from .projection import DEGREES, transformed
 
 
 def geopandas() -> Any:
@@ -37,3 +39,12 @@ def with_lines(table: Any, geometry: Geometry, links: Integers) -> Any:
 
 def _plain(cell: Any) -> Any:
     return str(cell) if isinstance(cell, (tuple, list)) else cell
+
+
+def as_a_file(table: Any, name: str) -> bytes:
+    """Return a GeoDataFrame in the format that this name says. GeoJSON is in degrees, if they are known."""
+    if name.casefold().endswith(".geojson") and table.crs is not None:
+        table = table.to_crs(DEGREES)
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_file(Path(folder, name))
+        return Path(folder, name).read_bytes()

@@ -12,7 +12,7 @@ from .geometry import Geometry
 from .places import crs_of, points_in, shape_column, shapes_in
 from .projection import Projection, transformed
 
-_LONGEST_IN_DEGREES = 0.1  # Most links are shorter than this, in degrees, and longer in metres.
+_LONGEST_IN_DEGREES = 0.1  # Most segments are shorter than this, in degrees, and longer in metres.
 _FURTHEST_FROM_A_NODE = 500.0  # Metres, for the end of a link's geometry.
 
 
@@ -48,7 +48,7 @@ def read_geometry(links: Any, nodes: Any, ends: tuple[Any, Any] | None) -> Geome
 
     projection = None if crs is None else Projection.around(crs, points)
     if projection is None:
-        typical = np.median(np.linalg.norm(np.diff(points[tips], axis=1), axis=2))
+        typical = np.median(np.linalg.norm(points[tips[:, 0] + 1] - points[tips[:, 0]], axis=1))
         if np.all(np.abs(points) <= [360, 90]) and 0 < typical < _LONGEST_IN_DEGREES:
             raise ValueError(
                 "nodes: x and y look like degrees, but must be in metres. Name the columns lon and lat, or "

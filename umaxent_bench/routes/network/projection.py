@@ -43,7 +43,8 @@ class Projection:
 
     def to_metres(self, points: Floats, crs: Any = None) -> Floats:
         """The points are in the source's coordinates, unless they have a `crs` of their own."""
-        return transformed(points, self.source if crs is None else crs, self.plane)
+        points = points if crs is None else transformed(points, crs, self.source)  # Its datum may differ.
+        return transformed(points, self.source, self.plane)
 
 
 def transformed(points: Floats, source: Any, target: Any) -> Floats:

@@ -62,9 +62,9 @@ class Borlange(Experiment[Scenario]):
     long_fits = True
     size_label = "Trips, N"
     provenance = (
-        "The network, the trips, the features and the published weights are those of Fosgerau, Frejinger and "
-        "Karlström (2013), as their code's repository holds them. Nothing is synthetic. Errors are of the "
-        "sandwich kind."
+        "The network, the trips and the features are those of Fosgerau, Frejinger and Karlström (2013). The "
+        "published weights are from main.m in the data's repository; we found no paper with them. Nothing "
+        "is synthetic. Errors are of the sandwich kind."
     )
     data_needed = "the folder with linkIncidence.txt, observationsForEstimBAI.txt and the two ATTRIBUTE files"
     data_source = "get it from Input/ in github.com/maitien86/RecursiveLogit.Classical.V2"

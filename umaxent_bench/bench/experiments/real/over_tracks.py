@@ -11,8 +11,8 @@ from ..contract import Better
 _RESAMPLES = 2000
 
 
-def with_interval(name: str) -> dict[str, Better]:
-    return {name: "lower", f"{name}_low": None, f"{name}_high": None}
+def with_interval(name: str, better: Better = "lower") -> dict[str, Better]:
+    return {name: better, f"{name}_low": None, f"{name}_high": None}
 
 
 def mean_over_tracks(name: str, errors: Sequence[Floats]) -> dict[str, float]:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+import umaxent_bench as ub
+
 from ...datasets.roads import City, read_shanghai
 from ...methods.contract import Method, stream
 from ...methods.map_matching import route_errors
-from ...methods.routing import METHODS, Preferences, RouteProblem
+from ...methods.routing import METHODS, RouteProblem, as_preferences
 from ...worlds.driving import drive
 from ..contract import Better, Experiment, Positive, Scored, Section, Setting, Trial, digest
 from ..figures import Figure, Line, Panel, Picture
@@ -53,7 +55,7 @@ class _Trial(Trial):
             city=self._city.network,
             features=self._city.features.copy(),
             trips=[trip.copy() for trip in self._trips[:n]],
-            noise=self._noise,
+            gps=self._noise and ub.GPS(self._noise),
             tuning=list(self._tuning),
             prior_std=None,
             seed=seed,
@@ -63,19 +65,24 @@ class _Trial(Trial):
         return digest(np.concatenate(self._trips[:n]))
 
     def score(self, answer: Any, n: int = 0) -> Scored:
-        fit, matched, is_a_model = answer if isinstance(answer, tuple) else Preferences(answer)
-        network, held_out = self._city.network, self._city.held_out
-        ends = fit.infer(
-            [[route[0], None, route[-1]] if route[0] != route[-1] else route[:1] for route in held_out]
-        )
-        predicted = [ends.path(i) for i in range(len(ends))]
-        return {
-            "log_likelihood": fit.infer(held_out).log_likelihood.mean() if is_a_model else None,
-            "prediction_error": route_errors(network, predicted, held_out).mean(),
-            "matching_error": None
-            if matched is None
-            else route_errors(network, matched, self._truth[:n]).mean(),
-        }
+        found = as_preferences(answer)
+        network = self._city.network
+        held_out = self._city.held_out
+        known = set(map(tuple, self._city.trips))
+        is_new = np.array([tuple(route) not in known for route in held_out])
+        scores = dict[str, float]()
+        if (logs := found.logs_of(held_out)) is not None:
+            scores |= {"log_likelihood": logs.mean(), "new_routes_log_likelihood": logs[is_new].mean()}
+        if (predicted := found.predicted(network, held_out)) is not None:
+            errors = route_errors(network, predicted, held_out)
+            scores |= {"prediction_error": errors.mean(), "new_routes_error": errors[is_new].mean()}
+        matched = found.matched
+        if self._noise and matched is None and getattr(found.fit, "gps", None):
+            paths = found.fit.infer(self._trips[:n]).to_frame().groupby("trip")["link"].agg(list)
+            matched = [paths.get(trip, []) for trip in range(len(self._trips[:n]))]  # A lost trip misses all.
+        if self._noise and matched is not None:
+            scores["matching_error"] = route_errors(network, matched, self._truth[:n]).mean()
+        return scores
 
 
 class Shanghai(Experiment[Scenario]):
@@ -83,7 +90,9 @@ class Shanghai(Experiment[Scenario]):
     methods: ClassVar[Mapping[str, Method]] = METHODS
     metrics: ClassVar[Mapping[str, Better]] = {
         "log_likelihood": "higher",
+        "new_routes_log_likelihood": "higher",
         "prediction_error": "lower",
+        "new_routes_error": "lower",
         "matching_error": "lower",
     }
     long_fits = True
@@ -92,7 +101,8 @@ class Shanghai(Experiment[Scenario]):
         "The network and the taxi routes are real: those of Zhao and Liang (arXiv 2206.10598), in their "
         "first split. The GPS is synthetic, and it and the features are ours; an interval of 0 means exact "
         "routes. The log-likelihood is the mean over held-out routes. An error is the length wrongly added "
-        "or missed, as a share of the route's."
+        "or missed, as a share of the route's. New routes are the held-out ones that are not also among the "
+        "10,000 training routes."
     )
     data_needed = "the folder with edge.txt, node.txt and cross_validation/"
     data_source = "get it from data/ in github.com/liangchunyaobing/RCM-AIRL"
@@ -114,6 +124,12 @@ class Shanghai(Experiment[Scenario]):
         exact = [(routes, 0.0, 0.0) for routes in (self.notes.get("routes", some), some)]
         cases = dict.fromkeys([*exact, *product([some], scenario.intervals, scenario.noises)])
         return [dict(zip(("routes", "interval", "noise"), case, strict=True)) for case in cases]
+
+    def runs(self, setting: Setting, method: str) -> bool:
+        """Through GPS, the question is only whether to match first."""
+        if setting["noise"]:
+            return method in _SHOWN or method not in METHODS
+        return method != "Matched first"
 
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.scenario, self.data, setting, (seed, trial))
