@@ -9,7 +9,7 @@ drop_notes = $(BIN)/python -c 'import json, pathlib; file = pathlib.Path("$(1)")
 	file.write_text(json.dumps((found := json.loads(file.read_bytes())) | {"notes": {"impossible_readings": found["notes"].get("impossible_readings")}}, indent=1) + "\n")'
 
 .PHONY: help reproduce robustness explore arena real-data test test-lowest test-wheel lint
-.PHONY: bench bench-check bench-record bench-history bench-bisect bench-peers bench-release bench-growth
+.PHONY: bench bench-check bench-record bench-history bench-bisect bench-peers bench-release bench-gps bench-growth
 export BASE ONLY RANGE STEPS GOOD BAD
 
 help:  ## List the targets
@@ -80,6 +80,9 @@ bench-peers: $(READY) .venv-peers/installed  ## Time the solvers beside their pe
 
 bench-release: $(READY)  ## Time jobs too long for the gate, beside BASE=<git ref>
 	$(BIN)/python -m tests.benchmarks.release
+
+bench-gps: $(READY)  ## Time GPS fits to the Porto data in DATA=<folder>, beside BASE=<git ref>
+	$(BIN)/python -m tests.benchmarks.gps_speed "$(DATA)"
 
 bench-growth: $(READY)  ## Plot time and memory against the size of the problem
 	$(BIN)/python -m tests.benchmarks.growth

@@ -4,6 +4,8 @@ import os
 import resource
 import sys
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -16,6 +18,7 @@ from scipy.sparse.linalg import splu
 
 import umaxent_bench as ub
 from tests.benchmarks import commands
+from tests.support import peak_bytes
 from umaxent_bench.bench.datasets import MissingDataError
 from umaxent_bench.bench.datasets.roads import read_borlange, read_sydney
 from umaxent_bench.bench.worlds.driving import drive
@@ -153,8 +156,47 @@ def sydney(folder):
     print(f"Peak memory of this process, the peer included: {resource.getrusage(0).ru_maxrss / 1e6:.2f} GB")
 
 
+def sydney_terms(folder):
+    city, features, truth, core = sydney_model(folder)
+    rng = np.random.default_rng(0)
+    ends = rng.choice(core, (2, 10_000))
+    reward = (
+        truth.reward + 0.1 * rng.normal(size=len(city.ids))[city.after] + 0.1 * rng.normal(size=len(features))
+    )
+    turn = city.turns[["from", "to"]].iloc[0].tolist()
+    with_effects = ub.fit_routes(city, reward, [turn], prior_std=None, fixed={0: 1.0})
+    for name, model in {"a linear truth": truth, "a truth with effects": with_effects}.items():
+        cost_of_terms(name, city, features, model.simulate(*ends, seed=0))
+
+
+def cost_of_terms(name, city, features, trips):
+    def fitted(terms):
+        return peak_bytes(lambda: ub.fit_routes(city, features, trips, prior_std=None, terms=terms))
+
+    (linear, memory), (fit, more_memory) = (
+        fitted(None),
+        fitted({"link": ub.Effects("to"), "turn": ub.Effects("from", "to")}),
+    )
+    problem, x, *_ = fit._training
+    both_in_play = replace(
+        problem, parameters=problem.parameters.with_scales(dict.fromkeys(problem.pool.terms, 0.1))
+    )
+    runs = [
+        partial(linear._training.problem.objective().evaluate, linear._training.x),
+        partial(both_in_play.objective().evaluate, x),
+    ]
+    plain, with_terms = np.min([[seconds(run)[1] for run in runs] for _ in range(5)], axis=0)
+    print(
+        f"Sydney, {name}, link and turn effects over the linear fit: an evaluation "
+        f"{with_terms / plain:.3g}x, evaluations {fit.iterations / linear.iterations:.3g}x, memory "
+        f"{more_memory / memory:.3g}x; the weights move by at most "
+        f"{np.abs(fit.weights - linear.weights).max():.2g}",
+        flush=True,
+    )
+
+
 if __name__ == "__main__":
-    races = {"routes/borlange": borlange, "routes/sydney": sydney}
+    races = {"routes/borlange": borlange, "routes/sydney": sydney, "routes/terms": sydney_terms}
     for city_race in map(races.get, commands.chosen(races, required=False)):
         try:
             city_race(Path(sys.argv[1]))

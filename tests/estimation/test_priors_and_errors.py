@@ -117,12 +117,16 @@ def test_errors_clustered_by_group():
     fit = ub.fit_irl(mdp_of(MODEL), TRACKS, MODEL.channel, prior_std=2, sample_weight=counts, tol=1e-9)
     scores = slope(lambda w: np.array([MODEL.infer(w, [track])[0] for track in TRACKS]), fit.weights) * counts
     summed = np.array([scores[:, groups == group].sum(axis=1) for group in "abcdefgh"])
-    expected = fit.covariance() @ (summed.T @ summed + np.eye(3) / 4) @ fit.covariance()
+    expected = fit.covariance() @ (8 / 7 * summed.T @ summed + np.eye(3) / 4) @ fit.covariance()
     assert_allclose(fit.covariance("sandwich", groups=groups), expected, rtol=1e-6)
     shown = fit.to_frame(errors="sandwich", groups=pd.Series(groups).sample(frac=1, random_state=0))
     assert_allclose(shown["standard_error"], np.sqrt(expected.diagonal()), rtol=1e-6)
     plain = ub.fit_irl(mdp_of(MODEL), TRACKS, MODEL.channel, prior_std=2)
-    assert_allclose(plain.covariance("sandwich", groups=range(40)), plain.covariance("sandwich"), rtol=1e-6)
+    of_prior = plain.covariance() @ plain.covariance() / 4
+    clustered, unclustered = (
+        plain.covariance("sandwich", groups=one) - of_prior for one in (range(40), None)
+    )
+    assert_allclose(clustered, 40 / 39 * unclustered, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_the_likelihood_its_gradient_and_the_flows(seed):
     assert_allclose(best.covariance("sandwich"), hessian @ products @ hessian, rtol=1e-4)
     assert_allclose(
         best.covariance("sandwich", groups=groups),
-        hessian @ (summed @ summed.T + np.eye(2) / 4) @ hessian,
+        hessian @ (5 / 4 * summed @ summed.T + np.eye(2) / 4) @ hessian,
         rtol=1e-4,
     )
 

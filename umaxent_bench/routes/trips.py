@@ -25,7 +25,11 @@ def read_tasks(task: Any, size: int, labels: Any, n_tasks: int, has_tasks: bool)
         )
     if task is None:
         return [(0, None)]
-    every = np.full(size, task) if np.ndim(task) == 0 and not isinstance(task, Mapping) else one_each("task", task, size, labels)
+    every = (
+        np.full(size, task)
+        if np.ndim(task) == 0 and not isinstance(task, Mapping)
+        else one_each("task", task, size, labels)
+    )
     return by_task(every, n_tasks, "features") if size else []
 
 
