@@ -135,41 +135,69 @@ def test_spaces_that_can_be_read():
 
 def test_points_off_the_map_or_missing():
     with pytest.warns(UserWarning, match=r"2 of 3 are over 3 cells off the map, such as \[5000.0, 0.0\]"):
-        assert LINE.states([[5000, 0], [1.5, 2], [0, -9]]).tolist() == [3, 1, 0]
+        assert LINE.states([[5000, 0], [1.5, 2], [0, -9]]).tolist() == [-1, 1, -1]
     points = pd.DataFrame({"y": [0.5, pd.NA], "x": [2.5, 1]}, dtype="Float64")
     assert LINE.states(points).tolist() == LINE.states([[2.5, 0.5], [pd.NA, None]]).tolist() == [2, -1]
 
 
 @pytest.mark.parametrize("std", [1.0, ub.Parametric(np.exp, np.log(0.01), prior_std=3)])
-def test_a_fix_at_null_island_is_named(std):
+def test_a_fix_at_null_island_is_left_out_of_a_fit(std):
     places = LINE.places + np.array([5e5, 4e6])
     tracks = ub.simulate(MDP, [1], 100, ub.Gaussian(places, 1), seed=0, steps=20).observations
+    tracks[7, 3] = np.nan
     clean = fit(observations=tracks, channel=ub.Gaussian(places, std))
     tracks[7, 3] = 0
-    for call in (
-        lambda: fit(observations=tracks, channel=ub.Gaussian(places, std), tol=1e9),
-        lambda: clean.infer(tracks),
-    ):
-        with pytest.warns(
-            UserWarning,
-            match=r"1 reading is far from every state's mean.*trajectory 7, step 3 reads \[0.0, 0.0\]",
-        ):
-            call()
+    named = r"1 reading is far from every state's mean, and {}.*trajectory 7, step 3 reads \[0.0, 0.0\]"
+    with pytest.warns(UserWarning, match=named.format("left out")):
+        assert_array_equal(fit(observations=tracks, channel=ub.Gaussian(places, std)).weights, clean.weights)
+    assert not tracks[7, 3].any()
+    with pytest.warns(UserWarning, match=named.format("kept")):
+        clean.infer(tracks)
+
+
+def test_readings_in_other_units_are_refused():
+    tracks = ub.simulate(MDP, [1], 20, ub.Gaussian(LINE.places, 0.1), seed=0, steps=5).observations
+    with pytest.raises(ValueError, match="most readings are far from every state's mean"):
+        fit(observations=1000 * tracks, channel=ub.Gaussian(LINE.places, 0.1))
+
+
+def test_one_hot_rows_are_refused():
+    with pytest.raises(ValueError, match="pass their logs"):
+        fit(observations=np.eye(MDP.n_states)[TRACKS])
+
+
+OFFICE = ROOT / "examples/office"
+
+
+def fit_office(cli, **files):
+    names = ("transitions", "start", "features", "channel", "trajectories")
+    options = [part for name in names for part in (f"--{name}", files.get(name, OFFICE / f"{name}.csv"))]
+    return cli("fit", "irl", "--horizon", 8, "--prior-std", 2, "--no-errors", *options)
+
+
+def test_steps_that_count_from_one_are_refused(cli, tmp_path):
+    tracks = pd.read_csv(OFFICE / "trajectories.csv").query("step > 0")
+    tracks.to_csv(tmp_path / "late.csv", index=False)
+    result = fit_office(cli, trajectories=tmp_path / "late.csv")
+    assert result.status != 0
+    assert "steps count from 0" in result.err
+
+
+@pytest.mark.parametrize("words", [("False", "True"), ("no", "YES")])
+def test_a_feature_of_truths_is_a_feature(cli, tmp_path, words):
+    features = pd.read_csv(OFFICE / "features.csv")
+    marked = features.iloc[:, -1] > 0
+    for name, cells in {"numbers": (0, 1), "words": words}.items():
+        features[features.columns[-1]] = np.where(marked, cells[1], cells[0])
+        features.to_csv(tmp_path / f"{name}.csv", index=False)
+    numbers, spelled = (fit_office(cli, features=tmp_path / f"{name}.csv") for name in ("numbers", "words"))
+    assert (spelled.status, spelled.out) == (0, numbers.out)
 
 
 def test_rs_word_for_a_gap(cli, tmp_path):
-    office = ROOT / "examples/office"
-    arguments = ["fit", "irl", "--horizon", 8, "--prior-std", 2, "--no-errors"]
-    arguments += [
-        part
-        for name in ("transitions", "start", "features", "channel")
-        for part in (f"--{name}", office / f"{name}.csv")
-    ]
-    pd.read_csv(office / "trajectories.csv").to_csv(tmp_path / "r.csv", na_rep="NA", index=False)
+    pd.read_csv(OFFICE / "trajectories.csv").to_csv(tmp_path / "r.csv", na_rep="NA", index=False)
     assert ",NA" in (tmp_path / "r.csv").read_text()
-    plain, from_r = (
-        cli(*arguments, "--trajectories", path) for path in (office / "trajectories.csv", tmp_path / "r.csv")
-    )
+    plain, from_r = fit_office(cli), fit_office(cli, trajectories=tmp_path / "r.csv")
     assert (from_r.status, from_r.out) == (0, plain.out)
 
 

@@ -74,7 +74,7 @@ class Grid(GridPlots):
         return np.isin(own, list(marks)).astype(float)
 
     def states(self, points: Any) -> Integers:
-        """Return the state nearest to each (..., 2) point of x and y; -1, a gap, where one is NaN."""
+        """Return the state nearest to each (..., 2) point of x and y; -1, a gap, if NaN or far off."""
         from scipy.spatial import KDTree
 
         if arrays.is_pandas(points) and set(points.axes[-1]) == {"x", "y"}:
@@ -91,9 +91,10 @@ class Grid(GridPlots):
         if (far := (beyond > _NEAR_THE_EDGE * self.cell).any(axis=-1) & known).any():
             warnings.warn(
                 f"points: {far.sum():,} of {far.size:,} are over {_NEAR_THE_EDGE} cells off the map, such as "
-                f"{given[far][0].tolist()}, and were given the nearest state at its edge",
+                f"{given[far][0].tolist()}, and are taken as gaps",
                 stacklevel=2,
             )
+        known &= ~far
         states[known] = KDTree(self.places).query(given[known])[1]
         return states
 

@@ -1,6 +1,5 @@
 """`umaxent-bench fit`: the solvers on people's own CSV tables."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -169,11 +168,6 @@ def irl(
         data = read_trajectories(
             trajectories, symbols, actions, steps, (task, tasks) if task and tasks else None
         )
-        if data.steps.min() > 0:
-            print(
-                f"Note: steps count from 0, so every step before {data.steps.min()} is taken as a gap",
-                file=sys.stderr,
-            )
         feature_names = list(mdps[0].feature_table.names)
         columns = {"state": ["state"], "action": ["action"]}
         with data.naming_impossible_steps():

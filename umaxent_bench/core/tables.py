@@ -29,6 +29,7 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _LAST_STOP = re.compile(r"(\w)[.,;:]$")
 _ADDED_ZEROS = re.compile(r"^(-?\d+)[.,]0+$")  # Spreadsheets add the ".0".
 _TWO_NUMBERS = re.compile(r"-?\d+[.,]\s?-?\d*[1-9]\d*")
+_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 # A spreadsheet runs a cell that starts with one of these, so we write an apostrophe before it.
 ARMED = ("=", "+", "-", "@", "\t", "\r", "'")
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
@@ -112,7 +113,11 @@ class Table:
     def others(self, *known: str) -> list[str]:
         """Return the other columns, less those that hold remarks and no digit at all."""
         others = [column for column in self.cells if column not in known]
-        remarks = [column for column in others if not self._texts(column).str.contains(r"\d").any()]
+        remarks = [
+            column
+            for column in others
+            if not (self._texts(column).str.contains(r"\d").any() or self._holds_truths(column))
+        ]
         for column in remarks:
             logging.getLogger(__name__).warning(
                 "Note: %s: column %r has no numbers, and is ignored", self.path, column
@@ -168,11 +173,11 @@ class Table:
         self._refuse_texts(np.isnan(codes), column, f"which is not one of {names}")
         return np.asarray(codes.astype(np.int64)[self.cells[column].cat.codes])
 
-    def numbers(self, column: str, gaps: bool = False, truths: bool = False) -> Floats:
-        """With `gaps`, an empty cell is NaN, and so is a word such as NA. With `truths`, True is 1."""
+    def numbers(self, column: str, gaps: bool = False) -> Floats:
+        """With `gaps`, an empty cell or a word such as NA is NaN. True and False are 1 and 0."""
         texts = self._texts(column).str.replace("\N{MINUS SIGN}", "-")
-        if truths:
-            texts = texts.map(lambda text: {"true": "1", "false": "0"}.get(text.casefold(), text))
+        if self._holds_truths(column):
+            texts = texts.map(lambda text: _TRUTHS.get(text.casefold(), text))
         for mark in ",.":
             if (
                 texts.str.contains(mark, regex=False).any()
@@ -192,6 +197,10 @@ class Table:
             np.abs(numbers) > limits.MAGNITUDE, column, f"above the limit of {limits.MAGNITUDE:g}"
         )
         return np.asarray(numbers[self.cells[column].cat.codes])
+
+    def _holds_truths(self, column: str) -> bool:
+        words = {text.casefold() for text in self._texts(column).iloc[:100]} - {""}
+        return bool(words & _TRUTHS.keys()) and words <= {*_TRUTHS, *_TRUTHS.values(), *MISSING_WORDS}
 
     def _texts(self, column: str) -> pd.Series:
         return pd.Series(self.cells[column].cat.categories, dtype=object)

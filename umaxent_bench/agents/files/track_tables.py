@@ -114,4 +114,10 @@ def _steps(table: Table, horizon: int | None) -> Integers:
         "step",
         beyond or f"beyond the limit of {limits.HORIZON:,} steps",
     )
+    table.refuse(
+        (numbers == numbers.min()) & (numbers > 0),
+        "step",
+        "and no step is lower, but steps count from 0. Renumber them; or, if the first steps went "
+        "unrecorded, add a row for step 0 with no observation",
+    )
     return numbers.astype(np.int32)

@@ -1,7 +1,8 @@
-"""The one check of real-valued readings: it names those that no state explains.
+"""The one check of real-valued readings: it finds those that no state explains.
 
 A symbol that no state emits makes its trajectory impossible, which is an error. A Gaussian rules nothing
-out, so one wild reading would instead outweigh all the others in silence.
+out, so one wild reading would instead outweigh all the others. A fit therefore takes it as a gap. A score
+keeps it, or a model could gain by explaining less.
 """
 
 import warnings
@@ -19,10 +20,11 @@ from .tracks import Part
 
 _WILD_STDS = 12.0
 _WILD_MEDIANS = 30.0  # Where the sensor is only a guess: times the median miss of all the readings.
+_MOST_WILD = 0.5  # Of the readings. Beyond it, the fault is the sensor's description.
 _SAMPLED, _LISTED = 200, 3
 
 
-def warn_of_unexplained_readings(tasks: Sequence[Task], parts: Sequence[Part]) -> None:
+def check_readings(tasks: Sequence[Task], parts: Sequence[Part], *, leave_out: bool) -> None:
     places = list[str]()
     count = 0
     for task, tracks, numbers in parts:
@@ -38,13 +40,24 @@ def warn_of_unexplained_readings(tasks: Sequence[Task], parts: Sequence[Part]) -
                     f"{steps.place(step)}{of} reads {readings[step].tolist()}" for step in wild[:_LISTED]
                 ]
                 count += len(wild)
+                if leave_out and len(wild):
+                    _leave_out(readings, wild, places[-1])
     if count:
+        outcome = "left out" if leave_out else "kept, as the model has no faults"
         warnings.warn(
             f"observations: {count:,} {'reading is' if count == 1 else 'readings are'} far from every "
-            f"state's mean, and can outweigh all the others: {'; '.join(places[:_LISTED])}. Mark a faulty "
-            "reading as NaN",
+            f"state's mean, and {outcome}: {'; '.join(places[:_LISTED])}",
             stacklevel=4,
         )
+
+
+def _leave_out(readings: Floats, wild: Integers, example: str) -> None:
+    if len(wild) > max(_MOST_WILD * (~np.isnan(readings).all(axis=1)).sum(), _LISTED):
+        raise ValueError(
+            f"observations: most readings are far from every state's mean: {example}. Check their units and "
+            "order against the Gaussian's means, and its std"
+        )
+    readings[wild] = np.nan  # They are our own copy.
 
 
 def _wild_steps(sensor: GaussianSensor, readings: Floats) -> Integers:

@@ -1,6 +1,5 @@
 """Reading tracks, and checking them against the sensors that read them."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from umaxent_bench.kernels.types import Floats, Integers
 
 from ..kernels.tracks import copy_symbols
 from .population import Task
-from .readings import warn_of_unexplained_readings
+from .readings import check_readings
 from .sensors import GaussianSensor, Sensor, SymbolSensor
 from .tracks import GAP, Part, Sample, Tracks
 
@@ -69,7 +68,7 @@ def read_sample(
             "show a reward. If it is a single trajectory, put it in a list of its own; if not, end one "
             "with a gap"
         )
-    warn_of_unexplained_readings(tasks, parts)
+    check_readings(tasks, parts, leave_out=not may_be_impossible)
     return Sample(
         parts,
         size,
@@ -213,10 +212,9 @@ def _log_likelihoods(name: str, steps: Steps, n_states: int) -> Floats:
             "NaN, where nothing was recorded"
         )
     if logs.size and logs.min() >= 0 and 0 < peaks.max() <= 1:
-        warnings.warn(
+        raise ValueError(
             f"{name} has a row for each step, which is read as log-likelihoods, but every entry lies between "
-            "0 and 1. For one-hot rows or probabilities, pass their logs",
-            stacklevel=7,
+            "0 and 1. For one-hot rows or probabilities, pass their logs; if these are logs, subtract 1"
         )
     return logs
 

@@ -40,14 +40,14 @@ class FastMatcher:
         assert network.geometry is not None
         assert network.ends is not None
         self._fastmm = fastmm
-        self._streets = fastmm.Network()
         ends = zip(network.ends.sources.tolist(), network.ends.targets.tolist(), strict=True)
         points = list(map(tuple, network.geometry.points.tolist()))
         starts = network.geometry.starts.tolist()
-        for link, (source, target) in enumerate(ends):
-            self._streets.add_edge(link, source, target, points[starts[link] : starts[link + 1]])
-        self._streets.finalize()
         with tempfile.TemporaryDirectory() as folder, _quietly():
+            self._streets = fastmm.Network()
+            for link, (source, target) in enumerate(ends):
+                self._streets.add_edge(link, source, target, points[starts[link] : starts[link + 1]])
+            self._streets.finalize()
             self._matcher = fastmm.FastMapMatch(
                 self._streets, fastmm.TransitionMode.SHORTEST, longest, cache_dir=folder
             )

@@ -165,7 +165,7 @@ def _feature(name: str, links: Table, city: Network, entered: Integers) -> Any:
         alike = [Names("", [values.labels[code]]).code(label) is not None for label in values.labels]
         return np.array(alike, float)[links.cells[column].cat.codes][entered]
     if column in links and column != "link":
-        return links.numbers(column, truths=True)[entered]
+        return links.numbers(column)[entered]
     turns = city.turns
     if name == "link":
         return np.ones(len(turns))

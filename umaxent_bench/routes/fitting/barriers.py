@@ -50,3 +50,6 @@ class LoopBarrier(NamedTuple):
         if sums.plain.overflows:
             return 0.0, None
         return -self.nats * float(np.log(sums.plain.pivots).sum()), -self.nats / sums.plain.pivots
+
+
+NO_BARRIER = LoopBarrier(0.0)

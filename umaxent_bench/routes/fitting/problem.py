@@ -20,7 +20,7 @@ from umaxent_bench.kernels.types import Floats
 
 from ..features import TurnFeatures
 from ..model import RouteModel
-from .barriers import LEAST_NATS, MARGIN, Barrier, LoopBarrier
+from .barriers import LEAST_NATS, MARGIN, NO_BARRIER, Barrier, LoopBarrier
 from .likelihood import RouteLikelihood, Trips
 
 ROUNDING = 1e-12
@@ -114,13 +114,14 @@ class RouteProblem(Problem):
         factors = min(every, key=lambda factors: factors.pivots.min())
         return (
             "the weights lie on the feasibility boundary: a loop through link "
-            f"{factors.link_of(int(factors.pivots.argmin()))!r} nearly pays for itself, so the "
-            "standard errors are too small. Add a feature that is 1 for every turn, or one for U-turns; or "
-            "remove that link"
+            f"{factors.link_of(int(factors.pivots.argmin()))!r} nearly pays for itself, and holds them back. "
+            "Add a feature that is 1 for every turn, or one for U-turns; or remove that link"
         )
 
     def derivatives(self, x: Floats, directions: Floats) -> Derivatives:
-        return Derivatives(self.objective, self.pool, self.parameters, x, directions, self.labels)
+        # A barrier's curvature is not information, and would shrink the standard errors.
+        bare = self if self.penalty(self.parameters.tables(x)) == 0 else self.changed(NO_BARRIER)
+        return Derivatives(bare.objective, bare.pool, self.parameters, x, directions, self.labels)
 
     def is_inside(self, tables: TableValues) -> bool:
         return self.penalty(tables) <= (_TOLERATED if self.parameters.terms and self.barrier is MARGIN else 0)
