@@ -27,7 +27,7 @@ robustness: $(READY)  ## Judge the paper's claims on 200 scenarios that vary eve
 
 explore: publish-sensitivity publish-latent  ## Run the suites that go beyond the paper
 
-arena: publish-arena  ## Rank every baseline in four divisions
+arena: publish-arena publish-arena-routes  ## Rank every baseline in four divisions, and the route models
 	cd runs/arena && cp trials.csv leaderboard.csv tables.md tables.tex ../../results/arena/
 
 real-data: $(READY)  ## Run the real-data suites whose files are in DATA=<folder>

@@ -39,6 +39,42 @@ def many_tracks(ub, seed):
     return min(taken for _, taken in runs), runs[0][0].log_likelihood / len(pings)
 
 
+def blurred_town(ub, seed, kinds=1):
+    """128 tracks of 12 steps on 8 by 8 cells, as in the arena."""
+    rng, area = np.random.default_rng(seed), ub.grid(np.ones((8, 8), bool), slip=0.3)
+    mdp, blur = area.mdp(rng.integers(2, size=(64, 9)), horizon=12), area.blur(0.8)
+    each = [ub.simulate(mdp, rng.normal(size=9) / 2, 128 // kinds, blur, seed=seed) for _ in range(kinds)]
+    return mdp, np.concatenate([one.observations for one in each]), blur
+
+
+def warm(function):
+    function()
+    return min((seconds(function) for _ in range(3)), key=lambda run: run[1])
+
+
+def learned_channel(ub, seed):
+    mdp, tracks, blur = blurred_town(ub, seed)
+    fit, taken = warm(lambda: ub.fit_irl(mdp, tracks, ub.Unknown(blur, strength=10), prior_std=1))
+    return taken, fit.log_likelihood / len(tracks) / 1e3  # `tol` leaves the sum open to about a tenth.
+
+
+def two_kinds(ub, seed):
+    mdp, tracks, blur = blurred_town(ub, seed, kinds=2)
+    fit, taken = warm(lambda: ub.fit_mixture(mdp, tracks, blur, kinds=2, prior_std=1))
+    return taken, fit.log_likelihood / len(tracks) / 1e3
+
+
+def draws(ub, seed):
+    """Return the seconds for 100 effective draws of a weight or its square, by the means of batches."""
+    mdp, tracks, blur = blurred_town(ub, seed)
+    fit = ub.fit_irl(mdp, tracks, blur, prior_std=1)
+    fit.draws(10, seed=0)
+    drawn, taken = seconds(lambda: fit.draws(2000, seed=seed))
+    both = np.hstack([drawn, (drawn - drawn.mean(axis=0)) ** 2])
+    effective = 100 / np.mean(both.reshape(100, 20, -1).mean(axis=1).var(axis=0) / both.var(axis=0))
+    return 100 * taken / effective, 0
+
+
 def in_a_process(tree, job, seed):
     """Return the seconds, the answer and the peak megabytes."""
     command = [tree.python, "-m", "tests.benchmarks.release", str(tree.folder), job.__name__, str(seed)]
@@ -68,6 +104,9 @@ def reproduce(tree, _):
 JOBS = {
     "A fit on 100×100 with a Gaussian": lambda tree, seed: in_a_process(tree, large_map, seed),
     "A fit to 16,384 tracks on 12 states": lambda tree, seed: in_a_process(tree, many_tracks, seed),
+    "A fit that learns a whole channel": lambda tree, seed: in_a_process(tree, learned_channel, seed),
+    "A mixture of two kinds": lambda tree, seed: in_a_process(tree, two_kinds, seed),
+    "100 effective draws": lambda tree, seed: in_a_process(tree, draws, seed),
     "The README's example, the first time": first_run,
     "make reproduce, on every core": reproduce,
 }

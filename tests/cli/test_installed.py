@@ -86,7 +86,7 @@ def test_a_hidden_state_that_switches(shell):
 
 
 def test_a_world_a_metric_and_a_method_from_the_docs_appear_beside_every_baseline(shell):
-    code, suite, alone = (text for kind, text in blocks("docs/arena.md") if kind in ("python", "toml"))
+    code, suite, alone = (text for kind, text in blocks("docs/entering.md") if kind in ("python", "toml"))
     files = f"cat > mine.py <<'END'\n{code}END\ncat > mine.toml <<'END'\n{suite}END\n"
     page = shell(files + "umaxent-bench run mine.toml --trials 1 --jobs 1 && cat runs/mine/report.html")
     assert [name for name in [*ub.baselines, "Timid (prior_std=0.3)"] if f"<td>{name}" not in page] == []

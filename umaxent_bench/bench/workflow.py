@@ -13,7 +13,7 @@ from joblib import cpu_count
 
 from umaxent_bench.core import arrays, limits
 
-from .reporting.beside import check_fits_beside, joined, same_trials_as, stored_results
+from .reporting.beside import check_fits_beside, joined, leaders_to_run_again, same_trials_as, stored_results
 from .reporting.page import REPORT, report_files
 from .reporting.progress import shown_progress
 from .reporting.results import CLAIMS, SUMMARY, TRIALS, Results, read_results, results_of
@@ -66,7 +66,7 @@ def run_suite(
         added likewise.
     beside
         For the arena: a result folder. Its scenario is used, its methods are not run again, and its rows
-        join the new ones.
+        join the new ones. With another `seed`, its leaders are run again instead, on those fresh trials.
     time_limit
         Seconds for one fit, after which it leaves a row that says so. Overrides the suite's.
     trials, seed
@@ -129,14 +129,17 @@ def execute(
     out = Path("runs", path.stem) if out is None else Path(out)
     overrides = {"trials": trials, "seed": seed, "time_limit": time_limit}
     stored = None if beside is None else stored_results(Path(beside), out)
+    rivals = leaders_to_run_again(stored, seed) if stored else []
     with chdir(Path.cwd()):  # Loading a plug-in may change it.
         run = prepare(
             path.absolute(),
             callables,
             None if data is None else Path(data).absolute(),
-            stored.methods if stored else (),
+            set(stored.methods) - {entry.name for entry in rivals} if stored else (),
+            rivals,
             **(same_trials_as(stored, overrides) if stored else overrides),
         )
+    stored = None if rivals else stored  # Its trials are not these.
     if stored:
         check_fits_beside(run, stored)
 

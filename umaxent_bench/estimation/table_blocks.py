@@ -20,6 +20,7 @@ from .record import EntryNames
 from .table_gradient import TableGradient
 from .unknown import LearnedTable, Parametric, TableValues, precisions
 
+_LEAST = 1e-300
 _STEP = 3e-5  # For central differences.
 
 
@@ -37,15 +38,15 @@ class Logits(Block):
         self._n = n
         self._guess, self._sources = _shared_guess(places)
         self._rows = row_of_entry(self._guess)
-        self._strength = places[0].strengths()[self._rows]
-        self._imagined = self._strength * self._guess.values
+        self.strength = places[0].strengths()[self._rows]
+        self._imagined = self.strength * self._guess.values
         self.size = len(self._rows)
         self.ranges = np.ones(len(self._rows))
         self.n_free = int(np.count_nonzero(np.diff(self._rows) == 0))
 
     @property
     def has_prior(self) -> Any:
-        return self._strength > 0
+        return self.strength > 0
 
     def tables(self, x: Floats) -> TableValues:
         return self.at(x).tables
@@ -68,13 +69,13 @@ class Logits(Block):
     def curvature(self, point: Point, gradients: Gradients) -> Curvature:
         # Between the expected and the observed count, so that a step is close to EM's closed form.
         in_table = self._gathered(gradients)
-        expected = in_table.information + self._strength * point.inner.probabilities / self._n
+        expected = in_table.information + self.strength * point.inner.probabilities / self._n
         return NO_MATRIX, expected + np.maximum(-self._gradient(point.inner, in_table), 0) / 2
 
     def times_prior(self, x: Floats, directions: Floats) -> Floats:
         probabilities = self.reported(x)
         means = [row_sums(self._guess.starts, probabilities * direction) for direction in directions]
-        return np.asarray(self._strength * probabilities * (directions - np.reshape(means, directions.shape)))
+        return np.asarray(self.strength * probabilities * (directions - np.reshape(means, directions.shape)))
 
     def reported(self, x: Floats) -> Floats:
         return self._tilted(x).probabilities
@@ -84,7 +85,7 @@ class Logits(Block):
         return probabilities, np.eye(self.size) - (self._rows[:, None] == self._rows) * probabilities
 
     def coordinates(self, reported: Floats) -> Floats:
-        return np.asarray(np.log(np.maximum(reported, 1e-300)) - np.log(self._guess.values))
+        return np.asarray(np.log(np.maximum(reported, _LEAST)) - np.log(self._guess.values))
 
     def names(self) -> EntryNames:
         return EntryNames(self.name, self._layout, self._guess)
@@ -106,7 +107,7 @@ class Logits(Block):
         # Near the guess, a strong prior's pull would be lost in a plain difference.
         excess = np.where(logs < 1, guess * np.expm1(np.minimum(logs, 1)), probabilities - guess)
         ascent = in_table.gradient - probabilities * row_sums(self._guess.starts, in_table.gradient)
-        return np.asarray(self._strength * excess / self._n - ascent)
+        return np.asarray(self.strength * excess / self._n - ascent)
 
     def _gathered(self, gradients: Gradients) -> TableGradient:
         """Add up the gradients from every place. One in a task with no track has none."""
@@ -126,6 +127,36 @@ class Logits(Block):
             if found
             else TableGradient(np.zeros(self.size), np.zeros(self.size))
         )
+
+
+class Roots(Logits):
+    """The same `Unknown` in other coordinates, for the search alone: each row is x², normalised."""
+
+    def __init__(self, logits: Logits) -> None:
+        vars(self).update(vars(logits))
+        self._inverse_guess = 1 / np.maximum(self._guess.values, _LEAST)
+
+    def penalty(self, x: Floats) -> float:
+        return -float(self._imagined @ self._tilted(x).log_ratios) / self._n
+
+    def descent(self, point: Point, gradients: Gradients) -> tuple[float, Floats]:
+        probabilities, log_ratios = point.inner
+        counts = self._gathered(gradients).gradient + self._imagined / self._n
+        in_logits = probabilities * row_sums(self._guess.starts, counts) - counts
+        return -float(self._imagined @ log_ratios) / self._n, 2 * in_logits / point.x
+
+    def curvature(self, point: Point, gradients: Gradients) -> Curvature:
+        starts = self._guess.starts
+        counts = row_sums(starts, self._gathered(gradients).information) + self.strength / self._n
+        return NO_MATRIX, 4 * counts / row_sums(starts, point.x**2)
+
+    def coordinates(self, reported: Floats) -> Floats:
+        return np.sqrt(np.maximum(reported, _LEAST))
+
+    def _tilted(self, x: Floats) -> _Tilted:
+        squares = np.maximum(x * x, _LEAST)
+        probabilities = squares / row_sums(self._guess.starts, squares)
+        return _Tilted(probabilities, np.log(probabilities * self._inverse_guess))
 
 
 def _shared_guess(places: Sequence[LearnedTable]) -> tuple[Rows, dict[LearnedTable, Integers | None]]:

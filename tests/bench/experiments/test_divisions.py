@@ -1,4 +1,4 @@
-"""Version 2 of the arena: divisions, experts, new maps, tuning, and running beside stored results."""
+"""The arena's divisions, experts, new maps, tuning, and running beside stored results."""
 
 import json
 
@@ -83,8 +83,11 @@ def test_the_overall_score_is_the_mean_of_the_ranked_divisions(stored):
     assert rows.loc[("all", "all", "OnePass"), "mean"] == pytest.approx(expected, rel=1e-6)
     cloning = rows.loc["division", "New", "Cloning"]
     assert (cloning["applied"], cloning["leads"]) == (0, False)
-    titles = [line for line in (stored / "out/tables.md").read_text().splitlines() if line.startswith("## ")]
-    assert all(title.endswith("(Arena version 2)") for title in titles)
+    tables = (stored / "out/tables.md").read_text()
+    assert "Arena version" not in tables
+    for table in tables.split("## ")[1:]:
+        assert ("| n/a" in table) == ("n/a did not apply" in table)
+        assert ("| **" in table) == ("Bold is the best" in table)
 
 
 def test_a_users_method_is_tuned_as_ours_are(stored):
@@ -106,9 +109,17 @@ def test_a_method_alone_gets_the_row_that_it_would_have_had(stored, tmp_path, no
     assert list(trials["method"].unique()) == ["OnePass", "Cloning", "Mine", "Again"]
     again, mine = (trials.loc[trials["method"] == name, "regret"].to_numpy() for name in ("Again", "Mine"))
     assert again == pytest.approx(mine, abs=1e-12)
-    for options, message in [({"seed": 5}, "the seed 0"), ({"methods": {"Mine": len}}, "another name")]:
+    for options, message in [({"trials": 11}, "and 10 trials"), ({"methods": {"Mine": len}}, "another name")]:
         with pytest.raises(ValueError, match=message):
             ub.run_suite(tmp_path / "mine.toml", **given, **options)
+
+
+def test_on_a_new_seed_the_leaders_are_run_again(stored, tmp_path, no_figures):
+    (tmp_path / "mine.toml").write_text('format = 1\nexperiment = "arena"\ntrials = 1\n')
+    given = {"out": tmp_path / "out", "jobs": 1, "beside": stored / "out", "seed": 5, "trials": 2}
+    trials = ub.run_suite(tmp_path / "mine.toml", methods={"Again": wants_a_wide_prior}, **given)
+    assert {"OnePass", "Again"} <= set(trials["method"]) <= {"OnePass", "Cloning", "Again"}
+    assert not set(trials["digest"]) & set(pd.read_csv(stored / "out/trials.csv")["digest"])
 
 
 def test_new_maps_need_a_function_of_the_features(tmp_path, no_figures):
@@ -162,7 +173,7 @@ def test_levines_protocol():
     assert np.array_equal(world.reward[:, 0], within[:, 0, 2] * (2 * within[:, 1, 1] - 1))
 
 
-@pytest.mark.parametrize(("name", "methods"), [("arena", 21), ("arena-full", 21)])
+@pytest.mark.parametrize(("name", "methods"), [("arena", 23), ("arena-full", 23)])
 def test_the_built_in_arenas(name, methods):
     assert len(prepare(ROOT / f"suites/{name}.toml", Callables({}, {}, {}, {}), None).methods()) == methods
 
@@ -171,7 +182,7 @@ def test_the_example_entry_gets_its_row(cli, stored, tmp_path, no_figures):
     options = f"--beside={stored}/out", f"--out={tmp_path}", "--jobs=1", "--trials=2"
     done = cli("run", ROOT / "examples/entry/entry.toml", *options)
     assert done.status == 0, done.err
-    assert all(name in done.out for name in ("Arena version 2", "Doubting", "OnePass"))
+    assert all(name in done.out for name in ("Doubting", "OnePass"))
 
 
 def test_intervals_cover_the_mean_of_the_arenas_own_scores():

@@ -15,6 +15,7 @@ from umaxent_bench.estimation.kinds import ONE_KIND, Kinds, log_shares
 from umaxent_bench.estimation.parameters import Parameters, read_parameters
 from umaxent_bench.estimation.pool import Pool
 from umaxent_bench.estimation.problem import Problem, Report, Settings, checked_settings, quasi_newton
+from umaxent_bench.estimation.roots import solve_in_roots, suits_roots
 from umaxent_bench.estimation.terms.contract import bind
 from umaxent_bench.estimation.terms.fitted import FittedTerms
 from umaxent_bench.estimation.unknown import WEIGHTS, TableValues
@@ -105,6 +106,8 @@ class TrackProblem(Problem):
         )
 
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
+        if suits_roots(self):
+            return solve_in_roots(self, start, tol, max_iter, report)
         objective = self.objective()
         part = self.data.parts[0]
         if suits_a_warm_start(

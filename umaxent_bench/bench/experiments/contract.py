@@ -101,6 +101,7 @@ class Experiment(ABC, Generic[Scenario]):
     from_the_paper: ClassVar[bool] = False  # Whether its built-in scenario is the paper's.
     long_fits: ClassVar[bool] = False  # Whether each takes seconds.
     ranks: ClassVar[bool] = False  # Whether it has a leaderboard, worlds and metrics of users' own.
+    seeds_methods_alike: ClassVar[bool] = False  # So that an entry cannot draw again under a new name.
 
     scenario: Scenario
     data: Any = field(default=None, init=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from umaxent_bench.kernels.types import Floats
 
-from . import decoding, deep, imitation, kernel, uncertain, variants
+from . import decoding, deep, imitation, kernel, terms, uncertain, variants
 from .contract import IRLProblem, Method
 
 CONTROLS = ("ML", "WOERR", "cHiddenDataEM")
@@ -68,6 +68,7 @@ baselines = _Baselines(
         "Discounted": variants.discounted,
         "Mixture": variants.mixture,
         "Tabular": variants.tabular,
+        "Terms": terms.terms,
     }
 )
 # Any IRL suite can name these too.

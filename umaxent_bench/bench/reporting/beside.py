@@ -6,7 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ..runner.run import Run
+from ..runner.suite import Entry, built_in_arena
 from .results import Results, read_results
+from .standings import RANKED
 from .summary import summarise
 
 _SHARED = "seed", "trials", "sizes", "scenario", "worlds", "experts", "metrics"
@@ -16,20 +18,50 @@ def stored_results(folder: Path, out: Path) -> Results:
     stored = read_results(folder)
     if stored.standings is None:
         raise ValueError(f"beside: {folder} must be the results of an arena, with its trials.csv")
+    version, ours = (
+        suite.get("version") for suite in (stored.manifest["suite"]["scenario"], built_in_arena().scenario)
+    )
+    if version not in (None, ours):
+        raise ValueError(
+            f"beside: {folder} is of arena version {version}, and this release runs version {ours}, whose "
+            "worlds and seeds differ, so their scores cannot be compared; run `make arena` for new ones"
+        )
     if folder.resolve() == out.resolve():
         raise ValueError(f"beside: {folder} would be overwritten; choose another folder as out")
     return stored
 
 
 def same_trials_as(stored: Results, overrides: dict[str, Any]) -> dict[str, Any]:
-    """Return overrides of a suite file that make it draw the stored trials, or the first few of them."""
+    """Return overrides of a suite file that make it draw the stored trials, or those of another seed."""
     suite = stored.manifest["suite"]
-    if overrides["seed"] not in (None, suite["seed"]) or (overrides["trials"] or 0) > suite["trials"]:
+    if overrides["seed"] in (None, suite["seed"]) and (overrides["trials"] or 0) > suite["trials"]:
         raise ValueError(
             f"beside: the stored results have the seed {suite['seed']}, and {suite['trials']} trials"
         )
     shared = {key: suite.get(key, []) for key in _SHARED}
     return shared | {key: value for key, value in overrides.items() if value is not None}
+
+
+def leaders_to_run_again(stored: Results, seed: int | None) -> list[Entry]:
+    """On trials of a new seed, the built-in methods that lead any division are run beside the entry."""
+    standings, suite = stored.standings, stored.manifest["suite"]
+    if seed in (None, suite["seed"]):
+        return []
+    assert standings is not None
+    listed = {entry["name"]: Entry(**entry) for entry in suite["methods"]}
+    entries = {
+        name: listed.get(name) or Entry(name=name)
+        for name in stored.methods
+        if name not in standings.controls
+    }
+    known = [name for name, entry in entries.items() if (entry.call or name) in stored.experiment.methods]
+    if not known:
+        raise ValueError("beside: the stored results have no built-in method to run on a new seed")
+    leaders = set[str]()
+    for part in [(), *(("division", name) for name in standings.ranked_divisions)]:
+        ranking = standings.ranking(RANKED, *part).loc[known]
+        leaders |= {*ranking.index[ranking["bold"]], *ranking["mean"].dropna().sort_values().index[:1]}
+    return [entries[name] for name in known if name in leaders]
 
 
 def check_fits_beside(run: Run, stored: Results) -> None:

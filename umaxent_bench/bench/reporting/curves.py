@@ -167,7 +167,7 @@ def draw_accuracy_against_time(results: Results) -> Figure:
         scores = table.loc[metric, "mean"].replace(np.inf, np.nan)
         seconds = 1000 * table.loc["seconds", "median"]
         for method in results.methods:
-            if scores[method].isna().all():
+            if method not in scores or scores[method].isna().all():
                 continue
             style = looks[method].arguments()
             axes.plot(seconds[method], scores[method], markersize=3, linewidth=0.8, alpha=0.6, **style)

@@ -91,22 +91,34 @@ def _latex_text(text: str) -> str:
     return "".join(map(_latex_letter, " ".join(text.split())))
 
 
-def to_markdown(tables: Mapping[str, pd.DataFrame]) -> bytes:
+def no_legend(table: pd.DataFrame) -> str:
+    return ""
+
+
+def to_markdown(
+    tables: Mapping[str, pd.DataFrame], legend: Callable[[pd.DataFrame], str] = no_legend
+) -> bytes:
     parts = []
     for title, table in tables.items():
         header, *body = _rows(table, _markdown_text, "**%s**")
         lines = (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
         parts.append("\n".join([f"## {_markdown_text(title)}", "", *lines, ""]))
+        if note := legend(table):
+            parts.append(_markdown_text(note) + "\n")
     return "\n".join(parts).encode()
 
 
-def to_latex(tables: Mapping[str, pd.DataFrame], floating: bool = False) -> bytes:
+def to_latex(
+    tables: Mapping[str, pd.DataFrame],
+    floating: bool = False,
+    legend: Callable[[pd.DataFrame], str] = no_legend,
+) -> bytes:
     """A `floating` table fits one page, and shrinks to its width."""
     parts = []
     for title, table in tables.items():
         header, *body = (" & ".join(row) + r" \\" for row in _rows(table, _latex_text, r"\textbf{%s}"))
         rules = [r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
-        caption = rf"\caption{{{_latex_text(title)}}}"
+        caption = rf"\caption{{{_latex_text('. '.join(filter(None, [title, legend(table)])))}}}"
         if floating:
             top = [
                 r"\begin{table}",

@@ -13,11 +13,32 @@ _MOST_COLUMNS = 4
 LEGEND = (
     f"Each cell is the mean over settings and trials, with a 95% interval if there are {LEAST_TRIALS} "
     "trials or more. Bold then marks the best method, and those not distinguishable from it on the same "
-    "trials. IQM is the interquartile mean. † marks a control that sees the true states, and is not "
-    "ranked. A fit that failed, timed out or did not apply counts as the worst score; ! marks a cell with "
+    "trials. IQM is the interquartile mean. † marks a control, which sees the true states or how "
+    "the world is drawn, and is not ranked. "
+    "A fit that failed, timed out or did not apply counts as the worst score; ! marks a cell with "
     "a failed fit, * one with some that did not apply, and n/a one with no others. ML takes the most "
     "likely reading as the truth, and -MLE maximises the likelihood under a prior."
 )
+
+
+_MARKS = {
+    "[": "Brackets hold a 95% interval.",
+    "†": "† is a control, which is told what no method is, and is not ranked.",
+    "!": "! has a failed fit, which counts as the worst score.",
+    "*": "* has fits that did not apply, which count as the worst score.",
+    "n/a": "n/a did not apply at all.",
+}
+
+
+def legend_of(table: pd.DataFrame) -> str:
+    """Explain the marks that this table has."""
+    cells = table.to_numpy().ravel().tolist()
+    bold = ["Bold is the best, and those that the trials cannot tell from it."] * any(
+        isinstance(cell, Bold) for cell in cells
+    )
+    return " ".join(
+        [*bold, *(text for mark, text in _MARKS.items() if any(mark in str(cell) for cell in cells))]
+    )
 
 
 def _text(value: float) -> str:

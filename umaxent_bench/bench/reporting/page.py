@@ -44,10 +44,11 @@ def report_files(results: Results) -> dict[str, bytes]:
         leaders=leaderboard.leaders(results.standings) if results.standings else None,
         font_note=missing_font_note(names_in(results)),
     )
+    legend = leaderboard.legend_of if results.standings else exports.no_legend
     files = {
         REPORT: page.encode(),
-        "tables.md": exports.to_markdown(readable),
-        "tables.tex": exports.to_latex(readable, floating=bool(results.standings)),
+        "tables.md": exports.to_markdown(readable, legend),
+        "tables.tex": exports.to_latex(readable, bool(results.standings), legend),
     }
     if results.standings:
         files["leaderboard.csv"] = exports.to_csv(leaderboard.long_form(results.standings), "%.7g")

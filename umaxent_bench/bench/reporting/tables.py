@@ -89,7 +89,12 @@ def _differences(results: Results) -> Iterator[tuple[Any, ...]]:
     trials = results.trials[results.trials["n"].isin(sizes)]
     for key, cell in trials.groupby([*results.setting_columns, "n"], sort=False):
         for metric in metrics:
-            scores = cell.pivot(index="trial", columns="method", values=metric)[results.methods].to_numpy().T
+            scores = (
+                cell.pivot(index="trial", columns="method", values=metric)
+                .reindex(columns=results.methods)
+                .to_numpy()
+                .T
+            )
             for (other, theirs), (method, ours) in combinations(zip(results.methods, scores, strict=True), 2):
                 both = ~np.isnan(ours) & ~np.isnan(theirs)
                 with np.errstate(invalid="ignore"):  # Scores may be infinite.

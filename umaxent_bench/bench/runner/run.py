@@ -1,7 +1,7 @@
 """A suite made ready to run, and the running of whatever its store lacks."""
 
 import math
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import chdir, closing
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +19,7 @@ from .plug_ins import Function, Runnable, resolved
 from .pools import DaskPool, LocalPool, Pool
 from .provenance import PACKAGE_FINGERPRINT, fingerprint, versions
 from .store import Cell, Store
-from .suite import Entry, Suite, read_suite
+from .suite import Entry, Suite, read_suite, versioned_if_built_in
 from .tuning import best_candidates, candidates
 from .work import KEYS, OUTCOMES, Finished, Job, Row, Task
 
@@ -170,11 +170,27 @@ _OTHER_COLUMNS = (*KEYS, *OUTCOMES, "applicable", "sketch")
 
 
 def prepare(
-    path: Path, callables: Callables, data: Path | None, stored: Collection[str] = (), **overrides: Any
+    path: Path,
+    callables: Callables,
+    data: Path | None,
+    stored: Collection[str] = (),
+    rivals: Sequence[Entry] = (),
+    **overrides: Any,
 ) -> Run:
-    """Check everything that can be checked before any work is done. `stored` methods are not run again."""
+    """Check everything that can be checked before any work is done.
+
+    The `stored` methods are not run again, and the `rivals` join the suite's own.
+    """
     suite, experiment = read_suite(path, **overrides)
+    if "version" in suite.scenario:
+        suite, experiment = versioned_if_built_in(
+            suite, bool(callables.worlds or callables.experts), str(path)
+        )
     _extend(experiment, suite, callables, path)
+    own = {entry.name for entry in suite.methods}
+    suite = suite.model_copy(
+        update={"methods": [*(one for one in rivals if one.name not in own), *suite.methods]}
+    )
     listed = {*(entry.name for entry in suite.methods), *callables.methods}
     defaults = [
         Entry(name=name) for name in experiment.default_methods(bool(suite.methods)) if name not in listed

@@ -126,6 +126,23 @@ def parse_suite(content: dict[str, Any], source: str) -> tuple[Suite, Experiment
     return suite.model_copy(update={"scenario": scenario.model_dump(exclude_none=True)}), experiment
 
 
+def built_in_arena() -> Suite:
+    return read_suite(built_in_suites()["arena"])[0]
+
+
+def versioned_if_built_in(suite: Suite, is_extended: bool, source: str) -> tuple[Suite, Experiment[Any]]:
+    """An arena with other worlds, experts or settings cannot be compared with any version's tables."""
+    ours = built_in_arena()
+    content = suite.model_dump(exclude_none=True)
+    if is_extended or (suite.scenario, suite.worlds, suite.experts) != (
+        ours.scenario,
+        ours.worlds,
+        ours.experts,
+    ):
+        del content["scenario"]["version"]
+    return parse_suite(content, source)
+
+
 def _experiment_type(name: str, source: str) -> type[Experiment[Any]]:
     found_modules = pkgutil.walk_packages(experiments.__path__, f"{experiments.__name__}.")
     modules = {module.name.rpartition(".")[2]: module.name for module in found_modules if not module.ispkg}

@@ -132,8 +132,9 @@ class Job:
         trial = self._trial(task)
         method = self.methods[task.method]
         row["digest"] = trial.digest(n)
+        own = () if self.experiment.seeds_methods_alike else (task.method,)
         problem = trial.problem(
-            n, (self.seed, task.setting, task.trial, n, "method", task.method), method.sees_truth
+            n, (self.seed, task.setting, task.trial, n, "method", *own), method.sees_truth
         )
         if method.prior_std is not None:
             problem = replace(problem, prior_std=method.prior_std)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from .binaryworld import binaryworld
 from .cliff import cliff
+from .drawn_rules import counts, objects
 from .fugitive import fugitive
 from .garnet import garnet
 from .gridworld import gridworld
@@ -23,5 +24,10 @@ WORLDS: Mapping[str, Callable[..., World]] = {
     "Garnet": garnet,
     "Replacement": replacement,
 }
-# A suite has this one only if it names it.
-EVERY_WORLD: Mapping[str, Callable[..., World]] = {**WORLDS, "Levine": levine}
+# A suite has these only if it names them.
+EVERY_WORLD: Mapping[str, Callable[..., World]] = {
+    **WORLDS,
+    "Objects": objects,
+    "Counts": counts,
+    "Levine": levine,
+}

@@ -1,12 +1,16 @@
 """After Levine, Popović and Koltun (2011): a reward that needs two objects at once."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from umaxent_bench.agents.grids import grid
+from umaxent_bench.kernels.types import Floats
 
 from .world import World, on_grid
+
+RADII = np.arange(1, 5)
 
 
 def objectworld(
@@ -18,6 +22,23 @@ def objectworld(
     new_maps: int = 0,
 ) -> World:
     """Features say whether an object of each inner and outer colour is within 1, 2, 3 and 4 cells."""
+
+    def rule(nearest: Floats) -> Floats:
+        return np.asarray((nearest[:, 0] <= 3) * np.where(nearest[:, 1] <= 2, 1.0, -1.0))
+
+    first, *others = (object_map(rng, rule, side, objects, slip, horizon) for _ in range(1 + new_maps))
+    return replace(first, elsewhere=others)
+
+
+def object_map(
+    rng: np.random.Generator,
+    rule: Callable[[Floats], Floats],
+    side: int,
+    objects: int,
+    slip: float,
+    horizon: int,
+) -> World:
+    """`rule` gives the reward from the (S, 4) distances to each outer, and then each inner, colour."""
     area = grid(np.ones((side, side), bool), slip=slip)
     if not 2 <= objects <= area.n_states:
         raise ValueError(f"objects must be from 2 to {area.n_states}, not {objects}")
@@ -27,7 +48,5 @@ def objectworld(
     nearest = np.column_stack(
         [distance[:, colours == colour].min(axis=1) for colours in (outer, inner) for colour in (0, 1)]
     )
-    reward = (nearest[:, 0] <= 3) * np.where(nearest[:, 1] <= 2, 1.0, -1.0)
-    features = (nearest[..., None] <= np.arange(1, 5)).reshape(area.n_states, -1)
-    world = on_grid(area, features, reward, horizon, rng)
-    return replace(world, elsewhere=[objectworld(rng, side, objects, slip, horizon) for _ in range(new_maps)])
+    features = (nearest[..., None] <= RADII).reshape(area.n_states, -1)
+    return on_grid(area, features, rule(nearest), horizon, rng)

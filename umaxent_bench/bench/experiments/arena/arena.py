@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -16,19 +17,21 @@ from ...worlds.sensors import Sensing
 from ...worlds.world import World
 from ..contract import Better, BlameError, Experiment, Extensions, Setting, Trial
 from ..figures import Figure, Sketches
+from .no_data import MeanReward, no_data
 from .scenario import Cross, Part, Scenario
 from .trial import OWN, ArenaTrial, drawn_world, own_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_NO_DATA, _DRAWS_FOR_NO_DATA = "No data", 200
 _MOST_SKETCHED = 400
 _AXES = "sensors", "levels", "knowledge", "experts"
 
 
 class Arena(Experiment[Scenario]):
     scenario_type = Scenario
-    methods: ClassVar[Mapping[str, Method]] = EVERY_METHOD
+    methods: ClassVar[Mapping[str, Method]] = {**EVERY_METHOD, _NO_DATA: no_data}
     metrics: ClassVar[Mapping[str, Better]] = {
         "regret": "lower",
         "policy_kl": "lower",
@@ -38,6 +41,7 @@ class Arena(Experiment[Scenario]):
     }
     size_label = "Trajectories, N"
     ranks = True
+    seeds_methods_alike = True
     provenance = (
         "The built-in worlds follow their sources' descriptions at a smaller size, and every parameter is "
         "ours. Regret is 0 for the optimal policy and 1 for one that acts at random."
@@ -48,6 +52,7 @@ class Arena(Experiment[Scenario]):
         self._experts = experts
         self._metrics = metrics
         self._own_levels = dict[str, float]()
+        self._mean_rewards = dict[str, MeanReward]()
         self._longest = 1
         self._has_new_maps = False
         self.notes["worlds"] = {}
@@ -72,7 +77,7 @@ class Arena(Experiment[Scenario]):
 
     def default_methods(self, any_listed: bool) -> Sequence[str]:
         wanted = not any_listed if self.scenario.baselines is None else self.scenario.baselines
-        return list(baselines) if wanted else []
+        return [*baselines, _NO_DATA] if wanted else []
 
     def default_sizes(self) -> Sequence[int]:
         return sorted({n for part in self.scenario.divisions or () for n in part.sizes})
@@ -90,7 +95,7 @@ class Arena(Experiment[Scenario]):
         return {part.name: None if part.ranked_by == "nothing" else part.ranked_by for part in parts}
 
     def edition(self) -> str:
-        return f"Arena version {self.scenario.version or 1}"
+        return f"Arena version {self.scenario.version}" if self.scenario.version else ""
 
     def check_sizes(self, sizes: Sequence[int]) -> None:
         if self.scenario.divisions and list(sizes) != self.default_sizes():
@@ -119,7 +124,10 @@ class Arena(Experiment[Scenario]):
         try:
             sources = (self._worlds[name], self._experts[str(setting["expert"])])
             steps = self._steps(setting)
-            return ArenaTrial(*sources, setting, self._metrics, self.scenario.prior_std, seed, trial, steps)
+            mean_reward = partial(self._mean_reward, name)
+            return ArenaTrial(
+                *sources, setting, self._metrics, self.scenario.prior_std, seed, trial, mean_reward, steps
+            )
         except BlameError:
             raise
         except (Exception, SystemExit) as error:
@@ -132,6 +140,13 @@ class Arena(Experiment[Scenario]):
                 "or, where actions differ in reward, the last action's less the first's."
             )
             yield Sketches("worlds", caption, worlds)
+
+    def _mean_reward(self, name: str) -> MeanReward:
+        """No trial of any seed shares these draws."""
+        if name not in self._mean_rewards:
+            draws = (drawn_world(self._worlds[name], _NO_DATA, draw) for draw in range(_DRAWS_FOR_NO_DATA))
+            self._mean_rewards[name] = MeanReward(draws)
+        return self._mean_rewards[name]
 
     def _steps(self, setting: Setting) -> int | None:
         return getattr(self._parts[*setting.values()][0], "steps", None)

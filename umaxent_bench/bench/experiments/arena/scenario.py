@@ -41,7 +41,7 @@ class Tuning(Section):
 
 
 class Scenario(Section):
-    version: Literal[1, 2] | None = None
+    version: Literal[1, 2, 3] | None = None  # Only the built-in suite keeps it.
     sensors: Sensors = ["exact", "blur", "confusion", "occlusion", "dropout", "aliasing"]  # noqa: RUF012
     levels: Levels = [0.5]  # noqa: RUF012
     knowledge: Knowledge = ["right"]  # noqa: RUF012

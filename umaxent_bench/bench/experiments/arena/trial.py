@@ -22,11 +22,12 @@ from ...worlds.sensors import Sensing, at_level, roughened
 from ...worlds.world import World, distances
 from ..contract import BlameError, Extension, MetricError, Scored, Setting, Trial, digest
 from ..experts import Expert, read_answer, reward_in
+from .no_data import ControlProblem, MeanReward
 
 OWN = "own"
 
 
-def drawn_world(source: Extension, seed: int, trial: int) -> World:
+def drawn_world(source: Extension, seed: Any, trial: int) -> World:
     world = source.function(stream(seed, trial, "world", source.family))
     if not isinstance(world, World):
         raise ValueError(f"it returned {type(world).__name__}, not a World")
@@ -87,8 +88,10 @@ class ArenaTrial(Trial):
         prior_std: float,
         seed: int,
         trial: int,
+        mean_reward: Callable[[], MeanReward],
         steps: int | None = None,
     ) -> None:
+        self._mean_reward = mean_reward
         self._key = (seed, trial, source.family)
         self._steps = steps
         self.world = world = drawn_world(source, seed, trial)
@@ -143,8 +146,13 @@ class ArenaTrial(Trial):
     def problem(self, n: int, seed: Any, perfect: bool) -> IRLProblem:
         states, actions, seen = self._sample(n)
         if perfect:
-            return IRLProblem(
-                mdp=self._believed, observations=states, actions=actions, prior_std=self._prior_std, seed=seed
+            return ControlProblem(
+                mdp=self._believed,
+                observations=states,
+                actions=actions,
+                prior_std=self._prior_std,
+                seed=seed,
+                mean_reward=self._mean_reward,
             )
         return IRLProblem(
             mdp=self._believed,

@@ -1,0 +1,43 @@
+"""A large table is searched for in square roots, which must not change the answer."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import umaxent_bench as ub
+from umaxent_bench.estimation import roots
+
+AREA = ub.grid(np.ones((4, 5), bool), slip=0.2)
+MDP = AREA.mdp(AREA.places / 4, horizon=8)
+BLUR = 0.9 * np.eye(20) + 0.1 * np.random.default_rng(0).dirichlet(np.ones(20), 20)
+TRACKS = ub.simulate(MDP, [1.0, -1.0], 200, BLUR, seed=0).observations
+GUESS = 0.7 * np.eye(20) + 0.3 / 20
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"fixed": {0: 0.5}}, {"terms": {"state": ub.Effects("state", prior_std=0.3)}}, {"moves": True}],
+)
+def test_the_answer_is_that_of_logits(monkeypatch, options):
+    options = dict(options)
+    moves = 0.9 * MDP.transitions.toarray() + 0.1 / 20
+    mdp = (
+        ub.MDP(ub.Unknown(moves, strength=20), MDP.start, MDP.features, horizon=8)
+        if options.pop("moves", 0)
+        else MDP
+    )
+
+    def fit(**more):
+        return ub.fit_irl(
+            mdp, TRACKS, ub.Unknown(GUESS, strength=20), prior_std=2, tol=1e-9, **options, **more
+        )
+
+    reported = []
+    quick = fit(callback=lambda number, left: reported.append(left))
+    monkeypatch.setattr(roots, "_MANY_ENTRIES", 10**9)
+    plain = fit()
+    assert quick.converged
+    assert (len(reported), reported[-1]) == (quick.iterations, quick.residual)
+    assert_allclose(quick.weights, plain.weights, atol=1e-6)
+    assert_allclose(quick.channel, plain.channel, atol=1e-6)
+    assert quick.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-4)

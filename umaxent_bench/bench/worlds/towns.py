@@ -1,0 +1,73 @@
+"""Drawn towns, with two kinds of driver who have tastes that no feature shows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+import umaxent_bench as ub
+from umaxent_bench.kernels.types import Floats
+
+_BLOCK, _JITTER = 250.0, 50.0  # Metres.
+_CLOSED, _MAIN = 0.1, 0.25  # The shares of the streets that are missing, and of the rows that are main roads.
+_METRES_A_MINUTE = 500.0, 800.0  # On side streets, and on main roads.
+_EFFECT_STD = 0.5
+# For the direct kind and the roundabout kind: the ranges from which each weight is drawn.
+_WEIGHTS = {
+    "minutes": [(-6.0, -4.0), (-2.5, -1.5)],
+    "link": [(-1.0, -0.5), (-1.5, -1.0)],
+    "main": [(0.0, 0.5), (-0.8, 0.0)],
+    "turning": [(-1.2, -0.4), (-0.5, -0.2)],
+    "u_turn": [(-5.0, -3.0), (-4.0, -2.0)],
+}
+
+
+class Town(NamedTuple):
+    city: Any
+    features: Any
+    kinds: list[Any]  # A fit for each, with its weights fixed.
+    shares: Floats
+
+    def routes(self, count: int, rng: np.random.Generator) -> list[list[Any]]:
+        """Draw routes between random links."""
+        ends = np.array([rng.choice(self.city.links.index, 2, replace=False) for _ in range(count)]).T
+        each = [kind.simulate(*ends, seed=int(rng.integers(2**32))) for kind in self.kinds]
+        return [each[kind][trip] for trip, kind in enumerate(rng.choice(2, count, p=self.shares))]
+
+    def log_probabilities(self, routes: list[list[Any]]) -> Floats:
+        logs = [kind.infer(routes).log_likelihood for kind in self.kinds]
+        return np.asarray(logsumexp(logs, axis=0, b=self.shares[:, None]))
+
+
+def town(rng: np.random.Generator, side: int) -> Town:
+    city = _streets(rng, side)
+    features = city.turns.assign(link=1.0)[list(_WEIGHTS)].astype(float)
+    effects = rng.normal(scale=_EFFECT_STD, size=len(city.links))[city.turns["to"]]
+    a_turn = city.turns[["from", "to"]].iloc[0].tolist()
+    kinds = []
+    for kind in range(2):
+        weights = {name: rng.uniform(*ranges[kind]) for name, ranges in _WEIGHTS.items()} | {"effect": 1.0}
+        kinds.append(
+            ub.fit_routes(city, features.assign(effect=effects), [a_turn], prior_std=None, fixed=weights)
+        )
+    direct = rng.uniform(0.6, 0.85)
+    return Town(city, features, kinds, np.array([direct, 1 - direct]))
+
+
+def _streets(rng: np.random.Generator, side: int) -> Any:
+    """A jittered grid of two-way streets. Only those along a row may be missing, and never in the first."""
+    import pandas as pd
+
+    number = np.arange(side**2).reshape(side, side)
+    places = _BLOCK * np.indices(number.shape).reshape(2, -1).T + rng.normal(scale=_JITTER, size=(side**2, 2))
+    streets = []
+    for along_rows, lines in enumerate((number.T, number)):
+        for place, line in enumerate(lines):
+            is_main = rng.random() < _MAIN
+            kept = rng.random(side - 1) >= _CLOSED * (along_rows and place > 0 and not is_main)
+            streets += [(*ends, is_main) for ends in zip(line[:-1][kept], line[1:][kept], strict=True)]
+    both_ways = streets + [(target, source, is_main) for source, target, is_main in streets]
+    links = pd.DataFrame(both_ways, columns=["source", "target", "main"])
+    lengths = np.linalg.norm(places[links["source"]] - places[links["target"]], axis=1)
+    links["minutes"] = lengths / np.take(_METRES_A_MINUTE, links["main"].astype(int))
+    return ub.network(links, pd.DataFrame(places, columns=["x", "y"]))
