@@ -21,7 +21,7 @@ def test_cells_and_places(layout):
     assert area.places.tolist() == [[11, 23], [15, 23], [11, 21], [13, 21], [15, 21]]
     assert area.states([[11.9, 22.1], [13.4, 23.9], [np.nan, 1]]).tolist() == [0, 1, -1]
     with pytest.warns(UserWarning, match="grid|map"):
-        assert area.states([[99, 0]]).tolist() == [4]
+        assert area.states([[99, 0]]).tolist() == [-1]
 
 
 @pytest.mark.parametrize("moves", [4, 8, 9])

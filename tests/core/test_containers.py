@@ -121,7 +121,7 @@ def test_rows_of_log_likelihoods():
     for tracks in ([blank], blank[None], [blank.filled(np.nan)], [[logs[0], None, *logs[2:]]]):
         assert ub.log_likelihood(MDP, np.ones(3), tracks) == expected
     for rows in (np.eye(3), np.full((2, 3), 1 / 3)):
-        with pytest.warns(UserWarning, match="pass their logs"):
+        with pytest.raises(ValueError, match="pass their logs"):
             ub.log_likelihood(MDP, np.ones(3), [rows])
 
 

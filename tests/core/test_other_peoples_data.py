@@ -161,11 +161,6 @@ def test_readings_in_other_units_are_refused():
         fit(observations=1000 * tracks, channel=ub.Gaussian(LINE.places, 0.1))
 
 
-def test_one_hot_rows_are_refused():
-    with pytest.raises(ValueError, match="pass their logs"):
-        fit(observations=np.eye(MDP.n_states)[TRACKS])
-
-
 OFFICE = ROOT / "examples/office"
 
 

@@ -20,7 +20,7 @@ GUESS = 0.7 * np.eye(20) + 0.3 / 20
 )
 def test_the_answer_is_that_of_logits(monkeypatch, options):
     options = dict(options)
-    moves = 0.9 * MDP.transitions.toarray() + 0.1 / 20
+    moves = 0.9 * MDP.transitions.toarray().reshape(20, 4, 20) + 0.1 / 20
     mdp = (
         ub.MDP(ub.Unknown(moves, strength=20), MDP.start, MDP.features, horizon=8)
         if options.pop("moves", 0)

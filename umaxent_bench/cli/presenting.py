@@ -14,6 +14,7 @@ from rich.console import Console
 
 from umaxent_bench.bench.reporting.exports import to_csv
 from umaxent_bench.core import limits
+from umaxent_bench.core.arrays import OutOfRangeError
 from umaxent_bench.core.writing import write_file
 from umaxent_bench.estimation.fit import Fit, with_labels
 
@@ -92,14 +93,16 @@ def present(
 def _checked(fit: Fit[Any], wanted: Wanted) -> tuple[pd.DataFrame, list[str]]:
     has_errors = wanted.errors and wanted.has_errors and fit.weights.size <= limits.DIAGNOSED_WEIGHTS
     shares = fit.weights.shape[:-1]
-    table = fit.to_frame(errors=has_errors)
-    is_small = len(table) <= limits.DIAGNOSED_WEIGHTS
+    try:
+        table = fit.to_frame(errors=has_errors)
+        notes = [fit.identifiability()] if wanted.errors and len(table) <= limits.DIAGNOSED_WEIGHTS else []
+    except OutOfRangeError as error:  # The fit itself stands.
+        table, notes = fit.to_frame(errors=False), [f"Note: {error}."]
     table = pd.concat([table.head(fit.weights.size), table.tail(sum(shares))])
-    notes = [fit.identifiability()] if wanted.errors and is_small else []
     notes += [f"Term {name!r}: {term!r}." for name, term in fit.terms.items()]
     if wanted.chose_prior and fit.prior_std:
         notes.append(f"The prior's standard deviation was chosen as {fit.prior_std:.4g}.")
-    if wanted.errors and "standard_error" not in table:
+    if wanted.errors and not has_errors:
         notes.append(
             f"Standard errors need --estimator likelihood, and at most {limits.DIAGNOSED_WEIGHTS:,} weights."
         )

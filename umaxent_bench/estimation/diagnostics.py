@@ -182,7 +182,7 @@ class Diagnosis:
         if not np.isfinite(information).all():
             cause = self._problem.warning(self._training.tables, converged=False)
             cause = cause or "the fit is at the edge of its range, or is not at a peak"
-            raise ValueError(f"there are no standard errors, since {cause}")
+            raise arrays.OutOfRangeError(f"there are no standard errors, since {cause}")
         return information
 
     def _moved_by(self, directions: Floats) -> Mask:

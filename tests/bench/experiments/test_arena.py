@@ -38,7 +38,7 @@ def test_every_baseline_runs_on_every_world(tmp_path):
     trials = run(
         tmp_path, "[scenario]\nversion = 2\nsensors = ['exact', 'occlusion']\n", worlds=None, trials=1
     )
-    assert (trials["world"].nunique(), list(trials["method"].unique())) == (8, list(ub.baselines))
+    assert (trials["world"].nunique(), list(trials["method"].unique())) == (8, [*ub.baselines, "No data"])
     assert trials["converged"].all()
     regret = trials.pivot(index="world", columns=["sensor", "method"], values="regret")
     assert_allclose(regret.xs("Zero weights", axis=1, level="method"), 1, atol=1e-9)

@@ -77,7 +77,13 @@ class AgentFit(Fit[Population]):
         model = self._model
         check_task(model.has_tasks, len(model.tasks), task)
         sample = read_sample(
-            model.tasks, observations, actions, task=task, may_be_blank=True, may_be_impossible=True
+            model.tasks,
+            observations,
+            actions,
+            task=task,
+            may_be_blank=True,
+            may_be_impossible=True,
+            is_scored=True,
         )
         return Inference(model, sample)
 

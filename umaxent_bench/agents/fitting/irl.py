@@ -156,7 +156,7 @@ def log_likelihood(
     """
     agent = Agent(mdp, planned(mdp, weights).latest)
     (task,) = read_tasks(mdp, channel)
-    tracks = read_tracks(task, observations, actions, sample_weight=sample_weight)
+    tracks = read_tracks(task, observations, actions, sample_weight=sample_weight, is_scored=True)
     total = EStep(tracks).log_likelihood(agent, task.sensors)
     if total == -float("inf"):
         refuse_impossible(agent, task.sensors, tracks)

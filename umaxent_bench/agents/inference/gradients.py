@@ -126,6 +126,6 @@ def gradients(
     """
     (task,) = read_tasks(checked_mdp(mdp), channel)
     planner = planner_for(mdp)
-    tracks = read_tracks(task, observations, actions, sample_weight=sample_weight)
+    tracks = read_tracks(task, observations, actions, sample_weight=sample_weight, is_scored=True)
     planner.plan(mdp, read_reward(mdp, reward) + mdp.action_mask)
     return Gradients(planner, task, tracks)

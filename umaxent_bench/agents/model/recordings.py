@@ -34,6 +34,7 @@ def read_sample(
     *,
     may_be_blank: bool = False,
     may_be_impossible: bool = False,
+    is_scored: bool = False,
 ) -> Sample:
     """Read the arguments of `fit_irl` that have an entry for each trajectory."""
     keys = list(tasks[0].sensors)
@@ -68,7 +69,7 @@ def read_sample(
             "show a reward. If it is a single trajectory, put it in a list of its own; if not, end one "
             "with a gap"
         )
-    check_readings(tasks, parts, leave_out=not may_be_impossible)
+    check_readings(tasks, parts, leave_out=not is_scored)
     return Sample(
         parts,
         size,

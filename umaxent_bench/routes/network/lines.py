@@ -127,7 +127,7 @@ def _refuse_lines_that_do_not_meet(tips: Floats, ends: tuple[Any, Any], ids: pd.
     nodes = pd.factorize(np.column_stack(ends).ravel())[0]
     places = tips.reshape(-1, 2)[np.unique(nodes, return_index=True)[1]][nodes].reshape(-1, 2, 2)
     as_drawn, reversed_ = (np.linalg.norm(own - places, axis=2) for own in (tips, tips[:, ::-1]))
-    backwards = (reversed_ < as_drawn / 10).any(axis=1)
+    backwards = (reversed_ < as_drawn / 10).any(axis=1) & (ends[0] != ends[1])
     if backwards.any():
         raise ValueError(
             f"links: the geometry of {ids.tolist()[backwards.argmax()]!r}, or of a link that meets it, is "
