@@ -17,6 +17,8 @@ from . import limits
 
 _PLAIN = frozenset({np.ndarray, list, tuple, float, int})
 
+_FLOAT = np.dtype(np.float64)
+
 
 class OutOfRangeError(ValueError):
     """A table has the right form, but holds a number that it may not."""
@@ -51,6 +53,8 @@ class Portable:
 
 
 def is_pandas(value: object) -> bool:
+    if type(value) is np.ndarray:
+        return False
     pandas = sys.modules.get("pandas")  # Nobody can hold a DataFrame without having imported it.
     return pandas is not None and isinstance(value, (pandas.Series, pandas.DataFrame))
 
@@ -151,7 +155,10 @@ def aligned(
 
 def floats(name: str, value: Any, shapes: dict[int, str]) -> Floats:
     """Return a C-ordered float64 copy, whose number of dimensions is a key of `shapes`."""
-    if type(value) is not np.ndarray:
+    if type(value) is np.ndarray:
+        if value.dtype is _FLOAT and value.ndim in shapes and 0 < value.size <= limits.CELLS:
+            return value.copy()
+    else:
         if is_sparse(validated(name, value)):
             raise ValueError(f"{name} must be a dense array; pass .toarray()")
         if isinstance(value, (list, tuple)) and value:

@@ -129,7 +129,8 @@ def read_parameters(
         learned_tables = [*learned_tables, kinds.learned_shares]
     weights = Weights(names, ranges, precision, pool.n, values)
     others = _table_blocks(learned_tables, pool.n) if learned_tables else ()
-    return Parameters(weights, others, pool.n, [_term_block(term, pool.n) for term in pool.terms])
+    terms = [_term_block(term, pool.n) for term in pool.terms] if pool.terms else ()
+    return Parameters(weights, others, pool.n, terms)
 
 
 def _term_block(term: BoundTerm, n: float) -> Weights:

@@ -65,8 +65,6 @@ def search(
     """
     restarts = arrays.whole_number("restarts", restarts, 0)
     seed = arrays.whole_number("seed", seed, 0)
-    if restarts:
-        limits.check("restarts", restarts, limits.RESTARTS)
     whole = problem.parameters
     if start and start.scales:
         chosen = {term: scale for term, scale in start.scales.items() if is_auto(term.prior_std)}
@@ -93,9 +91,10 @@ def search(
             )
         evidence = choose_scales(descent, refit)
     problem = descent.problem
-    x = in_order_of_share(problem, descent.solution.x)
+    solution = descent.solution
+    x = in_order_of_share(problem, solution.x) if problem.pool.kinds.own_weights else solution.x
     tables = problem.parameters.tables(x)
-    if trouble := problem.warning(tables, descent.solution.converged) or _trouble(problem, descent.solution):
+    if trouble := problem.warning(tables, solution.converged) or _trouble(problem, solution):
         warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
     record = _record(descent, x, evidence)
     return record, problem.model(tables, record.terms), Training(problem, x, tables, record.terms)
@@ -128,8 +127,11 @@ def in_order_of_share(problem: Problem, x: Floats) -> Floats:
 
 
 def _best_start(problem: Problem, x: Floats, restarts: int, seed: int, report: Report | None) -> Descending:
+    if restarts:
+        limits.check("restarts", restarts, limits.RESTARTS)
     best = solve_from(problem, x, report)
-    refuse_if_infinite(problem, best)
+    if not best.converged:
+        refuse_if_infinite(problem, best)
     if restarts:
         rng = np.random.default_rng(seed)
         for _ in range(restarts):
@@ -188,10 +190,10 @@ def _record(descent: Descending, x: Floats, evidence: Evidence) -> Record:
 
 
 def _trouble(problem: Problem, solution: Solution) -> str | None:
-    parameters = problem.parameters
-    _, tol, max_iter, prior_std, *_ = problem.settings
-    lacks_prior = not isinstance(prior_std, (float, int)) and not parameters.weights.precision.all()
+    parameters, settings = problem.parameters, problem.settings
+    lacks_prior = not isinstance(settings.prior_std, (float, int)) and not parameters.weights.precision.all()
     if not solution.converged:
+        tol, max_iter = settings.tol, settings.max_iter
         if solution.residual <= tol:
             return "the fit did not converge: the scales of its priors did not settle. Give each prior_std"
         advice = "raise max_iter" if solution.iterations >= max_iter else "rescale the features, or raise tol"

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from umaxent_bench.estimation.derivatives import Derivatives, null_directions
+from umaxent_bench.estimation.kinds import ONE_KIND
 from umaxent_bench.estimation.parameters import read_parameters
 from umaxent_bench.estimation.pool import Pool, Task
 from umaxent_bench.estimation.problem import Problem, Report, checked_settings, watched
@@ -27,7 +28,7 @@ from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
 from .distribution import Distribution
 from .domain import Elements
-from .kernels.objective import ROUNDING
+from .kernels.objective import ROUNDING, Program
 from .likelihood import CountLikelihood, compiled_program
 from .program import ObservedProgram
 
@@ -44,8 +45,9 @@ class ProgramProblem(Problem):
         return _distribution(self.pool, self.data, tables)
 
     def objective(self) -> Objective:
-        if self.parameters.others or self.parameters.terms:
-            return super().objective()
+        return super().objective() if self.parameters.others or self.parameters.terms else self._program()
+
+    def _program(self) -> Program:
         features = self.data.features
         offsets = NO_VECTOR
         weights = self.parameters.weights
@@ -57,8 +59,8 @@ class ProgramProblem(Problem):
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         if self.parameters.others or self.parameters.terms:
             return super().solve(start, tol, max_iter, report)
-        program: Any = self.objective()
-        iteration = watched(self, program, report)
+        program = self._program()
+        iteration: Any = watched(self, program, report) if report else program
         ranges = self.parameters.ranges
         if self.settings.estimator == "likelihood" or self.data.exact:
             memory = NEWTON if self.data.exact and program.full_hessian else QUASI_NEWTON
@@ -78,8 +80,8 @@ def program_problem(
     data: ObservedProgram, terms: Any, prior_std: Any, fixed: Any, estimator: str, tol: float, max_iter: int
 ) -> ProgramProblem:
     domains = [Elements(data.features, data.feature_names, data.elements)]
-    task = Task([0], lambda: [CountLikelihood(data)], data.n * data.frequencies)
-    pool = Pool(domains, [task], data.n, terms=() if terms is None else bind(terms, domains))
+    task = Task([0], lambda: [CountLikelihood(data)], NO_VECTOR)  # Only a mixture weighs its units.
+    pool = Pool(domains, [task], data.n, ONE_KIND, () if terms is None else bind(terms, domains))
     parameters = read_parameters(
         pool, data.ranges, prior_std, fixed, [data.learned_table] if data.learned_table else ()
     )

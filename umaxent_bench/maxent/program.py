@@ -48,14 +48,16 @@ def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgra
     if not centre(matrix, ranges) <= limits.MAGNITUDE:
         arrays.require_finite("features", arrays.floats("features", features, {2: ""}))
 
-    if isinstance(channel, dict) or (is_dataclass(channel) and not isinstance(channel, Learned)):
-        raise ValueError("channel must be one table here, since counts are of one sensor's symbols")
     if channel is None:
         rows = identity(len(elements))
         layout = None
         learned_table = None
         symbols = elements
         of = "elements"
+    elif not isinstance(channel, (np.ndarray, Learned)) and (
+        isinstance(channel, dict) or is_dataclass(channel)
+    ):
+        raise ValueError("channel must be one table here, since counts are of one sensor's symbols")
     else:
         rows, layout, learned_table = bound(
             "channel", channel, partial(read_channel, "channel", elements, "elements", None)
