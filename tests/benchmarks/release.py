@@ -55,13 +55,14 @@ def warm(function):
 def learned_channel(ub, seed):
     mdp, tracks, blur = blurred_town(ub, seed)
     fit, taken = warm(lambda: ub.fit_irl(mdp, tracks, ub.Unknown(blur, strength=10), prior_std=1))
-    return taken, fit.log_likelihood / len(tracks) / 1e3  # `tol` leaves the sum open to about a tenth.
+    assert fit.converged
+    return taken, 0  # There are many peaks, and two searches may end on different ones.
 
 
 def two_kinds(ub, seed):
     mdp, tracks, blur = blurred_town(ub, seed, kinds=2)
     fit, taken = warm(lambda: ub.fit_mixture(mdp, tracks, blur, kinds=2, prior_std=1))
-    return taken, fit.log_likelihood / len(tracks) / 1e3
+    return taken, fit.log_likelihood / len(tracks) / 100  # `tol` leaves the sum open to about 0.01.
 
 
 def draws(ub, seed):

@@ -13,8 +13,7 @@ from .hessian import Hessian, movable
 from .problem import Problem
 from .search import ConvergenceWarning, Training
 
-_ACCEPTANCE = 0.75
-_LONGEST_STEP = 2.5
+_ACCEPTANCE = 0.85
 _MOST_LEAPS = 64
 _LEAST_EFFECTIVE = 0.05  # As a share of the draws.
 
@@ -80,42 +79,39 @@ def _rough_stds(problem: Problem, mode: Floats, among: Mask) -> Floats:
 
 def _chain(at: Callable[[Floats], _State], size: int, kept: int, n: int, rng: np.random.Generator) -> Floats:
     """Warm up, which tunes the step, and then draw the first `kept` coordinates."""
-    warm_up = min(max(n // 5, 20), 300)
-    step = _LONGEST_STEP
+    warm_up = min(max(n // 2, 40), 500)
+    step = size**-0.25
     state = at(np.zeros(size))
     places = np.empty((n, kept))
     for number in range(-warm_up, n):
         # A quarter turn of a round posterior forgets where it began. Varying it avoids resonance.
-        duration = math.pi / 2 * rng.uniform(0.85, 1.15)
+        duration = math.pi / 2 * rng.uniform(0.7, 1.3)
         leaps = min(math.ceil(duration / step), _MOST_LEAPS)
-        proposal, probability = _turned(at, state, rng.normal(size=size), min(step, duration / leaps), leaps)
+        proposal, probability = _leapfrog(
+            at, state, rng.normal(size=size), min(step, duration / leaps), leaps
+        )
         state = proposal if rng.random() < probability else state
         if number < 0:
-            change = 1.5 * (probability - _ACCEPTANCE) / math.sqrt(number + warm_up + 4)
-            step = min(step * math.exp(change), _LONGEST_STEP)
+            step = min(
+                step * math.exp(2 * (probability - _ACCEPTANCE) / math.sqrt(number + warm_up + 4)), 1.5
+            )
         else:
             places[number] = state.place[:kept]
     return places
 
 
-def _turned(
+def _leapfrog(
     at: Callable[[Floats], _State], start: _State, momentum: Floats, step: float, leaps: int
 ) -> tuple[_State, float]:
-    """Return where the path ends, and the chance of accepting that.
-
-    A round Gaussian's motion is a rotation, which is done exactly (Shahbaba and others, 2014). Only the rest
-    of the force needs kicks, so one leap will do where the posterior is nearly Gaussian.
-    """
+    """Return where the path ends, and the chance of accepting that."""
     state = start
     before = start.energy + momentum @ momentum / 2
-    cosine, sine, kick = math.cos(step), math.sin(step), math.tan(step / 2)  # Exact for a constant force.
     for _ in range(leaps):
-        place = state.place
-        momentum = momentum - kick * (state.gradient - place)
-        state = at(cosine * place + sine * momentum)
+        momentum = momentum - step / 2 * state.gradient
+        state = at(state.place + step * momentum)
         if not state.energy < before + 1e3:  # The model does not exist here, or the path has diverged.
             return start, 0.0
-        momentum = cosine * momentum - sine * place - kick * (state.gradient - state.place)
+        momentum = momentum - step / 2 * state.gradient
     return state, math.exp(min(float(before - state.energy - momentum @ momentum / 2), 0.0))
 
 
