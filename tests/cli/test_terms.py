@@ -88,3 +88,13 @@ def test_bad_options(cli, option, message):
         option,
     )
     assert (done.status, message in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("slip", ["inf", "about 0"])
+def test_a_slip_in_a_trips_number_does_not_begin_another(cli, tmp_path, slip):
+    trips = pd.read_csv(TOWN / "trips.csv", dtype=str)
+    trips.loc[0, "trip"] = slip
+    trips.to_csv(tmp_path / "trips.csv", index=False)
+    given = *files("town", "links", "nodes"), f"--trips={tmp_path}/trips.csv"
+    done = cli("fit", "routes", *given, "--feature=length", "--prior-std=5")
+    assert (done.status, f"row 2: trip is '{slip}'" in done.err) == (2, True)

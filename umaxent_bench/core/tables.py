@@ -155,12 +155,14 @@ class Table:
         return Names(kind, sorted(distinct.tolist(), key=natural_order))
 
     def _refuse_missing_numbers(self, column: str, distinct: "pd.Series") -> None:
-        """Among numbered tracks, a mark such as n/a would begin a track of its own."""
+        """Among numbered tracks, a mark such as n/a, or a slip, would begin a track of its own."""
         words = distinct[~distinct.str.fullmatch(r"-?\d+")]
         marks = words[words.str.casefold().isin(MISSING_WORDS) | words.str.fullmatch(r"#[A-Z/0]+[!?]")]
         if 0 < len(marks) == len(words) < len(distinct):
             cause = "which marks a missing value, where the others are numbers"
             self.refuse(self.cells[column].isin(marks), column, cause)
+        if len(words) == 1 < len(distinct) - 1 and (stray := self.cells[column].isin(words)).sum() == 1:
+            self.refuse(stray, column, "which is in this row alone, where all the others are numbers")
 
     def codes(self, column: str, names: Names, empty: int | None = None) -> Integers:
         """Given a code for an `empty` cell, a word such as NA gets it too, unless it is one of the names."""

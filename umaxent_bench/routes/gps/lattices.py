@@ -12,7 +12,8 @@ from umaxent_bench.core.threads import in_parallel
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..choice import costs_under_a_potential
-from ..kernels.beam import Roads, Search, build_lattices
+from ..kernels.beam import build_lattices
+from ..kernels.beam_parts import Roads, Search
 from ..kernels.lattice import (
     END,
     ORIGIN,

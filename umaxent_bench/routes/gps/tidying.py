@@ -7,7 +7,7 @@ import numpy as np
 
 from umaxent_bench.kernels.types import Floats, Integers
 
-from ..kernels.beam import Stretches
+from ..kernels.beam_parts import Stretches
 from ..kernels.lattice import FixLogs
 from ..kernels.sensor import TIMED, UNTIMED, UNTIMED_LAST, Sensor
 from ..kernels.tidying import MISSING, OFF_MAP, SPEED_MARGIN, USED, WILD, Kept, cut_at_jumps, thin
