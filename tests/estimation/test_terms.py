@@ -11,6 +11,8 @@ from scipy.special import log_expit, logsumexp, softmax
 
 import umaxent_bench as ub
 from tests.oracles import maxent_log_likelihood, slope, stochastic
+from tests.support import ROOT
+from umaxent_bench.bench.runner.run import Callables, prepare
 from umaxent_bench.estimation.fit import Fit
 from umaxent_bench.estimation.likelihood import Gradient, Likelihood, Logs
 from umaxent_bench.estimation.parameters import read_parameters
@@ -181,3 +183,11 @@ def test_a_new_likelihood_gets_priors_terms_and_errors():
     assert_allclose((heads - p) @ every, precisions * x, atol=1e-7)
     covariance = np.linalg.inv((every.T * p * (1 - p)) @ every + np.diag(precisions))
     assert_allclose(fit.covariance(), covariance[:2, :2], rtol=1e-4)
+
+
+def test_scales_settle_where_looking_ahead_swings_between_two_peaks():
+    arena = prepare(ROOT / "suites/arena.toml", Callables({}, {}, {}, {}), None).job.experiment
+    setting = next(one for one in arena.settings() if (one["world"], one["level"]) == ("Garnet", 0.9))
+    answer = ub.baselines["Terms"](arena.draw(0, setting, 9).problem(64, 0, False))
+    assert answer.converged
+    assert answer.iterations < 2000

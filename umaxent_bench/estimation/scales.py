@@ -18,6 +18,7 @@ from .unknown import WEIGHTS
 _WEIGHT_BOUNDS = 1e-3, 1e3  # In the natural units of the widest and the narrowest feature.
 _LEAST_TRIED = 1e-4  # For a term. Below this it is dropped.
 _MOST_ROUNDS, _MOST_INNER_ROUNDS = 30, 200
+_LEAST_SHARE = 0.2  # Of a step, after three swings.
 _FACTOR, _TERM_SHRINKAGE, _TRUSTED_SCALE = 30.0, 4.0, 0.5
 # The scales have settled if none would move by this share; roughly, also if that would gain so few nats.
 _CLOSE, _ROUGHLY_CLOSE, _LEAST_GAIN = 1e-4, 0.05, 0.25
@@ -45,6 +46,7 @@ def choose_scales(descent: Descending, refit: Callable[[Problem], None]) -> Evid
 
 def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Evidence, bool]:
     steps = _Damper()
+    looks_ahead = True
     probes: dict[Any, Floats] = {}
     for _ in range(_MOST_ROUNDS):
         problem = descent.problem
@@ -58,6 +60,11 @@ def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Evid
         if not descent.solution.converged:
             break
         scales = {block.key: block.scale for block in blocks}
+        if (
+            looks_ahead and measured.at is not None and steps.is_stuck()
+        ):  # Between two peaks, each seen from the other.
+            looks_ahead, steps = False, _Damper()
+        measured = measured if looks_ahead else measured._replace(at=None)
         wanted, gain = _wanted(blocks, measured)
         if not _have_settled(scales, wanted, gain, bool(problem.parameters.terms), measured.at is not None):
             refit(_with_scales(problem, steps.taken(scales, wanted)))
@@ -139,6 +146,9 @@ class _Damper:
     def __init__(self) -> None:
         self._latest: dict[Any, float] = {}
         self._shares: dict[Any, float] = {}
+
+    def is_stuck(self) -> bool:
+        return min(self._shares.values(), default=1.0) < _LEAST_SHARE
 
     def taken(self, scales: Scales, wanted: Mapping[Any, float]) -> Scales:
         moved = {}
