@@ -154,8 +154,8 @@ def test_a_fleets_log_to_gis_files(cli, tmp_path, tables, city):
 
 def test_a_warning_names_the_trip_in_the_commands_own_terms(cli, tmp_path, tables):
     tables["trips"] = tables["trips"].astype({"trip": object})
-    tables["trips"].loc[0, "trip"] = "O"
-    assert "trip 'O', in row 2" in weights_from(cli, tmp_path, tables)[0].err
+    tables["trips"].loc[0, "trip"] = 9999
+    assert "trip '9999', in row 2" in weights_from(cli, tmp_path, tables)[0].err
     tables["fixes"] = pd.concat(
         [pd.read_csv(TOWN / "fixes.csv"), pd.DataFrame({"trip": ["stray"], "step": 0, "x": 0, "y": 0})]
     )
