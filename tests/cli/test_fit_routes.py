@@ -157,11 +157,11 @@ def test_a_warning_names_the_trip_in_the_commands_own_terms(cli, tmp_path, table
     tables["trips"].loc[0, "trip"] = 9999
     assert "trip '9999', in row 2" in weights_from(cli, tmp_path, tables)[0].err
     tables["fixes"] = pd.concat(
-        [pd.read_csv(TOWN / "fixes.csv"), pd.DataFrame({"trip": ["stray"], "step": 0, "x": 0, "y": 0})]
+        [pd.read_csv(TOWN / "fixes.csv"), pd.DataFrame({"trip": [9999], "step": 0, "x": 0, "y": 0})]
     )
     del tables["trips"]
     said = weights_from(cli, tmp_path, tables)[0].err
-    assert ("such as trip 'stray'" in said, "--left-out" in said, "fit.left_out" in said) == (
+    assert ("such as trip '9999'" in said, "--left-out" in said, "fit.left_out" in said) == (
         True,
         True,
         False,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core.threads import in_parallel
-from umaxent_bench.kernels.extensions import lanes
+from umaxent_bench.kernels.extensions import lanes, tiles
 from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers
 
 from ..kernels.band_smoothing import BandScratch, smooth_bands
@@ -21,7 +21,7 @@ from .evidence import TabledEvidence
 # For each width, rough nanoseconds that one step of a block spends on a state and on an edge.
 _COSTS = {lanes.WIDTH: (38.0, 12.0), 8: (16.0, 6.0), 1: (6.0, 3.0)}
 # The same, where each band counts as an edge from every state.
-_BANDED_COSTS = {8: (7.0, 2.5), 1: (3.0, 0.8)}
+_BANDED_COSTS = {tiles.ROWS: (7.0 * tiles.ROWS / 8, 2.5 * tiles.ROWS / 8), 1: (3.0, 0.8)}
 _MOST_CELLS = 10**8
 _SAMPLED = 4096
 _TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
@@ -56,8 +56,8 @@ def best_shape(mdp: MDP, tracks: Tracks, shortest: int) -> Shape:
 
     if layers * n_edges * (steps * max(n_tracks, 32) + times) < _TINY and layers < 8:
         width = 8 if n_tracks <= 8 else lanes.WIDTH
-        banded = banded_step(8) / 8 < step(width) / width
-        return Shape(8 if banded else width, 0.0, banded)
+        banded = banded_step(tiles.ROWS) / tiles.ROWS < step(width) / width
+        return Shape(tiles.ROWS if banded else width, 0.0, banded)
     lengths = np.maximum(tracks.lengths[:_SAMPLED], shortest) + 1
 
     def shape(width: int, a_step: float, cells: int, moves: int, banded: bool = False) -> Shape:

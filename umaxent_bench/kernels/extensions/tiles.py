@@ -7,7 +7,7 @@ function's Python body says what it means, and the builder says it to LLVM.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 
 from ..types import Floats, Integers
@@ -15,6 +15,8 @@ from .lanes import Lanes
 from .simd import INT32, LanesType, arithmetic, compiles, joined, same_lanes, shuffle
 
 RUN = 8
+# A kernel holds a few tiles at once. With registers smaller than AVX-512's, tall ones spill to memory.
+ROWS = 8 if binding.get_host_cpu_features().get("avx512f") else 2
 Starts = tuple[int, ...]  # One for each row.
 
 
