@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .extensions.jit import in_place, kernel
+from .extensions.jit import in_place, inlined, kernel
 from .types import Floats, Integers
 
 
@@ -44,6 +44,12 @@ def compress(dense: Floats, absent: float = 0.0) -> Rows:
     """Keep the entries of a C-ordered matrix that differ from `absent`."""
     # Numba builds a plain tuple several times faster than a named one.
     return Rows(*_compress(dense, absent))
+
+
+@inlined
+def entries_of(starts: Integers, row: int) -> range:
+    """An unsigned index spares Numba its test for a negative one, which shows in a loop this short."""
+    return range(starts[np.uint64(row)], starts[np.uint64(row + 1)])
 
 
 @kernel

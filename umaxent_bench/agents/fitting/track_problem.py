@@ -23,6 +23,7 @@ from umaxent_bench.kernels.optimise import Descent
 from umaxent_bench.kernels.types import Floats
 
 from ..inference.expectation import EStep
+from ..inference.shortlists import Narrowing
 from ..inference.smoothing import Agent
 from ..inference.tasks import for_each_kind, planner_in, refuse_impossible_in
 from ..model.mdp import MDP
@@ -30,6 +31,7 @@ from ..model.population import Population, Task
 from ..model.sensors import Sensors
 from ..model.tracks import Part, Sample
 from ..planning.arrival import ArrivalPlanner
+from .narrow_search import solve_narrowly, suits_narrowing
 from .step_scores import StepDerivatives
 from .track_likelihood import TrackLikelihood, affords_hessian
 from .warm_start import suits_a_warm_start, warm_started
@@ -56,7 +58,9 @@ class TrackData:
         self.learned_tables = population.learned_tables()
         self._latest: tuple[Any, Sequence[Task]] = None, population.tasks
 
-    def tasks(self, parts: Sequence[Part], n: float) -> list[pooling.Task]:
+    def tasks(
+        self, parts: Sequence[Part], n: float, narrowing: Narrowing | None = None
+    ) -> list[pooling.Task]:
         population = self.population
         full_hessian = all(map(affords_hessian, population.mdps))
         found = []
@@ -66,7 +70,7 @@ class TrackData:
             found.append(
                 pooling.Task(
                     [population.domain_of(number, kind) for kind in range(len(mdps))],
-                    partial(self._likelihoods, part, n, full_hessian),
+                    partial(self._likelihoods, part, n, full_hessian, narrowing),
                     tracks.sample_weights if len(tracks.sample_weights) else np.ones(len(tracks)),
                     numbers,
                     max(mdps[0].horizon or 1, tracks.longest) * mdps[0].action_mask.size * len(mdps),
@@ -82,12 +86,14 @@ class TrackData:
             self._latest = tables, tasks
         return tasks
 
-    def _likelihoods(self, part: Part, n: float, full_hessian: bool) -> list[TrackLikelihood]:
+    def _likelihoods(
+        self, part: Part, n: float, full_hessian: bool, narrowing: Narrowing | None
+    ) -> list[TrackLikelihood]:
         def filled(tables: TableValues) -> Task:
             return self.filled(tables)[part.task]
 
         task = self.population.tasks[part.task]
-        e_steps = for_each_kind(EStep(part.tracks, 1 / n), len(task.mdps))
+        e_steps = for_each_kind(EStep(part.tracks, 1 / n, narrowing=narrowing), len(task.mdps))
         return [
             TrackLikelihood(task, kind, filled, planner_in(self.population, mdp), e_steps[kind], full_hessian)
             for kind, mdp in enumerate(task.mdps)
@@ -108,11 +114,14 @@ class TrackProblem(Problem):
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         if suits_roots(self):
             return solve_in_roots(self, start, tol, max_iter, report)
-        objective = self.objective()
         part = self.data.parts[0]
-        if suits_a_warm_start(
-            self, self.data.population.tasks[part.task].mdps[0], part.tracks, start, max_iter
-        ):
+        mdp = self.data.population.tasks[part.task].mdps[0]
+        is_warm = suits_a_warm_start(self, mdp, part.tracks, start, max_iter)
+        if not is_warm and suits_narrowing(self, mdp, part.tracks, max_iter):
+            tasks_of = partial(self.data.tasks, [part], self.pool.n)
+            return solve_narrowly(self, tasks_of, start, tol, max_iter, report)
+        objective = self.objective()
+        if is_warm:
             objective, start = warm_started(self, objective, part, self.data.tasks, self._step_derivatives)
         return quasi_newton(self, objective, start, tol, max_iter, report)
 

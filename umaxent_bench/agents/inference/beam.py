@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core import limits
-from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
+from umaxent_bench.core.threads import in_parallel
+from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers, Mask
 
 from ..kernels.beam_smoothing import Pruning, Readings, Totals, room_needed, smooth_beams
 from ..kernels.planning import Plan
@@ -23,6 +24,8 @@ _DEPTH, _WIDENING, _DEEPEST = 28.0, 3.0, 1e4  # In nats. Past the deepest, nothi
 _TOLERANCE = 1e-9
 _FEW_STATES = 100  # So few that pruning would save nothing.
 _WIDENED_CELLS = 10**7  # Of the tracks that are done again at once, were every state listed.
+_STATE_NANOSECONDS, _USUAL_BEAM, _MOST_PARTS = 150, 80, 16
+_SUMS = "counts", "began", "moved", "emitted"  # The totals that tracks share.
 
 
 def first_depth(n_states: int, longest: int) -> float:
@@ -61,11 +64,8 @@ class BeamPass(NamedTuple):
             totals = totals._replace(
                 emitted=np.zeros(len(rows.values)), acted=np.zeros(evidence.by_action.shape)
             )
-        model = (mdp.transition_rows, mdp.start_vector, self.plan)
         pruning = Pruning(depth, _TOLERANCE)
-        value = smooth_beams(
-            *model, readings, sample_weights, self.unit, self.shortest, pruning, room, totals, over_tolerance
-        )
+        value = self._run_in_parts(readings, sample_weights, pruning, room, totals, over_tolerance)
         gradients = evidence.gradients(totals.emitted, totals.acted, self.learned) if self.learned else {}
         if not over_tolerance.any():
             return value, gradients
@@ -96,6 +96,7 @@ class BeamPass(NamedTuple):
             chosen = numbers[first : first + at_once]
             some, steps = tracks.chosen(chosen, sample_weights)
             own = totals._replace(
+                emitted=NO_VECTOR,
                 track_logs=np.full(len(chosen) if len(totals.track_logs) else 0, -np.inf),
                 step_logs=np.zeros(len(steps) if len(totals.step_logs) else 0),
                 beliefs=np.full(
@@ -114,3 +115,41 @@ class BeamPass(NamedTuple):
                 if len(whole):
                     whole[rows] = part
         return value, gradients
+
+    def _run_in_parts(
+        self,
+        readings: Readings,
+        sample_weights: Floats,
+        pruning: Pruning,
+        room: int,
+        totals: Totals,
+        over_tolerance: Mask,
+    ) -> float:
+        """The parts, and the order in which they are added, do not depend on the number of threads."""
+        mdp = self.mdp
+        model = mdp.transition_rows, mdp.start_vector, self.plan
+        n_tracks = len(over_tolerance)
+        size = max(-(-n_tracks // _parts_worth_having(readings, totals, mdp.n_states)), 1)
+
+        def part(first: int) -> tuple[float, Totals]:
+            chosen = slice(first, first + size)
+            own = totals._replace(track_logs=totals.track_logs[chosen])
+            if first:
+                own = own._replace(**{name: np.zeros(getattr(totals, name).shape) for name in _SUMS})
+            some = readings._replace(offsets=readings.offsets[first : first + size + 1])
+            weighing = sample_weights[chosen], self.unit, self.shortest
+            return smooth_beams(*model, some, *weighing, pruning, room, own, over_tolerance[chosen]), own
+
+        found = in_parallel(part, range(0, n_tracks, size))
+        for _, own in found[1:]:
+            for name in _SUMS:
+                getattr(totals, name)[...] += getattr(own, name)
+        return sum(value for value, _ in found)
+
+
+def _parts_worth_having(readings: Readings, totals: Totals, n_states: int) -> int:
+    """Each has sums of its own to clear and add, which must stay a small share of the work."""
+    listed = len(readings.evidence.values) / max(len(readings.evidence.starts) - 1, 1)
+    work = len(readings.symbols) * min(listed, _USUAL_BEAM) * _STATE_NANOSECONDS
+    overhead = 2 * totals.counts.size + 30 * n_states + 5e5
+    return int(2 ** int(math.log2(min(max(math.sqrt(work / overhead / 1.5), 1), _MOST_PARTS))))

@@ -15,8 +15,8 @@ from ..model.tracks import Tracks
 from ..planning.contract import Planner
 from .evidence import Evidence
 from .sensor_gradients import Gradients, added
-from .shortlists import BATCH_CELLS, quickest_evidence
-from .smoothing import Agent, Counts, Smoother
+from .shortlists import BATCH_CELLS, Narrowing, ShortlistEvidence, quickest_evidence
+from .smoothing import Agent, Counts, Posterior, Smoother
 
 
 class Expectations(NamedTuple):
@@ -39,6 +39,7 @@ class _KeptEvidence:
 
     sensors: Sensors | None = None
     evidence: Evidence
+    narrowed: Evidence | None = None
 
 
 class EStep:
@@ -48,11 +49,17 @@ class EStep:
     """
 
     def __init__(
-        self, tracks: Tracks, unit: float | None = None, shortest: int = 0, beam_only: bool = False
+        self,
+        tracks: Tracks,
+        unit: float | None = None,
+        shortest: int = 0,
+        beam_only: bool = False,
+        narrowing: Narrowing | None = None,
     ) -> None:
         self.tracks = tracks
         self._shortest = shortest
         self._beam_only = beam_only
+        self._narrowing = narrowing
         self._unit = unit or 1 / (tracks.total_weight or 1.0)
         self._smoother = Smoother(tracks, shortest, beam_only)
         self._kept = _KeptEvidence()
@@ -88,9 +95,8 @@ class EStep:
                 own = membership[first : first + len(tracks)]
                 sample_weights = sample_weights * own if len(sample_weights) else own
                 first += len(tracks)
-            value, counts, gradients = smoother.expect(
-                agent, evidence, sample_weights, self._unit, moves, learned
-            )
+            expect = self._narrowly if self._narrowing and smoother is self._smoother else smoother.expect
+            value, counts, gradients = expect(agent, evidence, sample_weights, self._unit, moves, learned)
             if len(evidence.constants):
                 value += self._unit * weighted_sum(_constant_of_each(tracks, evidence), sample_weights)
             found = Expectations(value, counts, gradients)
@@ -123,6 +129,20 @@ class EStep:
             shared = evidence.constants if len(evidence.constants) else 0.0
             parts.append(Logs(smoother.step_logs(agent, evidence), shared))
         return _end_to_end(parts)
+
+    def _narrowly(self, agent: Agent, evidence: Evidence, *options: Any) -> Posterior:
+        narrowing = self._narrowing
+        kept = self._kept
+        assert narrowing is not None
+        narrowing.was_used = narrowing.is_on and kept.narrowed is not None
+        if not (narrowing.is_on and isinstance(evidence, ShortlistEvidence)):
+            return self._smoother.expect(agent, evidence, *options)
+        if kept.narrowed is not None:
+            return self._smoother.expect(agent, kept.narrowed, *options)
+        posterior = np.zeros(len(evidence.log_rows.values))
+        found = self._smoother.expect(agent, evidence, *options, listed=posterior)  # type: ignore[misc]
+        kept.narrowed = evidence.narrowed(posterior)
+        return found
 
     def _batches(
         self, agent: Agent, sensors: Sensors, is_learned: bool = False

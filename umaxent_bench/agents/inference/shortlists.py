@@ -1,5 +1,6 @@
 """Evidence for a large map, which lists at each step only the states that explain its readings."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from umaxent_bench.core.threads import in_parallel
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
 
-from ..kernels.shortlists import SensorIndex, boxes_around, shortlists
+from ..kernels.shortlists import SensorIndex, boxes_around, probable_entries, shortlists
 from ..model.mdp import MDP
 from ..model.sensors import GaussianSensor, Sensors, SymbolSensor
 from ..model.tracks import GAP, Tracks
@@ -23,6 +25,15 @@ BATCH_CELLS = 10**7  # Of evidence that has a row for every step. More is built 
 # Shares of the states, past which the scaled kernels are the faster: with their table kept, and rebuilt.
 _MOST_LISTED = 0.08, 0.14
 _SAMPLED = 64
+_STEPS_A_PART = 1024
+_IMPROBABLE = 1e-9  # As a posterior.
+
+
+class Narrowing:
+    """While it is on, an E-step may keep to the states that its first run found probable."""
+
+    is_on = True
+    was_used = False  # By the latest run.
 
 
 class ShortlistEvidence(Evidence):
@@ -42,7 +53,11 @@ class ShortlistEvidence(Evidence):
         is_unsure[tracks.offsets] = True
         depths = depth + math.log(self.n_states) * is_unsure[:-1]
         self.constants, self.rest = np.empty(steps), np.empty(steps)
-        self._rows = Rows(*shortlists(index, readings, symbols, depths, self.constants, self.rest))
+        of_steps = readings, symbols, depths, self.constants, self.rest
+        spans = [slice(first, first + _STEPS_A_PART) for first in range(0, steps or 1, _STEPS_A_PART)]
+        self._rows = _stacked(
+            in_parallel(lambda span: Rows(*shortlists(index, *(one[span] for one in of_steps))), spans)
+        )
 
     @property
     def log_rows(self) -> Rows:
@@ -51,8 +66,23 @@ class ShortlistEvidence(Evidence):
     def of(self, tracks: Tracks, depth: float) -> Evidence:
         return ShortlistEvidence(self._index, self._sensors, tracks, depth)
 
+    def narrowed(self, emitted: Floats) -> Evidence:
+        """Rule out the states that this posterior, laid out as `log_rows`, makes improbable.
+
+        A step that has none keeps its row: its track has no weight, or needed a wider beam.
+        """
+        starts, columns, logs = self._rows
+        narrow = copy.copy(self)
+        kept_starts, kept, narrow.rest = probable_entries(starts, emitted, _IMPROBABLE, self.rest)
+        narrow._rows = Rows(kept_starts, columns[kept], logs[kept])
+        return narrow
+
     def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Gradients:
         return sensor_gradients(self._sensors, keys, self._tracks, self._rows._replace(values=emitted), acted)
+
+
+def is_worth_listing(mdp: MDP, tracks: Tracks) -> bool:
+    return bool(mdp.n_states >= _FEWEST_STATES and int(tracks.offsets[-1]) * mdp.n_states >= _FEWEST_CELLS)
 
 
 def quickest_evidence(
@@ -67,7 +97,7 @@ def quickest_evidence(
         isinstance(sensor, GaussianSensor) or (not sensor.per_action and tracks.readings[key].ndim == 1)
         for key, sensor in sensors.items()
     )
-    if can_list and mdp.n_states >= _FEWEST_STATES and steps * mdp.n_states >= _FEWEST_CELLS:
+    if can_list and is_worth_listing(mdp, tracks):
         index = _index_of(sensors, mdp.n_states)
         depth = first_depth(mdp.n_states, tracks.longest)
         readings, symbols = _side_by_side(sensors, tracks, slice(None, None, 1 + steps // _SAMPLED | 1))
@@ -79,6 +109,13 @@ def quickest_evidence(
         if listed <= _MOST_LISTED[is_rebuilt] * mdp.n_states:
             return partial(ShortlistEvidence, index, sensors, depth=depth), 2 * listed
     return whole, cells_a_step(mdp, sensors)
+
+
+def _stacked(parts: Sequence[Rows]) -> Rows:
+    firsts = np.cumsum([0, *(len(part.values) for part in parts)], dtype=np.uint64)
+    starts = [part.starts[:-1] + first for part, first in zip(parts, firsts, strict=False)]
+    _, columns, logs = zip(*parts, strict=True)
+    return Rows(np.concatenate([*starts, firsts[-1:]]), np.concatenate(columns), np.concatenate(logs))
 
 
 def _index_of(sensors: Sensors, n_states: int) -> SensorIndex:

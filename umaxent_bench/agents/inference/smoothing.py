@@ -71,8 +71,12 @@ class Smoother:
         unit: float,
         moves: bool = False,
         learned: Sequence[Any] = (),
+        listed: Floats = NO_VECTOR,
     ) -> Posterior:
-        """`moves` asks for the transitions' counts, and `learned` for the gradients of those sensors."""
+        """`moves` asks for the transitions' counts, and `learned` for the gradients of those sensors.
+
+        The beam adds to `listed` its posterior, laid out as the evidence's `log_rows`.
+        """
         mdp, plan, _ = agent
         if self._taken is None:
             self._taken = np.empty(plan.policy.shape)
@@ -91,7 +95,7 @@ class Smoother:
                 return Posterior(value, Counts(taken, first, moved), gradients)
         else:
             taken[:] = first[:] = 0.0
-        totals = NOTHING._replace(counts=taken, began=first, moved=moved)
+        totals = NOTHING._replace(counts=taken, began=first, moved=moved, emitted=listed)
         more, more_gradients = self._follow(agent, evidence, totals, left, sample_weights, unit, learned)
         return Posterior(value + more, Counts(taken, first, moved), added(gradients, more_gradients))
 

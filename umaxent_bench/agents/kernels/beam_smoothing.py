@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from umaxent_bench.kernels.extensions.jit import in_place, inlined, kernel
+from umaxent_bench.kernels.extensions.prefetch import prefetch
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
@@ -164,6 +165,7 @@ def _filter(
     heeds_actions = len(step_logs) > 0 and (len(actions) > 0 or len(by_action) > 0)
     # The pruned mass is exp(log_pruned). Its shares are in the slots, or `unplaced`: in any state at all.
     track_log = 0.0
+    times, n_states, n_actions = plan.policy.shape
     log_pruned = -math.inf
     unplaced = 0.0
     for t in range(steps + 1):  # One step more, so that the last action leads somewhere.
@@ -206,6 +208,7 @@ def _filter(
             joint = tidy(mass * probability, tier + probability_tier)
             pruned = arrivals[s, _PRUNED] * probability * shrinkage(probability_tier)
             if is_listed:
+                prefetch(plan.policy, (min(t, times - 1) * n_states + s) * n_actions)
                 states[end] = s
                 slots[end, _PRUNED] = pruned
                 whole = plus(whole, joint)
@@ -388,7 +391,7 @@ def _smooth(
     evidence, _, by_action, _, symbols, actions = readings
     counts, began, moved, emitted, acted, _, _, beliefs = totals
     policy, log_policy, _, outcomes = plan
-    n_actions = policy.shape[2]
+    _, n_states, n_actions = policy.shape
     for slot in range(bounds[steps], bounds[steps + 1]):
         slots[slot, _POSTERIOR] = weight * slots[slot, _BELIEF] * shrinkage(slots[slot, _BELIEF_TIER])
     for t in range(steps, -1, -1):
@@ -397,6 +400,8 @@ def _smooth(
         counts_moves = len(moved) > 0 and t + 1 < length
         when, counted = np.uint64(min(t, len(policy) - 1)), np.uint64(min(t, len(counts) - 1))
         probabilities = outcomes[min(t, len(outcomes) - 1)]
+        for slot in range(bounds[max(t - 1, 0)], bounds[t]):
+            prefetch(counts, (min(t - 1, len(counts) - 1) * n_states + states[slot]) * n_actions)
         for slot in range(bounds[t], bounds[t + 1] if t < steps else 0):
             s = states[slot]
             posterior = 0.0

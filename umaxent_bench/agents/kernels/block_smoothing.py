@@ -22,6 +22,7 @@ from umaxent_bench.kernels.extensions.lanes import (
     total,
 )
 from umaxent_bench.kernels.extensions.subnormals import flush_subnormals, restore_subnormals
+from umaxent_bench.kernels.sparse import entries_of
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 # Underflow loses under 1e-308 / scale of an alpha, and so under 1e-308 * beta / scale of a
@@ -69,10 +70,10 @@ def chain_moves(
         for s in range(n_states):
             for a in range(n_actions):
                 probability = policy[t, s, a]
-                for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                for j in entries_of(starts, s * n_actions + a):
                     any_action[of_entry[j]] += probability * probabilities[j]
                 if summed:
-                    for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                    for j in entries_of(starts, s * n_actions + a):
                         moves[t, a, of_entry[j]] = probability * probabilities[j]
 
 
@@ -101,13 +102,13 @@ def flow_counts(
                 probability = policy[t, s, a]
                 flow = 0.0
                 if summed or len(moved):
-                    for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                    for j in entries_of(starts, s * n_actions + a):
                         along = any_action[of_entry[j]] + (flows[t, a, of_entry[j]] if summed else 0.0)
                         flow += probabilities[j] * along
                         if len(moved):
                             moved[j] += probability * probabilities[j] * along
                 else:
-                    for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                    for j in entries_of(starts, s * n_actions + a):
                         flow += probabilities[j] * any_action[of_entry[j]]
                 counts[t, s, a] = probability * flow + probability * ended[t, s]
 

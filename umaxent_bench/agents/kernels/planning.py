@@ -10,7 +10,7 @@ import numpy as np
 
 from umaxent_bench.kernels.extensions.jit import in_place, inlined, kernel
 from umaxent_bench.kernels.extensions.lanes import ONES, WIDTH, exp, lanes_of, load, log, store
-from umaxent_bench.kernels.sparse import Rows
+from umaxent_bench.kernels.sparse import Rows, entries_of
 from umaxent_bench.kernels.types import Floats, Integers
 
 _STEEPEST_TILT = -500.0  # In logs. A move that underflowed to 0 would make possible data look impossible.
@@ -36,7 +36,7 @@ def action_values(
         peak = -math.inf
         for a in range(n_actions):
             future = 0.0
-            for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+            for j in entries_of(starts, s * n_actions + a):
                 future += probabilities[j] * later[successors[j]]
             q[s, a] = reward[s, a] + discount * future
             peak = max(peak, q[s, a])
@@ -146,7 +146,7 @@ def chain_entries(
     n_states, n_actions = policy.shape
     for s in range(n_states):
         for a in range(n_actions):
-            for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+            for j in entries_of(starts, s * n_actions + a):
                 matrix[places[j]] += discount * policy[s, a] * probabilities[j]
 
 
@@ -171,7 +171,7 @@ def visit(transitions: Rows, start: Floats, plan: Plan, discount: float, visits:
             for a in range(n_actions):
                 mass = visits[t, s] * acting[s, a]
                 totals[s, a] += weight * mass
-                for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                for j in entries_of(starts, s * n_actions + a):
                     arriving[successors[j]] += mass * outcomes[when, j]
         weight *= discount
     return totals
@@ -203,9 +203,9 @@ def reward_gradient(
             for a in range(n_actions):
                 excess = counts[t, s, a] - demand * policy[t, s, a]
                 gradient[s, a] += excess
-                for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                for j in entries_of(starts, s * n_actions + a):
                     passed_on[successors[j]] += excess * probabilities[j]
                 if len(planned):
-                    for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
+                    for j in entries_of(starts, s * n_actions + a):
                         planned[j] += discount * excess * probabilities[j] * values[t + 1, successors[j]]
         inherited, passed_on = passed_on, inherited

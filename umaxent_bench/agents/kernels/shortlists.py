@@ -179,6 +179,27 @@ def shortlists(
 
 
 @kernel
+def probable_entries(
+    starts: Integers, posterior: Floats, least: float, rests: Floats
+) -> tuple[Integers, Integers, Floats]:
+    """Keep the entries with at least this share of their row. Return the new starts, those, and the rests."""
+    kept_starts = np.zeros(len(starts), np.uint64)
+    kept = np.empty(len(posterior), np.int64)
+    kept_rests = np.empty(len(rests))
+    count = 0
+    for row in range(len(rests)):
+        whole = 0.0
+        for j in range(starts[row], starts[row + 1]):
+            whole += posterior[j]
+        for j in range(starts[row], starts[row + 1]):
+            kept[count] = j
+            count += posterior[j] >= least * whole
+        kept_starts[row + 1] = count
+        kept_rests[row] = -math.inf if whole > 0 else rests[row]
+    return kept_starts, kept[:count], kept_rests
+
+
+@kernel
 def _enlarged(columns: Integers, values: Floats, size: int, capacity: int) -> tuple[Any, Any]:
     more_columns = np.empty(capacity, np.uint32)
     more_values = np.empty(capacity)
