@@ -20,6 +20,7 @@ class Penalised:
 
     def __init__(self, likelihood: PooledLikelihood, parameters: Parameters) -> None:
         self._likelihood = likelihood
+        self._parameters = parameters
         self._blocks = list(parameters.blocks.items())
         self._terms = parameters.terms
         self._points: list[Point] = []  # This and the next are from where it was last evaluated.
@@ -48,6 +49,14 @@ class Penalised:
             penalty, gradient[part] = block.descent(self._points[number], self._gradients)
             value += penalty
         return value, gradient
+
+    def value(self, x: Floats) -> float:
+        """Return what `evaluate` does, without the gradient and any barrier."""
+        try:
+            mean = self._likelihood.value(self._parameters.tables(x))
+        except OutOfRangeError:
+            return math.inf
+        return self._parameters.penalty(x) - mean if mean > -math.inf else math.inf
 
     def curvature(self) -> Curvature:
         pairs = zip(self._blocks, self._points, strict=True)

@@ -109,7 +109,7 @@ class _Mixture:
         self._for_each_kind(lambda kind: pool.set_reward(self._task, kind, self.likelihoods[kind], tables))
         logs, membership = self._held or self._mixed(tables)
         weights = self._task.sample_weights / pool.n
-        value = float(np.sum(weights * np.where(weights > 0, logs, 0.0)))
+        value = self._mean(logs)
         if not value > -np.inf:
             return _Sum(value, tables[WEIGHTS], {})
         parts = self._for_each_kind(lambda kind: self._of_kind(kind, membership[kind], tables))
@@ -122,6 +122,17 @@ class _Mixture:
             else total.in_weights,
             total.in_others | {pool.kinds.learned_shares: in_shares},
         )
+
+    def value(self, tables: TableValues) -> float:
+        self._pool.set_rewards(self._task, self.likelihoods, tables)
+        if self._pool.kinds.learned_shares is None:
+            return self._mean(self.likelihoods[0].log_likelihoods().total)
+        return self._mean(self._mixed(tables)[0])
+
+    def _mean(self, logs: Floats) -> float:
+        """A unit of no weight may be impossible."""
+        weights = self._task.sample_weights
+        return float((weights * np.where(weights > 0, logs, 0.0)).sum()) / self._pool.n
 
     def _for_each_kind(self, function: Callable[[int], Any]) -> list[Any]:
         """Where there are enough large kinds, they share the threads better than each one's own work does."""
@@ -207,14 +218,25 @@ class PooledLikelihood:
             )
         return total.value, gradients
 
+    def value(self, tables: TableValues) -> float:
+        def of_task(task: _Mixture) -> float:
+            value = task.value(tables)
+            self._release(task)
+            return value
+
+        return sum(in_parallel(lambda share: sum(map(of_task, share)), self._shares))
+
+    def _release(self, task: _Mixture) -> None:
+        if not self._keeps_buffers:
+            for likelihood in task.likelihoods:
+                likelihood.release()
+
     def _sum_over(self, tables: TableValues, tasks: Sequence[_Mixture]) -> _Sum:
         def of_task(task: _Mixture) -> _Sum:
             found = task.evaluate(tables)
             if self._wants_curvatures and found.value > -np.inf:
                 found = found._replace(curvatures=task.curvatures(self._terms))
-            if not self._keeps_buffers:
-                for likelihood in task.likelihoods:
-                    likelihood.release()
+            self._release(task)
             return found
 
         return reduce(_Sum.plus, map(of_task, tasks))

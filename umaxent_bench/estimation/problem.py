@@ -94,6 +94,11 @@ class Problem(ABC):
         """Return one with buffers of its own."""
         return Penalised(PooledLikelihood(self.pool), self.parameters)
 
+    def value_function(self) -> Callable[[Floats], float]:
+        """Return the objective without its gradient, which a subject may find sooner."""
+        objective = self.objective()
+        return lambda x: objective.evaluate(x)[0]
+
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         """Iterate from `start` until the residual is within `tol`."""
         return quasi_newton(self, self.objective(), start, tol, max_iter, report)

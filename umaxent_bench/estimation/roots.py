@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from umaxent_bench.kernels.extensions.jit import interpreted
-from umaxent_bench.kernels.optimise import Descent, minimise
+from umaxent_bench.kernels.optimise import QUASI_NEWTON, Descent, minimise
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import residual
 
@@ -34,19 +34,22 @@ def solve_in_roots(
 ) -> Descent:
     """The start, the result and the residuals are all in the problem's own coordinates."""
     objective = _InRoots(problem, tol, report)
+    memory = _MEMORY if len(start) >= _MANY_ENTRIES else QUASI_NEWTON
     roots, _, spent, trail, value = interpreted(minimise)(
-        objective, objective.roots(start), problem.parameters.ranges, 0.0, _MEMORY, 0.0, max_iter
+        objective, objective.roots(start), problem.parameters.ranges, 0.0, memory, 0.0, max_iter
     )
     left = objective.left if roots is objective.latest else objective.residual_at(roots)
     return objective.logits(roots), left, spent, np.array([objective.logits(one) for one in trail]), value
 
 
 def _large(problem: Problem) -> list[Logits]:
+    """A mixture's shares count too, since that of a needless kind falls to 0."""
+    shares = problem.parameters.others[-1] if problem.pool.kinds.number > 1 else None
     return [
         block
         for block in problem.parameters.others
         if isinstance(block, Logits)
-        and block.size >= _MANY_ENTRIES
+        and (block.size >= _MANY_ENTRIES or block is shares)
         and block.strength.max() <= _MOST_STRENGTH
     ]
 

@@ -1,6 +1,6 @@
 """Estimating a model of agents from their tracks, by maximum likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,8 +12,9 @@ from umaxent_bench.estimation import pool as pooling
 from umaxent_bench.estimation.derivatives import Derivatives
 from umaxent_bench.estimation.feasibility import feasible_point
 from umaxent_bench.estimation.kinds import ONE_KIND, Kinds, log_shares
+from umaxent_bench.estimation.objective import Penalised
 from umaxent_bench.estimation.parameters import Parameters, read_parameters
-from umaxent_bench.estimation.pool import Pool
+from umaxent_bench.estimation.pool import Pool, PooledLikelihood
 from umaxent_bench.estimation.problem import Problem, Report, Settings, checked_settings, quasi_newton
 from umaxent_bench.estimation.roots import solve_in_roots, suits_roots
 from umaxent_bench.estimation.terms.contract import bind
@@ -110,6 +111,9 @@ class TrackProblem(Problem):
         return Population(
             self.data.filled(tables), has_tasks, own_weights, planner, shares, tables[WEIGHTS], terms
         )
+
+    def value_function(self) -> Callable[[Floats], float]:
+        return Penalised(PooledLikelihood(self.pool), self.parameters).value
 
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
         if suits_roots(self):
