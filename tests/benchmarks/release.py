@@ -8,13 +8,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from tests.benchmarks import commands, problems
 from tests.benchmarks.trees import ROOT, Repository
 
 PROBLEMS = 3
+ARENA, ARENA_TRIALS = "The arena", 2
 ONE_CORE = dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "1")
 
 
@@ -27,8 +31,7 @@ def large_map(ub, seed):
     moves, start, features, _ = problems.large_world(100)
     mdp, gps = ub.MDP(moves, start, features, horizon=40), ub.Gaussian(problems.cell_places(100), 1.0)
     fixes = ub.simulate(mdp, problems.large_truth(seed), 200, gps, seed=seed).observations
-    ub.fit_irl(mdp, fixes[:25], gps, prior_std=2, tol=0.1)
-    fit, taken = seconds(lambda: ub.fit_irl(mdp, fixes, gps, prior_std=2))
+    fit, taken = warm(lambda: ub.fit_irl(mdp, fixes, gps, prior_std=2))
     return taken, fit.log_likelihood
 
 
@@ -76,12 +79,12 @@ def draws(ub, seed):
     return 100 * taken / effective, 0
 
 
-def in_a_process(tree, job, seed):
+def in_a_process(tree, job, seed, cores=ONE_CORE):
     """Return the seconds, the answer and the peak megabytes."""
     command = [tree.python, "-m", "tests.benchmarks.release", str(tree.folder), job.__name__, str(seed)]
     if not seed:  # So that the compiler's memory does not count.
-        subprocess.check_output(command, cwd=ROOT, env=os.environ | ONE_CORE)
-    return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | ONE_CORE))
+        subprocess.check_output(command, cwd=ROOT, env=os.environ | cores)
+    return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | cores))
 
 
 def first_run(tree, _):
@@ -102,8 +105,41 @@ def reproduce(tree, _):
     return seconds(run)[1], 0, 0
 
 
+def arena_fits(tree, suite):
+    """Return the processor seconds of a run, and those of each method's fits."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "arena.toml")).write_text(suite)
+        command = [tree.python, "-m", "umaxent_bench", "run", path, "--jobs=1"]
+        for trials in (1, ARENA_TRIALS):  # The first compiles.
+            began = sum(os.times()[2:4])
+            out = Path(folder, str(trials))
+            run = [*command, f"--trials={trials}", f"--out={out}"]
+            subprocess.run(run, cwd=tree.folder, env=os.environ | ONE_CORE, capture_output=True, check=True)
+        return sum(os.times()[2:4]) - began, pd.read_csv(out / "trials.csv")
+
+
+def arena(base, new):
+    """BASE's own arena and methods, with no tuning, on a core for each tree."""
+    suite = re.sub(r"(?m)^(tuning|baselines) = .*\n", "", (base.folder / "suites/arena.toml").read_text())
+    suite = re.sub(r"(?m)^sweep = .*\n", "", suite)
+    listing = [base.python, "-c", "import umaxent_bench as ub; print(*ub.baselines, sep='\\n')"]
+    for name in subprocess.check_output(listing, cwd=base.folder, text=True).splitlines():
+        suite += "" if f'name = "{name}"' in suite else f'\n[[methods]]\nname = "{name}"\n'
+    with ProcessPoolExecutor(2) as pool:
+        (before, old_fits), (now, fits) = pool.map(arena_fits, (base, new), (suite, suite))
+    print(f"{ARENA}: {before:.3g} s of processor time before, {now:.3g} s now; {before / now:.3g}x")
+    old, own = (one.pivot_table("seconds", "trial", "method", "sum") for one in (old_fits, fits))
+    old["Every fit"], own["Every fit"] = old.sum(axis=1), own.sum(axis=1)
+    for name in old.sum().nlargest(6).index:
+        ratios = old[name] / own[name]
+        print(
+            f"  {name}: {old[name].sum() / own[name].sum():.3g}x ({ratios.min():.3g} to {ratios.max():.3g})"
+        )
+
+
 JOBS = {
     "A fit on 100×100 with a Gaussian": lambda tree, seed: in_a_process(tree, large_map, seed),
+    "The same Gaussian fit on every core": lambda tree, seed: in_a_process(tree, large_map, seed, {}),
     "A fit to 16,384 tracks on 12 states": lambda tree, seed: in_a_process(tree, many_tracks, seed),
     "A fit that learns a whole channel": lambda tree, seed: in_a_process(tree, learned_channel, seed),
     "A mixture of two kinds": lambda tree, seed: in_a_process(tree, two_kinds, seed),
@@ -115,10 +151,13 @@ JOBS = {
 
 def main():
     repository = Repository()
-    names = commands.chosen(JOBS)
+    names = commands.chosen([*JOBS, ARENA])
     ref = commands.option("BASE") or "HEAD"
     trees = repository.build(repository.commit(ref, "BASE")), repository.working_tree()
     for name in names:
+        if name == ARENA:
+            arena(*trees)
+            continue
         seeds = range(1 if JOBS[name] is reproduce else PROBLEMS)
         base, new = np.array([[JOBS[name](tree, seed) for tree in trees] for seed in seeds]).swapaxes(0, 1)
         np.testing.assert_allclose(new[:, 1], base[:, 1], rtol=0, atol=1e-6)

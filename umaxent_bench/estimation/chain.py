@@ -20,7 +20,7 @@ _MOST_LEAPS = 64
 _MOST_DIMENSIONS, _MOST_POINTS = 64, 250
 # From the surrogate's chance of acceptance, the moves that make a draw as good as one true move does.
 _MOVES_A_DRAW = (0.85, 1), (0.6, 2), (0.45, 3)
-_TRUE_EVERY = 25  # So that the chain can reach, and leave, what the surrogate has never seen.
+_TRUE_EVERY = 50  # So that the chain can reach, and leave, what the surrogate has never seen.
 
 
 class Energy(NamedTuple):

@@ -1,7 +1,7 @@
 """Second derivatives and scores at a fit, by central differences along a few directions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -39,6 +39,9 @@ class Derivatives:
     x: Floats
     directions: Floats
     labels: Any = None  # Of the units: a pandas index, or None.
+    one_sided: bool = field(
+        default=False, init=False
+    )  # Half the evaluations, for five digits in place of ten.
 
     def information(self) -> Floats:
         """Return the observed information, the priors' share included."""
@@ -106,6 +109,9 @@ class Derivatives:
         def changes(directions: Floats) -> list[Floats]:
             function = make()
             nudges = (STEP * direction for direction in directions)
+            if self.one_sided:
+                here = function(self.x)
+                return [(function(self.x + nudge) - here) / STEP for nudge in nudges]
             return [(function(self.x + nudge) - function(self.x - nudge)) / (2 * STEP) for nudge in nudges]
 
         directions = self.directions if along is None else along @ self.directions

@@ -105,8 +105,10 @@ def measure(
             _by_probes(problem, x, live, Hessian(problem, objective, x, among, spent=spent), solved)
         )
     free = np.flatnonzero(among)
-    information = problem.derivatives(x, axes(parameters, free)).information()
-    for _ in range(2 * len(free) if parameters.terms else 0):
+    derivatives = problem.derivatives(x, axes(parameters, free))
+    derivatives.one_sided = bool(parameters.terms)  # Their scales are only wanted to a twentieth.
+    information = derivatives.information()
+    for _ in range(1 + len(free) if parameters.terms else 0):
         spent()
     if not np.isfinite(information).all():
         return Measured(NO_EVIDENCE)

@@ -235,12 +235,8 @@ def _aim(
         direction[k] = -gradient[k]
     for age in range(kept):
         i = np.uint64((stored - 1 - age) % memory)
-        product = 0.0
-        along = 0.0
-        for k in range(size):
-            product += steps[i, k] * changes[i, k]
-            along += steps[i, k] * direction[k]
-        share = along / product
+        product = dot(steps[i], changes[i])
+        share = dot(steps[i], direction) / product
         room[0, age] = share
         room[1, age] = product
         for k in range(size):
@@ -254,10 +250,7 @@ def _aim(
             direction[k] *= scale
     for age in range(kept - 1, -1, -1):
         i = np.uint64((stored - 1 - age) % memory)
-        along = 0.0
-        for k in range(size):
-            along += changes[i, k] * direction[k]
-        share = room[0, age] - along / room[1, age]
+        share = room[0, age] - dot(changes[i], direction) / room[1, age]
         for k in range(size):
             direction[k] += share * steps[i, k]
     return dot(gradient, direction), (_LONGEST_REACH + reach(weights, ranges)) / max(

@@ -11,12 +11,21 @@ from .types import Floats
 Curvature = tuple[Floats, Floats]
 SAME_VALUE = 1e-14  # A feature that varies by less than this share of its size differs by rounding alone.
 _NARROW = 1 / 4
+_LONG = 64
 
 
 @in_place
 def dot(x: Floats, y: Floats) -> float:
-    total = 0.0
-    for k in range(len(x)):
+    """One running sum would wait on itself at each entry, so a long vector has four."""
+    whole = 0 if len(x) < _LONG else len(x) - len(x) % 4
+    first = second = third = fourth = 0.0
+    for k in range(0, whole, 4):
+        first += x[np.uint64(k)] * y[np.uint64(k)]
+        second += x[np.uint64(k + 1)] * y[np.uint64(k + 1)]
+        third += x[np.uint64(k + 2)] * y[np.uint64(k + 2)]
+        fourth += x[np.uint64(k + 3)] * y[np.uint64(k + 3)]
+    total = (first + second) + (third + fourth)
+    for k in range(np.uint64(whole), np.uint64(len(x))):
         total += x[k] * y[k]
     return total
 

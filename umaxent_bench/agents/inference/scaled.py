@@ -22,7 +22,7 @@ from .evidence import TabledEvidence
 _COSTS = {lanes.WIDTH: (38.0, 12.0), 8: (16.0, 6.0), 1: (6.0, 3.0)}
 # The same, where each band counts as an edge from every state.
 _BANDED_COSTS = {tiles.ROWS: (7.0 * tiles.ROWS / 8, 2.5 * tiles.ROWS / 8), 1: (3.0, 0.8)}
-_MOST_CELLS = 10**8
+_MOST_CELLS, _HELD_CELLS = 10**8, 10**6
 _SAMPLED = 4096
 _TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
 _MOST_PARTS, _LEAST_PART_NANOSECONDS = 16, 2e6
@@ -114,19 +114,21 @@ class ScaledPass:
         emitted: Floats = NO_VECTOR,
         track_logs: Floats = NO_VECTOR,
         step_probabilities: Floats = NO_VECTOR,
+        is_repeat: bool = False,
     ) -> tuple[float, Integers | None]:
         """As `smooth_blocks`, and with `counts` (T, S, A), as `flow_counts` after it.
 
-        Also return the numbers of any tracks that were set aside, which the beam must do.
+        Also return the numbers of any tracks that were set aside, which the beam must do. `is_repeat` says
+        that the last run had this same plan and evidence, and set none aside.
         """
         tracks = self._tracks
         starts, _, _ = mdp.transition_rows
         chain = starts, self._edge_of_entry, plan.policy, plan.outcomes
-        if self._spans:
+        if self._spans and not is_repeat:
             in_parallel(lambda span: chain_moves(*_during(chain, span), self._moves[span]), self._spans)
-        else:
+        elif not is_repeat:
             chain_moves(*chain, self._moves)
-        smooth, model = self._kernel(mdp.start_vector, evidence)
+        smooth, model = self._kernel(mdp.start_vector, evidence, is_repeat)
         shared = *model, unit, self._shortest, counts is None, step_probabilities
         sums = *self._sums[0], np.empty(self._n_states) if began is None else began, emitted
         value = math.nan
@@ -209,7 +211,7 @@ class ScaledPass:
         return self.pattern.edges.of_entry, (mdp.horizon or 1, layers, len(self.pattern.edges.targets))
 
     def _kernel(
-        self, start: Floats, evidence: TabledEvidence
+        self, start: Floats, evidence: TabledEvidence, is_repeat: bool
     ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
         """Return the kernel, and its first arguments. Numba takes a plain tuple sooner than a named one."""
         chain = (1.0,) * self._width, tuple(self.pattern.edges), start, self._moves
@@ -230,27 +232,36 @@ class ScaledPass:
 
 
 class BandedPass(ScaledPass):
+    _blocks_held = 1
+
     def _lay_out_chain(self, mdp: MDP) -> tuple[Integers, tuple[int, ...]]:
         self._bands, edge_of_entry = mdp.pattern.bands
         shifts, margin, stride = self._bands
         return edge_of_entry, (mdp.horizon or 1, 1, len(shifts) * stride + margin)
 
     def _kernel(
-        self, start: Floats, evidence: TabledEvidence
+        self, start: Floats, evidence: TabledEvidence, is_repeat: bool
     ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
+        resumes = is_repeat and self._blocks_held * self._width >= len(self._tracks)
+        cells = len(self._tracks) * self._steps * self._bands.stride
+        if is_repeat and not resumes and self._most_parts == 1 and cells <= _HELD_CELLS:
+            # A mixture scores its tracks, and then weighs them. From now on one forward pass serves both.
+            self._blocks_held = -(-len(self._tracks) // self._width)
+            self._idle = [tuple(self._scratch())]
         chain = (1.0,) * self._width, tuple(self._bands), start, self._moves
-        return smooth_bands, (*chain, evidence.table, evidence.symbols)
+        return smooth_bands, (*chain, evidence.table, evidence.symbols, resumes)
 
     def _scratch(self) -> BandScratch:
         (_, margin, stride), steps, rows = self._bands, self._steps, self._width
-        betas = steps * rows * stride
-        ends = (steps + 2) * rows * stride
+        betas = self._blocks_held * steps * rows * stride
+        ends = betas + 2 * rows * stride
         last = ends + (2 + len(self._moves)) * stride + margin
-        flat = self._buffer((last + (steps + 2) * rows,))
+        flat = self._buffer((last + (2 + self._blocks_held * (steps + 2)) * rows,))
         flat.fill(0.0)
         scales = flat[last:].reshape(-1, rows)
+        shrinks = scales[2:].reshape(self._blocks_held, -1, rows)
         vectors = flat[: betas + margin], flat[betas : ends + margin], flat[ends:last]
-        return BandScratch(*vectors, scales[2:], scales[:2], np.empty((steps, rows), np.int32))
+        return BandScratch(*vectors, shrinks, scales[:2], np.empty((steps, rows), np.int32))
 
 
 def _during(chain: tuple[Any, ...], span: slice) -> tuple[Integers, Integers, Floats, Floats]:

@@ -62,6 +62,7 @@ class Smoother:
         self._beam_only = beam_only
         self._scaled: ScaledPass | None = None
         self._taken: Floats | None = None
+        self._scored: tuple[Agent, Evidence] | None = None  # If the last run did only that, with no beam.
 
     def expect(
         self,
@@ -78,6 +79,7 @@ class Smoother:
         The beam adds to `listed` its posterior, laid out as the evidence's `log_rows`.
         """
         mdp, plan, _ = agent
+        is_repeat = self._scored is not None and self._scored[0] is agent and self._scored[1] is evidence
         if self._taken is None:
             self._taken = np.empty(plan.policy.shape)
         taken = self._taken
@@ -88,7 +90,9 @@ class Smoother:
         left = None
         if isinstance(evidence, TabledEvidence) and (scaled := self._scaled_pass(mdp, evidence)):
             emitted = np.empty(len(evidence.table)) if learned else NO_VECTOR
-            value, left = scaled.run(mdp, plan, evidence, sample_weights, unit, taken, first, moved, emitted)
+            value, left = scaled.run(
+                mdp, plan, evidence, sample_weights, unit, taken, first, moved, emitted, is_repeat=is_repeat
+            )
             if learned:
                 gradients = evidence.table_gradients(emitted, learned)
             if left is None:
@@ -175,6 +179,7 @@ class Smoother:
                 with np.errstate(divide="ignore", invalid="ignore"):  # Only in tracks that are left.
                     np.log(steps, out=steps)
             if left is None:
+                self._scored = agent, evidence
                 return value
         return value + self._follow(agent, evidence, totals, left)[0]
 
@@ -195,6 +200,7 @@ class Smoother:
         return beam.run_some(numbers, self.tracks, sample_weights, evidence, totals)
 
     def _scaled_pass(self, mdp: MDP, evidence: TabledEvidence, width: int | None = None) -> ScaledPass | None:
+        self._scored = None
         if self._beam_only or len(evidence.by_action):
             return None
         if self._scaled is None or self._scaled.pattern is not mdp.pattern:

@@ -40,12 +40,15 @@ class Bands(NamedTuple):
 
 
 class BandScratch(NamedTuple):
-    """Room for W trajectories of L steps. The first three are flat arrays of vectors over states."""
+    """Room for B blocks of W trajectories of L steps. The first three are flat arrays of vectors over states.
 
-    alpha: Floats  # L * W vectors
+    B is 1, or else enough for every trajectory.
+    """
+
+    alpha: Floats  # B * L * W vectors
     beta: Floats  # 2 * W
     ends: Floats  # 2 + T: the start, the posterior of the first step, and that of a last step at each time
-    shrinks: Floats  # (L, W), by which each step's evidence was rescaled
+    shrinks: Floats  # (B, L + 2, W): by which each step's evidence was rescaled; the last scale; its logs
     spare: Floats  # (2, W)
     cells: Integers  # (L, W), where each step's row of the evidence table starts
 
@@ -82,6 +85,7 @@ def smooth_bands(
     moves: Floats,
     table: Floats,
     symbols: Integers,
+    resumes: bool,
     unit: float,
     shortest: int,
     forward_only: bool,
@@ -98,10 +102,11 @@ def smooth_bands(
 ) -> tuple[float, int]:
     """As `smooth_blocks`, with no actions.
 
-    At each time, `moves` and `flows` hold a vector over sources for each band.
+    At each time, `moves` and `flows` hold a vector over sources for each band. With `resumes`, the scratch
+    already holds every block's forward pass.
     """
     shifts, margin, stride = bands
-    alpha, beta, ends, shrinks, spare, cells = scratch
+    alpha, beta, ends, every_shrink, spare, cells = scratch
     width = len(ones)
     n_states = len(start)
     n_tracks = len(offsets) - 1
@@ -123,10 +128,13 @@ def smooth_bands(
 
     for first in range(0, n_tracks, width):
         steps = lay_out(offsets, symbols, first, shortest, np.int64(0), n_states, cells)
-        scale = one
-        logs = zero
-        for t in range(steps):
-            row = t * a_step + margin
+        block = first // width % len(every_shrink)
+        shrinks = every_shrink[block]
+        origin = block * len(cells) * a_step + margin
+        scale = load(shrinks, len(cells), one) if resumes else one
+        logs = load(shrinks, len(cells) + 1, one) if resumes else zero
+        for t in range(0 if resumes else steps):
+            row = origin + t * a_step
             chain = min(t - 1, last_time) * moves.shape[2] + margin
             before = scale
             shrink = one
@@ -164,6 +172,8 @@ def smooth_bands(
                     if offsets[first + lane] + t < offsets[first + lane + 1]:
                         step_probabilities[offsets[first + lane] + t] = spare[1, lane]
 
+        store(shrinks, len(cells), scale)
+        store(shrinks, len(cells) + 1, logs)
         logs = logs + log(scale)
         store(spare, 1, logs)
         n_aside += weigh(first, unit, sample_weights, track_logs, set_aside, spare)
@@ -174,7 +184,7 @@ def smooth_bands(
         all_betas = zero
 
         for t in range(steps - 1, -1, -1):
-            row = t * a_step + margin
+            row = origin + t * a_step
             when = min(t, last_time)
             seen = listed(cells, t, one)
             here = (t & 1) * a_step + margin

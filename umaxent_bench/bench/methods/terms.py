@@ -46,6 +46,9 @@ def terms(problem: IRLProblem, tol: float = 1e-5) -> Any:
     )
 
 
+terms.chooses_its_prior = True  # type: ignore[attr-defined]
+
+
 def relevant_features(rows: Floats, values: Floats) -> list[int]:
     """Regress the values on the rows by a Gaussian process with a length for each feature; keep the short."""
     count = rows.shape[1]

@@ -39,6 +39,10 @@ class Runnable:
     def sees_truth(self) -> bool:
         return self.built_in and getattr(self.function, "sees_truth", False)
 
+    @property
+    def chooses_its_prior(self) -> bool:
+        return self.built_in and getattr(self.function, "chooses_its_prior", False)
+
     def extension(self) -> Extension:
         return Extension(partial(self.function, **self.options), self.fingerprint, self.family, self.better)
 

@@ -20,7 +20,7 @@ def candidates(methods: Mapping[str, Runnable], prior_stds: Sequence[float]) -> 
                 f"method {method.family!r}: its sweep has {counts[method.family]} settings, but every "
                 f"method is tuned on at most {len(prior_stds)}"
             )
-        if name != method.family:
+        if name != method.family or method.chooses_its_prior:
             found[name] = method
             continue
         for prior_std in prior_stds:
