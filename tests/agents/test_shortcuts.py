@@ -65,3 +65,27 @@ def test_a_warm_started_fit_ends_at_the_same_point_in_fewer_evaluations(options,
     if not options:
         ascent = slope(lambda weights: references.log_likelihood(model, pings, None, weights), fit.weights)
         assert_allclose((ascent - fit.weights / 4) / len(pings), 0, atol=1e-7)
+
+
+@pytest.mark.parametrize("n_tracks", [1, 37])
+def test_a_mixture_that_keeps_its_forward_pass_has_the_same_gradient(n_tracks):
+    area = ub.grid(np.ones((8, 8), bool), slip=0.3)
+    rng, blur = np.random.default_rng(0), area.blur(0.8)
+    mdp = area.mdp(rng.normal(size=(64, 3)), horizon=60)  # Long enough to be rescaled.
+    whole = ub.simulate(mdp, [0.3, 0, -0.2], n_tracks, blur, seed=0).observations
+    tracks = [track[: 60 - number] for number, track in enumerate(whole)]
+    problem, x, *_ = ub.fit_mixture(mdp, tracks, blur, kinds=2, prior_std=1)._training
+    used = problem.objective()
+    for size in (0.1, 0.2, 0.3, 40, 0.1):  # The largest sets tracks aside.
+        place = x + rng.normal(0, size, len(x))
+        for got, wanted in zip(used.evaluate(place), problem.objective().evaluate(place), strict=True):
+            assert_allclose(got, wanted, rtol=1e-9, atol=1e-12)
+
+
+def test_a_needless_kind_fades_quickly():
+    area = ub.grid(np.ones((5, 5), bool), slip=0.3)
+    mdp, blur = area.mdp(np.random.default_rng(0).normal(size=(25, 8)), horizon=8), area.blur(0.8)
+    tracks = ub.simulate(mdp, np.full(8, 0.5), 16, blur, seed=0).observations
+    two = ub.fit_mixture(mdp, tracks, blur, kinds=2, prior_std=0.3)
+    assert_allclose(two.weights[0], ub.fit_irl(mdp, tracks, blur, prior_std=0.3).weights, atol=1e-4)
+    assert (two.shares[1] < 1e-5, two.iterations < 45) == (True, True)

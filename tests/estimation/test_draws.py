@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import umaxent_bench as ub
+from umaxent_bench.estimation import chain
 
 GRID = np.linspace(-12, 20, 3201)
 
@@ -61,3 +62,36 @@ def test_what_has_no_posterior_is_refused(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             fit.draws(10, seed=0)
+
+
+@pytest.mark.parametrize("is_poor", [False, True])
+def test_a_surrogate_saves_gradients_and_a_poor_one_is_dropped(monkeypatch, is_poor):
+    # Each coordinate is the log of a gamma variable, scaled to a curvature of 1 at its mode.
+    shapes, gradients = np.array([4.0, 6, 9, 5, 20, 8]), []
+
+    def value(z):
+        return float(shapes @ (np.exp(z / shapes**0.5) - z / shapes**0.5))
+
+    def with_gradient(z):
+        gradients.append(z)
+        return value(z), shapes**0.5 * np.expm1(z / shapes**0.5)
+
+    if is_poor:
+        fit = chain.fit_surrogate
+        monkeypatch.setattr(chain, "fit_surrogate", lambda points, found: fit(points, -9 * found))
+    places = chain.run_chain(chain.Energy(value, with_gradient), 6, 6, 6000, np.random.default_rng(0))
+    assert (len(gradients) < 1000) != is_poor
+    for z, shape in zip(places.T, shapes, strict=True):
+        assert stats.kstest(shape * np.exp(z / shape**0.5), stats.gamma(shape).cdf).statistic < 0.03
+
+
+def test_the_value_alone_is_the_objectives():
+    area = ub.grid("A . .\n. . B", slip=0.2)
+    mdp, blur = area.mdp({"a": "A", "b": "B"}, horizon=5), area.blur(0.6)
+    tracks = ub.simulate(mdp, [1, 0], 30, blur, seed=0).observations
+    options = {"task": np.arange(30) % 2, "sample_weight": np.arange(30) % 3, "prior_std": 1}
+    terms = {"state": ub.Effects("state", prior_std=0.3)}
+    fit = ub.fit_mixture([mdp, mdp], tracks, ub.Unknown(blur, strength=5), kinds=2, terms=terms, **options)
+    problem, x, *_ = fit._training
+    x = x + np.random.default_rng(0).normal(0, 0.3, len(x))
+    assert problem.value_function()(x) == pytest.approx(problem.objective().evaluate(x)[0], rel=1e-13)

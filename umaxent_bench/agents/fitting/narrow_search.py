@@ -10,7 +10,8 @@ from umaxent_bench.kernels.optimise import Descent
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import residual
 
-from ..inference.shortlists import Narrowing, is_worth_listing
+from ..inference.narrowing import Narrowing
+from ..inference.shortlists import is_worth_listing
 from ..model.mdp import MDP
 from ..model.tracks import Tracks
 
@@ -20,7 +21,7 @@ _NEARLY_THERE, _LEAST_RESIDUAL = 30.0, 1e-5  # In tolerances; and what the narro
 def suits_narrowing(problem: Problem, mdp: MDP, tracks: Tracks, max_iter: int) -> bool:
     """With no kinds and no learned table, only the reward moves the posterior, and that not far."""
     is_plain = len(problem.pool.tasks) == 1 and not problem.parameters.others
-    return is_plain and max_iter > 2 and is_worth_listing(mdp, tracks)
+    return is_plain and not problem.settings.is_rough and max_iter > 2 and is_worth_listing(mdp, tracks)
 
 
 def solve_narrowly(
@@ -38,8 +39,8 @@ def solve_narrowly(
         Penalised(PooledLikelihood(pool), problem.parameters), problem, narrowing, tol
     )
     descent = quasi_newton(problem, objective, start, tol, max_iter - 1, report)
-    x, _, spent, trail, _ = descent
-    if not narrowing.was_used and spent < max_iter - 1:
+    x, left, spent, trail, _ = descent
+    if left == math.inf or (left <= tol and not narrowing.was_used):
         return descent
     narrowing.is_on = False
     x, left, more, _, value = quasi_newton(problem, objective, x, tol, max_iter - spent, report)

@@ -24,7 +24,7 @@ from umaxent_bench.kernels.optimise import Descent
 from umaxent_bench.kernels.types import Floats
 
 from ..inference.expectation import EStep
-from ..inference.shortlists import Narrowing
+from ..inference.narrowing import Narrowing
 from ..inference.smoothing import Agent
 from ..inference.tasks import for_each_kind, planner_in, refuse_impossible_in
 from ..model.mdp import MDP

@@ -129,7 +129,7 @@ class BeamPass(NamedTuple):
         mdp = self.mdp
         model = mdp.transition_rows, mdp.start_vector, self.plan
         n_tracks = len(over_tolerance)
-        size = max(-(-n_tracks // _parts_worth_having(readings, totals, mdp.n_states)), 1)
+        size = max(-(-n_tracks // _parts_worth_having(readings, sample_weights, totals, mdp.n_states)), 1)
 
         def part(first: int) -> tuple[float, Totals]:
             chosen = slice(first, first + size)
@@ -147,9 +147,10 @@ class BeamPass(NamedTuple):
         return sum(value for value, _ in found)
 
 
-def _parts_worth_having(readings: Readings, totals: Totals, n_states: int) -> int:
+def _parts_worth_having(readings: Readings, sample_weights: Floats, totals: Totals, n_states: int) -> int:
     """Each has sums of its own to clear and add, which must stay a small share of the work."""
     listed = len(readings.evidence.values) / max(len(readings.evidence.starts) - 1, 1)
     work = len(readings.symbols) * min(listed, _USUAL_BEAM) * _STATE_NANOSECONDS
+    work *= np.mean(sample_weights > 0) if len(sample_weights) else 1.0
     overhead = 2 * totals.counts.size + 30 * n_states + 5e5
     return int(2 ** int(math.log2(min(max(math.sqrt(work / overhead / 1.5), 1), _MOST_PARTS))))

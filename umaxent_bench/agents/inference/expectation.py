@@ -14,9 +14,10 @@ from ..model.sensors import Sensors
 from ..model.tracks import Tracks
 from ..planning.contract import Planner
 from .evidence import Evidence
+from .narrowing import Narrowing
 from .sensor_gradients import Gradients, added
-from .shortlists import BATCH_CELLS, Narrowing, ShortlistEvidence, quickest_evidence
-from .smoothing import Agent, Counts, Posterior, Smoother
+from .shortlists import BATCH_CELLS, quickest_evidence
+from .smoothing import Agent, Counts, Smoother
 
 
 class Expectations(NamedTuple):
@@ -39,7 +40,6 @@ class _KeptEvidence:
 
     sensors: Sensors | None = None
     evidence: Evidence
-    narrowed: Evidence | None = None
 
 
 class EStep:
@@ -95,12 +95,15 @@ class EStep:
                 own = membership[first : first + len(tracks)]
                 sample_weights = sample_weights * own if len(sample_weights) else own
                 first += len(tracks)
-            expect = self._narrowly if self._narrowing and smoother is self._smoother else smoother.expect
-            value, counts, gradients = expect(agent, evidence, sample_weights, self._unit, moves, learned)
+            if self._narrowing and smoother is self._smoother:
+                found = self._narrowing.expect(smoother, agent, evidence, sample_weights, self._unit)
+            else:
+                found = smoother.expect(agent, evidence, sample_weights, self._unit, moves, learned)
+            value, counts, gradients = found
             if len(evidence.constants):
                 value += self._unit * weighted_sum(_constant_of_each(tracks, evidence), sample_weights)
-            found = Expectations(value, counts, gradients)
-            total = found if total is None else total.plus(found)
+            own_total = Expectations(value, counts, gradients)
+            total = own_total if total is None else total.plus(own_total)
         assert total is not None
         return total
 
@@ -129,20 +132,6 @@ class EStep:
             shared = evidence.constants if len(evidence.constants) else 0.0
             parts.append(Logs(smoother.step_logs(agent, evidence), shared))
         return _end_to_end(parts)
-
-    def _narrowly(self, agent: Agent, evidence: Evidence, *options: Any) -> Posterior:
-        narrowing = self._narrowing
-        kept = self._kept
-        assert narrowing is not None
-        narrowing.was_used = narrowing.is_on and kept.narrowed is not None
-        if not (narrowing.is_on and isinstance(evidence, ShortlistEvidence)):
-            return self._smoother.expect(agent, evidence, *options)
-        if kept.narrowed is not None:
-            return self._smoother.expect(agent, kept.narrowed, *options)
-        posterior = np.zeros(len(evidence.log_rows.values))
-        found = self._smoother.expect(agent, evidence, *options, listed=posterior)  # type: ignore[misc]
-        kept.narrowed = evidence.narrowed(posterior)
-        return found
 
     def _batches(
         self, agent: Agent, sensors: Sensors, is_learned: bool = False

@@ -29,13 +29,6 @@ _STEPS_A_PART = 1024
 _IMPROBABLE = 1e-9  # As a posterior.
 
 
-class Narrowing:
-    """While it is on, an E-step may keep to the states that its first run found probable."""
-
-    is_on = True
-    was_used = False  # By the latest run.
-
-
 class ShortlistEvidence(Evidence):
     """Every step is a symbol of its own, or a gap."""
 
