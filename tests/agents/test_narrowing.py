@@ -19,7 +19,7 @@ CASES = {
     "faults": (MDP, [*SEEN.observations, *TRACKS[[1, 5, 8, 9]]], {}),
     "ragged and weighted": (MDP, RAGGED, {"sample_weight": np.arange(60) % 3}),
     "actions": (MDP, SEEN.observations, {"actions": SOME_ACTIONS}),
-    "no horizon": (ub.MDP(MOVES, START, FEATURES, discount=0.9), SEEN.observations, {}),
+    "no horizon": (ub.MDP(MOVES, START, FEATURES, horizon=None, discount=0.9), SEEN.observations, {}),
     "a wild start": (MDP, SEEN.observations, {"init": -12 * WEIGHTS}),
     "terms": (MDP, SEEN.observations, {"terms": {"state": ub.Effects("state", prior_std=0.1)}}),
 }

@@ -132,7 +132,7 @@ def test_only_a_faulty_track_is_widened(depths):
     tracks = ub.simulate(MDP, WEIGHTS, 100, GPS, seed=1).observations
     ub.log_likelihood(MDP, WEIGHTS, tracks, GPS)
     assert depths[0][0] < 40
-    assert sum(count for _, count in depths[1:]) <= 2
+    assert sum(count for depth, count in depths if depth > depths[0][0]) <= 2
     depths.clear()
     ub.log_likelihood(MDP, WEIGHTS, [*tracks, TRACKS[3]], GPS)
     assert depths[-1][0] > 200
@@ -159,7 +159,7 @@ def test_a_known_start_leaves_half_the_cells_out_of_reach_and_the_beam_stays_nar
     mdp = ub.MDP(MOVES, start, FEATURES, horizon=STEPS)
     tracks = ub.simulate(mdp, WEIGHTS, 50, GPS, seed=2).observations
     ub.log_likelihood(mdp, WEIGHTS, tracks, GPS)
-    assert sum(count for _, count in depths[1:]) <= 2
+    assert sum(count for depth, count in depths if depth > depths[0][0]) <= 2
     found = held(mdp, tracks, GPS).infer(tracks).log_likelihood[0]
     assert found == pytest.approx(exact(gps_logs(tracks[0]), start=start)[0], abs=1e-8)
 

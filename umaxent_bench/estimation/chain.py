@@ -96,7 +96,7 @@ class _Chain:
             momentum = momentum - step / 2 * gradient
             if seen is not None and value < before + 3:
                 seen.append((place, gradient))
-        return self._settle(place, value, gradient, before - value - momentum @ momentum / 2)
+        return self._settle(place, value, gradient, float(before - value - momentum @ momentum / 2))
 
     def cheap_move(self, surrogate: Surrogate) -> float:
         momentum, step, leaps = self._launch(self._step / 2)
@@ -104,7 +104,7 @@ class _Chain:
         place = self.place.copy()
         glide(surrogate, place, momentum, step, leaps, np.empty(len(place)))
         value = self._energy.value(place)
-        return self._settle(place, value, None, before - value - momentum @ momentum / 2)
+        return self._settle(place, value, None, float(before - value - momentum @ momentum / 2))
 
     def _launch(self, longest_step: float) -> tuple[Floats, float, int]:
         # A quarter turn of a round posterior forgets where it began. Varying it avoids resonance.

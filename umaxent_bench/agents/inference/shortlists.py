@@ -46,11 +46,13 @@ class ShortlistEvidence(Evidence):
         is_unsure[tracks.offsets] = True
         depths = depth + math.log(self.n_states) * is_unsure[:-1]
         self.constants, self.rest = np.empty(steps), np.empty(steps)
-        of_steps = readings, symbols, depths, self.constants, self.rest
-        spans = [slice(first, first + _STEPS_A_PART) for first in range(0, steps or 1, _STEPS_A_PART)]
-        self._rows = _stacked(
-            in_parallel(lambda span: Rows(*shortlists(index, *(one[span] for one in of_steps))), spans)
-        )
+
+        def listed(first: int) -> Rows:
+            span = slice(first, first + _STEPS_A_PART)
+            given = readings[span], symbols[span], depths[span]
+            return Rows(*shortlists(index, *given, self.constants[span], self.rest[span]))
+
+        self._rows = _stacked(in_parallel(listed, range(0, steps or 1, _STEPS_A_PART)))
 
     @property
     def log_rows(self) -> Rows:
