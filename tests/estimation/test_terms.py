@@ -1,6 +1,7 @@
 """Terms, against dense references in which each is only some more features with a prior."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from tests.oracles import maxent_log_likelihood, slope, stochastic
 from tests.support import ROOT
 from umaxent_bench.bench.runner.run import Callables, prepare
 from umaxent_bench.estimation.fit import Fit
+from umaxent_bench.estimation.hessian import Hessian
 from umaxent_bench.estimation.likelihood import Gradient, Likelihood, Logs
 from umaxent_bench.estimation.parameters import read_parameters
 from umaxent_bench.estimation.pool import Pool, Task
@@ -191,3 +193,18 @@ def test_scales_settle_where_looking_ahead_swings_between_two_peaks():
     answer = ub.baselines["Terms"](arena.draw(0, setting, 9).problem(64, 0, False))
     assert answer.converged
     assert answer.iterations < 2000
+
+
+@pytest.mark.parametrize(("reach", "is_near"), [(1e-3, True), (30, False)])
+def test_a_solve_that_meets_a_saddle_late_keeps_its_trace(reach, is_near):
+    curvatures = np.append(-0.5, np.linspace(1, 8, 199))
+    objective = SimpleNamespace(
+        evaluate=lambda x: (x @ (curvatures * x) / 2, curvatures * x),
+        curvature=lambda: (np.empty((0, 0)), np.ones(200)),
+    )
+    problem = SimpleNamespace(parameters=SimpleNamespace(n=1, ranges=np.ones(200)))
+    hessian = Hessian(problem, objective, np.zeros(200), np.ones(200, bool))
+    found = hessian.solve(np.append(reach, np.ones(199)), None, lambda *_: False, 50)
+    assert (found.converged, found.is_near) == (False, is_near)
+    if is_near:
+        assert found.reached == pytest.approx(np.sum(1 / curvatures[1:]), rel=1e-3)

@@ -196,5 +196,6 @@ def _probe(
     def is_enough(reached: float, lately: float) -> bool:
         return lately < _TRACE_ERROR * (len(pull) - reached)
 
-    solution, reached, _, is_a_peak = hessian.solve(target, start, is_enough, _MOST_PRODUCTS)
-    return len(pull) - reached if is_a_peak else math.nan, solution
+    # A rough search leaves a few directions that curve up. They show late, and hardly change a trace.
+    found = hessian.solve(target, start, is_enough, _MOST_PRODUCTS)
+    return len(pull) - found.reached if found.is_near else math.nan, found.solution

@@ -15,7 +15,7 @@ from .problem import Problem
 from .unknown import WEIGHTS
 
 _STEP = 1e-4  # In natural units, of the coordinate that moves most.
-_LATELY, _EXACT = 5, 1e-18
+_LATELY, _NEAR, _EXACT = 5, 0.01, 1e-18
 _NEGLIGIBLE_SCALE = 1e-5
 
 
@@ -23,7 +23,8 @@ class Solved(NamedTuple):
     solution: Floats
     reached: float  # The target times the solution, which rises to its true value with the error squared.
     converged: bool
-    is_a_peak: bool = True  # False if it met a direction that does not curve down, or is not feasible.
+    # False if, before its rises grew small, it met a direction that does not curve down or is not feasible.
+    is_near: bool = True
 
 
 def movable(problem: Problem, x: Floats) -> Mask:
@@ -101,7 +102,8 @@ class Hessian:
             product = self.times(direction)
             product *= self._among
             if not (bend := dot(direction, product)) > 0:
-                return Solved(solution, sum(rises), False, False)
+                is_near = len(rises) > _LATELY and sum(rises[-_LATELY:]) < _NEAR * sum(rises)
+                return Solved(solution, sum(rises), False, is_near)
             length = dot(residual, direction) / bend
             solution += length * direction
             residual -= length * product
