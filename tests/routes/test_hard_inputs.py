@@ -61,6 +61,12 @@ def test_a_roundabout_has_no_u_turn_and_turns_full_circle(points):
         assert turns["turning"].sum() == pytest.approx(2 * np.pi)
 
 
+def test_a_u_turn_between_junctions_at_one_place_is_still_one():
+    links = pd.DataFrame({"source": list("abbc"), "target": list("bacb")}, ["ab", "ba", "bc", "cb"])
+    turns = ub.network(links, pd.DataFrame({"x": [0, 0, 100], "y": 0}, list("abc"))).turns
+    assert turns["u_turn"].tolist() == (turns["from"] == turns["to"].str[::-1]).tolist()
+
+
 def test_a_u_turn_on_a_bent_street_turns_only_along_it():
     line = shapely.LineString([(0, 0), (100, 0), (100, 100)])
     links = pd.DataFrame({"source": list("ab"), "target": list("ba"), "geometry": line})

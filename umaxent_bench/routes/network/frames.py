@@ -84,7 +84,10 @@ def network(links: Any, nodes: Any = None, *, turns: Any = None) -> Network:
     columns = {"from": ids[before].to_numpy(), "to": ids[after].to_numpy()} | (own or {})
     angles = None if geometry is None else geometry.angles(before, after)
     if junctions is not None:
-        goes_back = before != after if angles is None else np.abs(angles) > _LEAST_U_TURN
+        goes_back = before != after
+        if geometry is not None and angles is not None:
+            has_no_angle = geometry.is_a_point[before] | geometry.is_a_point[after]
+            goes_back = np.where(has_no_angle, goes_back, np.abs(angles) > _LEAST_U_TURN)
         columns.setdefault("u_turn", (junctions.targets[after] == junctions.sources[before]) & goes_back)
     if geometry is not None and angles is not None:
         is_a_u_turn = np.asarray(columns.get("u_turn", np.abs(angles) > np.pi - 1e-6), bool)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from umaxent_bench.core.caching import cached
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from ..kernels.candidates import ROWS, Streets
 from .projection import Projection
@@ -41,6 +41,11 @@ class Geometry:
     def lengths(self) -> Floats:
         return np.asarray(np.add.reduceat(self._spans, self.starts[:-1]))
 
+    @property
+    def is_a_point(self) -> Mask:
+        """Such a link has no heading. Rounded coordinates make many."""
+        return self.lengths < 2 * _SHORTEST
+
     def lines(self) -> Sequence[Floats]:
         return np.split(self.points, self.starts[1:-1])
 
@@ -48,7 +53,7 @@ class Geometry:
         """Return the turn from each link to the next, in radians. Left is positive; straight back is π."""
         firsts, lasts = self._main_segments
         angles = _angles_between(self._steps[lasts[before]], self._steps[firsts[after]])
-        is_a_point = self.lengths < 2 * _SHORTEST
+        is_a_point = self.is_a_point
         return np.where(
             is_a_point[before] | is_a_point[after], 0.0, np.where(angles < 1e-12 - np.pi, np.pi, angles)
         )
