@@ -104,6 +104,7 @@ class Weights(Block):
     """
 
     name = WEIGHTS
+    is_dropped = False
 
     def __init__(
         self,
@@ -195,6 +196,8 @@ class Weights(Block):
 
 class _Dropped(Weights):
     """A term that the data do not need. Its coefficients stay at 0, and it is left out of the reward."""
+
+    is_dropped = True
 
     def tables(self, x: Floats) -> TableValues:
         return {}

@@ -15,6 +15,7 @@ from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import residual
 
 from .derivatives import Derivatives
+from .following import count_followers, minimise_with_followers
 from .objective import Penalised
 from .parameters import Parameters
 from .pool import Pool, PooledLikelihood
@@ -133,10 +134,13 @@ def quasi_newton(
 ) -> Descent:
     memory = min(QUASI_NEWTON, max(_REMEMBERED_CELLS // (len(start) or 1), _LEAST_MEMORY))
     objective = watched(problem, objective, report)
+    ranges, rounding = problem.parameters.ranges, problem.settings.rounding
     if problem.settings.is_rough:
         objective = _UntilLevel(objective, problem.parameters)
-    ranges = problem.parameters.ranges
-    return interpreted(minimise)(objective, start, ranges, problem.settings.rounding, memory, tol, max_iter)
+    elif problem.parameters.terms and 0 < (count := count_followers(problem.parameters)) < max_iter / 4:
+        memory = max(memory - count // 2, _LEAST_MEMORY)  # Their rows take the room.
+        return minimise_with_followers(objective, start, count, ranges, rounding, memory, tol, max_iter)
+    return interpreted(minimise)(objective, start, ranges, rounding, memory, tol, max_iter)
 
 
 def watched(problem: Problem, iteration: Any, report: Report | None) -> Any:

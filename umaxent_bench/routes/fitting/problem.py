@@ -69,7 +69,8 @@ class RouteProblem(Problem):
         if self.barrier is not MARGIN:
             return super().solve(start, tol, max_iter, report)
         residuals = list[float]()
-        burst = _FIRST_BURST
+        is_last = bool(self.parameters.terms) and not self.settings.is_rough  # It starts from a fit.
+        burst = _FIRST_BURST * (4 if is_last else 1)
 
         def noting(left: float) -> None:
             residuals.append(left)
