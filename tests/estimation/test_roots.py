@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import umaxent_bench as ub
+from umaxent_bench.agents.fitting import track_problem
 from umaxent_bench.estimation import roots
 
 AREA = ub.grid(np.ones((4, 5), bool), slip=0.2)
@@ -41,3 +42,13 @@ def test_the_answer_is_that_of_logits(monkeypatch, options):
     assert_allclose(quick.weights, plain.weights, atol=1e-6)
     assert_allclose(quick.channel, plain.channel, atol=1e-6)
     assert quick.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-4)
+
+
+@pytest.mark.parametrize(("horizon", "in_roots"), [(12, True), (None, False)])
+def test_a_model_with_a_feasibility_boundary_keeps_to_logits(monkeypatch, horizon, in_roots):
+    line, searches, solve = ub.grid("A . . . B"), [], track_problem.solve_in_roots
+    monkeypatch.setattr(track_problem, "solve_in_roots", lambda *given: searches.append(1) or solve(*given))
+    mdps = [line.mdp(np.ones((5, 1)), horizon=horizon, terminal=goal) for goal in "AB"]
+    fit = ub.fit_mixture(mdps, [[2, 1, 0]] * 3 + [[2, 3, 3, 4]], prior_std=2, init=[-3])
+    assert (fit.converged, bool(searches)) == (True, in_roots)
+    assert fit.shares[0] == pytest.approx(0.75, abs=1e-4)

@@ -116,7 +116,7 @@ class TrackProblem(Problem):
         return Penalised(PooledLikelihood(self.pool), self.parameters).value
 
     def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
-        if suits_roots(self):
+        if suits_roots(self) and not any(map(_can_diverge, self.data.population.mdps)):
             return solve_in_roots(self, start, tol, max_iter, report)
         part = self.data.parts[0]
         mdp = self.data.population.tasks[part.task].mdps[0]
@@ -195,7 +195,7 @@ class TrackProblem(Problem):
         )
 
     def _refuse_lingering(self, mdp: MDP, domain: int, kind: int, tables: TableValues) -> None:
-        if mdp.horizon is None and mdp.ends is not None and mdp.discount == 1:
+        if _can_diverge(mdp):
             planner = ArrivalPlanner()
             reward = self.pool.reward(domain, kind, tables)
             try:
@@ -239,6 +239,11 @@ def read_tracks_problem(
 def _steps_summed(mdp: MDP, longest: int) -> float:
     """Return roughly over how many steps the rounding errors of a gradient add up."""
     return mdp.horizon or longest / (1e-2 if mdp.discount == 1 else (1 - mdp.discount) ** 0.5)
+
+
+def _can_diverge(mdp: MDP) -> bool:
+    """Such a model has a feasibility boundary, against which a search in square roots can jam."""
+    return mdp.horizon is None and mdp.ends is not None and mdp.discount == 1
 
 
 def _is_nearly_undiscounted(mdp: MDP) -> bool:
