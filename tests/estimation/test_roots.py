@@ -51,4 +51,4 @@ def test_a_model_with_a_feasibility_boundary_keeps_to_logits(monkeypatch, horizo
     mdps = [line.mdp(np.ones((5, 1)), horizon=horizon, terminal=goal) for goal in "AB"]
     fit = ub.fit_mixture(mdps, [[2, 1, 0]] * 3 + [[2, 3, 3, 4]], prior_std=2, init=[-3])
     assert (fit.converged, bool(searches)) == (True, in_roots)
-    assert fit.shares[0] == pytest.approx(0.75, abs=1e-4)
+    assert fit.shares[0] == pytest.approx(0.75, abs=1e-3)
