@@ -171,7 +171,9 @@ class TrackProblem(Problem):
     def agents(self, task: int, tables: TableValues) -> tuple[list[Agent], Sensors]:
         """Return one task's agents, as they explain the data, and its sensors."""
         population = self.data.population
-        (filled,) = population._replace(tasks=[population.tasks[task]]).filled_tasks(tables)
+        filled = population.tasks[task]
+        if self.data.learned_tables:
+            (filled,) = population._replace(tasks=[filled]).filled_tasks(tables)
         agents = []
         for kind, log_share in enumerate(log_shares(self.pool.kinds.shares(tables).values).tolist()):
             mdp = filled.mdps[kind]

@@ -129,7 +129,11 @@ class BeamPass(NamedTuple):
         mdp = self.mdp
         model = mdp.transition_rows, mdp.start_vector, self.plan
         n_tracks = len(over_tolerance)
-        size = max(-(-n_tracks // _parts_worth_having(readings, sample_weights, totals, mdp.n_states)), 1)
+        parts = 1 if n_tracks < 2 else _parts_worth_having(readings, sample_weights, totals, mdp.n_states)
+        if parts == 1:
+            weighing = sample_weights, self.unit, self.shortest
+            return smooth_beams(*model, readings, *weighing, pruning, room, totals, over_tolerance)
+        size = -(-n_tracks // parts)
 
         def part(first: int) -> tuple[float, Totals]:
             chosen = slice(first, first + size)
