@@ -82,7 +82,7 @@ def baseline(name, n):
     if "baselines" in ub.__all__:
         run = partial(ub.baselines[name], ub.IRLProblem(**given, named_symbols=True))
     else:  # Release 047ab5f, which had no public baselines, and will not change.
-        from umaxent_bench.bench.experiments import contract, irl_methods
+        from umaxent_bench.experiments import contract, irl_methods
 
         run = partial(irl_methods.METHODS[name], contract.IRLProblem(**given, _seed=0))
 
