@@ -13,10 +13,10 @@ from umaxent_bench.kernels.optimise import Descent, Objective, minimise
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import Curvature, residual
 
+from .derivatives import STEP
 from .parameters import Parameters
 
 _MOST_FOLLOWERS, _LEAST_EFFECTS = 32, 1000
-_STEP = 1e-5  # In natural units.
 _FLAT = 1e-7  # As a share of the largest curvature.
 _SOFTNESS = 0.3  # The stand-in for the effects' curvature is too low, so the followers' should be too.
 
@@ -46,8 +46,8 @@ def minimise_with_followers(
     rows = np.empty((count, len(start)))
     for k, row in enumerate(rows):
         nudged = start.copy()
-        nudged[k] += _STEP / ranges[k]
-        row[:] = (objective.evaluate(nudged)[1] - gradient) * (ranges[k] / _STEP)
+        nudged[k] += STEP / ranges[k]
+        row[:] = (objective.evaluate(nudged)[1] - gradient) * (ranges[k] / STEP)
     max_iter -= count + 1
     if not (np.isfinite(rows).all() and rows[:, :count].any()):
         x, left, spent, trail, value = interpreted(minimise)(

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core.arrays import DivergenceError
-from umaxent_bench.core.caching import cached
 from umaxent_bench.core.threads import in_parallel, thread_count
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
 from umaxent_bench.kernels.vectors import Curvature
@@ -102,10 +101,6 @@ class _Mixture:
         self._task = task
         self.likelihoods = task.likelihoods()
 
-    @cached
-    def _all_count(self) -> bool:
-        return bool(self._task.sample_weights.all())
-
     def evaluate(self, tables: TableValues) -> _Sum:
         pool = self._pool
         if pool.kinds.learned_shares is None:
@@ -137,10 +132,7 @@ class _Mixture:
     def _mean(self, logs: Floats) -> float:
         """A unit of no weight may be impossible."""
         weights = self._task.sample_weights
-        return (
-            float((weights * (logs if self._all_count else np.where(weights > 0, logs, 0.0))).sum())
-            / self._pool.n
-        )
+        return float((weights * np.where(weights > 0, logs, 0.0)).sum()) / self._pool.n
 
     def _for_each_kind(self, function: Callable[[int], Any]) -> list[Any]:
         """Where there are enough large kinds, they share the threads better than each one's own work does."""
