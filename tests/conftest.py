@@ -46,7 +46,7 @@ def e_step(request, monkeypatch):
     from umaxent_bench.kernels.extensions.lanes import WIDTH
 
     widths = {"bands": 8, "single bands": 1, "wide blocks": WIDTH, "narrow blocks": 8, "single tracks": 1}
-    width, run = widths.get(request.param), scaled.ScaledPass.run
+    width, run = widths.get(request.param), scaled.ScaledPass.smooth
 
     def shape(mdp, tracks, shortest):
         return scaled.Shape(width, 0.0, banded="bands" in request.param and tracks.actions is None)
@@ -66,4 +66,4 @@ def e_step(request, monkeypatch):
     monkeypatch.setattr(smoothing.Smoother, "_suits_scaling", lambda *_: width is not None)
     monkeypatch.setattr(smoothing, "best_shape", shape)
     monkeypatch.setattr(smoothing, "_BRIEF_IN_A_BEAM", 0)
-    monkeypatch.setattr(scaled.ScaledPass, "run", strictly)
+    monkeypatch.setattr(scaled.ScaledPass, "smooth", strictly)

@@ -13,7 +13,7 @@ from tests.enumeration import beliefs, drawn, evidence, log_slope, random_tables
 from tests.oracles import Model, slope, stochastic
 from tests.support import mdp_of, mdp_of_tables
 from umaxent_bench.agents.kernels.block_smoothing import SMALL
-from umaxent_bench.kernels.extensions.tiles import RUN
+from umaxent_bench.kernels.extensions.runs import RUN
 
 TIMINGS = pytest.mark.parametrize("timing", [(4, 1.0), (4, 0.6), (None, 0.5)])
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from umaxent_bench.core import limits
 from umaxent_bench.core.labels import place_of
-from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
+from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers, Mask
 from umaxent_bench.kernels.vectors import Curvature, penalise, penalty_of
 
 from .terms.contract import LEAST_SCALE
@@ -95,6 +95,10 @@ class Block(ABC):
     def free(self, x: Floats) -> Integers:
         """Return coordinates that can reach any table, none of them redundant."""
         return np.arange(self.size)
+
+    def telling(self, x: Floats) -> Mask:
+        """Mark the coordinates that only a symmetry would leave at 0, or at the size of another."""
+        return np.ones(self.size, bool)
 
 
 class Weights(Block):

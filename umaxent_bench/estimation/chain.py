@@ -12,14 +12,16 @@ import numpy as np
 
 from umaxent_bench.kernels.surrogate import Surrogate, glide
 from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.vectors import dot
 
-from .surrogate import fit_surrogate
+from .surrogate import refitted, standard_normal
 
 _ACCEPTANCE = 0.85
 _MOST_LEAPS = 64
-_MOST_DIMENSIONS, _MOST_POINTS = 64, 250
-# From the surrogate's chance of acceptance, the moves that make a draw as good as one true move does.
-_MOVES_A_DRAW = (0.85, 1), (0.6, 2), (0.45, 3)
+_MOST_DIMENSIONS = 64
+_GLIDING_STEP = 0.3
+_LEAST_CHANCE, _MOST_MOVES = 0.15, 3  # With less, true moves do more for their cost.
+_ROUND = 8  # The fewest gradients between two fits of the surrogate.
 _TRUE_EVERY = 50  # So that the chain can reach, and leave, what the surrogate has never seen.
 
 
@@ -33,33 +35,43 @@ class Energy(NamedTuple):
 def run_chain(energy: Energy, size: int, kept: int, n: int, rng: np.random.Generator) -> Floats:
     """Warm up, and then draw the first `kept` coordinates."""
     chain = _Chain(energy, size, rng)
-    surrogate, moves = _warm_up(chain, n)
+    surrogate, chance = _learn(chain, n) if size <= _MOST_DIMENSIONS else (None, 0.0)
     places = np.empty((n, kept))
+    if surrogate is None or chance < _LEAST_CHANCE:
+        chain.tune(min(max(n // 2, 40), 500))
+        for number in range(n):
+            chain.true_move(chain.step)
+            places[number] = chain.place[:kept]
+        return places
+    # So many moves a draw leave the chain where it was as seldom as one true move does.
+    moves = min(math.log(1 - _ACCEPTANCE) / math.log(1 - min(chance, _ACCEPTANCE)), _MOST_MOVES)
     for number in range(n):
-        if surrogate is None or (number + 1) % _TRUE_EVERY == 0:
-            chain.true_move()
-        else:
-            for _ in range(moves):
-                chain.cheap_move(surrogate)
+        for _ in range(int(moves * (number + 1)) - int(moves * number)):
+            chain.cheap_move(surrogate)
+        if (number + 1) % _TRUE_EVERY == 0:
+            chain.true_move(_GLIDING_STEP)
         places[number] = chain.place[:kept]
     return places
 
 
-def _warm_up(chain: "_Chain", n: int) -> tuple[Surrogate | None, int]:
-    """Tune the step. Return a surrogate, if one is worth using, and how many of its moves make a draw."""
-    whole = min(max(n // 2, 40), 500)
-    first = min(max(n // 8, 30), 80)
-    seen: list[tuple[Floats, Floats]] | None = [] if len(chain.place) <= _MOST_DIMENSIONS else None
-    chain.tune(first, seen)
-    if seen:
-        points, gradients = zip(*seen[:: -(-len(seen) // _MOST_POINTS)], strict=True)
-        surrogate = fit_surrogate(np.array(points), np.array(gradients))
-        chance = np.mean([chain.cheap_move(surrogate) for _ in range(first // 2)])
-        for least, moves in _MOVES_A_DRAW:
-            if chance >= least:
-                return surrogate, moves
-    chain.tune(whole - first)
-    return None, 0
+def _learn(chain: "_Chain", n: int) -> tuple[Surrogate, float]:
+    """Take the gradient wherever the surrogate leads, and refit it. Return it, and its chance of acceptance.
+
+    The more draws are wanted, the more a good one is worth.
+    """
+    surrogate = standard_normal(len(chain.place))
+    seen = [(chain.place, np.zeros(len(chain.place)))]
+    spent = 0
+    while True:
+        moves = max(_ROUND, spent // 2)
+        chance = sum(chain.cheap_move(surrogate, seen) for _ in range(moves)) / moves
+        spent += moves
+        points, gradients = map(np.array, zip(*seen, strict=True))
+        # A posterior that is hard to follow has walls, which only a looser fit can smooth over.
+        nugget = max(0.03 * (1 - chance) ** 2, 1e-4)
+        surrogate = refitted(surrogate, points, gradients, nugget, steps=min(max(spent // 2, 8), 60))
+        if (1 - chance) * n < _ROUND or spent >= min(max(n // 4, 48), 200):
+            return surrogate, chance
 
 
 class _Chain:
@@ -68,21 +80,20 @@ class _Chain:
     def __init__(self, energy: Energy, size: int, rng: np.random.Generator) -> None:
         self._energy = energy
         self._rng = rng
-        self._step = size**-0.25
-        self._tunings = 0
+        self.step = size**-0.25  # Of a true move.
         self.place = np.zeros(size)
         self._gradient: Floats | None
         self._value, self._gradient = energy.with_gradient(self.place)
+        self._ceiling = self._value + size + 6  # The posterior has next to no mass above this energy.
+        self._force = np.empty(size)
 
-    def tune(self, moves: int, seen: list[tuple[Floats, Floats]] | None = None) -> None:
-        for _ in range(moves):
-            excess = self.true_move(seen) - _ACCEPTANCE
-            self._step = min(self._step * math.exp(2 * excess / math.sqrt(self._tunings + 4)), 1.5)
-            self._tunings += 1
+    def tune(self, moves: int) -> None:
+        for number in range(moves):
+            excess = self.true_move(self.step) - _ACCEPTANCE
+            self.step = min(self.step * math.exp(2 * excess / math.sqrt(number + 4)), 1.5)
 
-    def true_move(self, seen: list[tuple[Floats, Floats]] | None = None) -> float:
-        """`seen` gains the places along the path, with their gradients."""
-        momentum, step, leaps = self._launch(self._step)
+    def true_move(self, longest_step: float) -> float:
+        momentum, step, leaps = self._launch(longest_step)
         before = self._value + momentum @ momentum / 2
         if self._gradient is None:
             self._gradient = self._energy.with_gradient(self.place)[1]
@@ -94,23 +105,27 @@ class _Chain:
             if not value < before + 1e3:  # The model does not exist here, or the path has diverged.
                 return 0.0
             momentum = momentum - step / 2 * gradient
-            if seen is not None and value < before + 3:
-                seen.append((place, gradient))
         return self._settle(place, value, gradient, float(before - value - momentum @ momentum / 2))
 
-    def cheap_move(self, surrogate: Surrogate) -> float:
-        momentum, step, leaps = self._launch(self._step / 2)
-        before = self._value + momentum @ momentum / 2
+    def cheap_move(self, surrogate: Surrogate, seen: list[tuple[Floats, Floats]] | None = None) -> float:
+        """`seen` gains the path's end, with its gradient."""
+        momentum, step, leaps = self._launch(_GLIDING_STEP)
+        before = self._value + dot(momentum, momentum) / 2
         place = self.place.copy()
-        glide(surrogate, place, momentum, step, leaps, np.empty(len(place)))
-        value = self._energy.value(place)
-        return self._settle(place, value, None, float(before - value - momentum @ momentum / 2))
+        glide(surrogate, place, momentum, step, leaps, self._force)
+        if seen is None:
+            value, gradient = self._energy.value(place), None
+        else:
+            value, gradient = self._energy.with_gradient(place)
+            if value < self._ceiling:
+                seen.append((place, gradient))
+        return self._settle(place, value, gradient, before - value - dot(momentum, momentum) / 2)
 
     def _launch(self, longest_step: float) -> tuple[Floats, float, int]:
         # A quarter turn of a round posterior forgets where it began. Varying it avoids resonance.
-        duration = math.pi / 2 * self._rng.uniform(0.7, 1.3)
+        duration = math.pi / 2 * (0.7 + 0.6 * self._rng.random())
         leaps = min(math.ceil(duration / longest_step), _MOST_LEAPS)
-        return self._rng.normal(size=len(self.place)), min(longest_step, duration / leaps), leaps
+        return self._rng.standard_normal(len(self.place)), min(longest_step, duration / leaps), leaps
 
     def _settle(self, place: Floats, value: float, gradient: Floats | None, log_odds: float) -> float:
         chance = math.exp(min(log_odds, 0.0)) if math.isfinite(log_odds) else 0.0

@@ -118,8 +118,16 @@ class Diagnosis:
             raise ValueError("draws need a likelihood fit: use fit_irl with estimator='likelihood'")
         if len(self._free) and len(self._flat_without_a_prior()):
             raise ValueError("draws need a prior, since the data leave some parameters open; set prior_std")
-        information = self._finite(self.observed) if len(self._free) else np.empty((0, 0))
+        information = self._rough_information() if len(self._free) else np.empty((0, 0))
         return posterior_draws(unchanged(self._training), self._directions, information, n, seed)
+
+    def _rough_information(self) -> Floats:
+        """One-sided differences will do if their error, which shows as asymmetry, leaves the peak a peak."""
+        derivatives = self._derivatives()
+        derivatives.one_sided = True
+        rough = self._finite(derivatives.information())
+        is_enough = np.linalg.eigvalsh(rough + rough.T)[0] > 10 * np.linalg.norm(rough - rough.T) > 0
+        return rough if is_enough else self._finite(self.observed)
 
     def undetermined(self) -> Mask:
         return np.asarray(self._padded(self._moved_by(self._flat), False))

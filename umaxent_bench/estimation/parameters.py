@@ -73,6 +73,13 @@ class Parameters:
     def free(self, x: Floats) -> Integers:
         return np.concatenate([part.start + block.free(x[part]) for block, part in self.blocks.items()])
 
+    def telling(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return the coordinates whose ties would show a symmetry, and their ranges."""
+        if not self.others:
+            return x, self.ranges
+        chosen = np.concatenate([block.telling(x[part]) for block, part in self.blocks.items()])
+        return x[chosen], self.ranges[chosen]
+
     def start(self, reported: Mapping[str, Floats]) -> Floats:
         """Start from these weights, and from whichever of an earlier fit's other values apply."""
         x = np.zeros(self.size)

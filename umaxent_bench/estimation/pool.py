@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core.arrays import DivergenceError
+from umaxent_bench.core.caching import cached
 from umaxent_bench.core.threads import in_parallel, thread_count
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
-from umaxent_bench.kernels.vectors import Curvature
+from umaxent_bench.kernels.vectors import Curvature, dot
 
 from .blocks import Gradients, LinearGradient, joined
 from .kinds import ONE_KIND, Kinds, joint_logs, mixed
@@ -108,13 +109,12 @@ class _Mixture:
             return self._of_kind(0, None, tables)
         self._for_each_kind(lambda kind: pool.set_reward(self._task, kind, self.likelihoods[kind], tables))
         logs, membership = self._held or self._mixed(tables)
-        weights = self._task.sample_weights / pool.n
         value = self._mean(logs)
         if not value > -np.inf:
             return _Sum(value, tables[WEIGHTS], {})
         parts = self._for_each_kind(lambda kind: self._of_kind(kind, membership[kind], tables))
         total = reduce(_Sum.plus, parts)
-        in_shares = TableGradient.of_counts(pool.kinds.shares(tables), (membership * weights).sum(axis=1))
+        in_shares = TableGradient.of_counts(pool.kinds.shares(tables), membership.dot(self._weights))
         return _Sum(
             value + total.value,
             np.concatenate([part.in_weights for part in parts])
@@ -129,10 +129,18 @@ class _Mixture:
             return self._mean(self.likelihoods[0].log_likelihoods().total)
         return self._mean(self._mixed(tables)[0])
 
+    @cached
+    def _weights(self) -> Floats:
+        return self._task.sample_weights / self._pool.n
+
+    @cached
+    def _weighs_all(self) -> bool:
+        return bool(self._weights.all())
+
     def _mean(self, logs: Floats) -> float:
         """A unit of no weight may be impossible."""
-        weights = self._task.sample_weights
-        return float((weights * np.where(weights > 0, logs, 0.0)).sum()) / self._pool.n
+        counted = logs if self._weighs_all else np.where(self._weights > 0, logs, 0.0)
+        return dot(self._weights, counted)
 
     def _for_each_kind(self, function: Callable[[int], Any]) -> list[Any]:
         """Where there are enough large kinds, they share the threads better than each one's own work does."""
@@ -219,6 +227,9 @@ class PooledLikelihood:
         return total.value, gradients
 
     def value(self, tables: TableValues) -> float:
+        if len(self._tasks) == 1:
+            return self._tasks[0].value(tables)
+
         def of_task(task: _Mixture) -> float:
             value = task.value(tables)
             self._release(task)

@@ -18,9 +18,8 @@ from .objective import Penalised
 from .parameters import Parameters
 from .pool import PooledLikelihood
 from .problem import Problem, Report
-from .table_blocks import Logits, Roots
+from .table_blocks import MANY_ENTRIES, Logits, Roots
 
-_MANY_ENTRIES = 256
 _MOST_STRENGTH = 1e4  # A stronger prior holds a table so near its guess that only logits have the digits.
 _MEMORY = 10
 
@@ -34,7 +33,7 @@ def solve_in_roots(
 ) -> Descent:
     """The start, the result and the residuals are all in the problem's own coordinates."""
     objective = _InRoots(problem, tol, report)
-    memory = _MEMORY if len(start) >= _MANY_ENTRIES else QUASI_NEWTON
+    memory = _MEMORY if len(start) >= MANY_ENTRIES else QUASI_NEWTON
     roots, _, spent, trail, value = interpreted(minimise)(
         objective, objective.roots(start), problem.parameters.ranges, 0.0, memory, 0.0, max_iter
     )
@@ -49,7 +48,7 @@ def _large(problem: Problem) -> list[Logits]:
         block
         for block in problem.parameters.others
         if isinstance(block, Logits)
-        and (block.size >= _MANY_ENTRIES or block is shares)
+        and (block.size >= MANY_ENTRIES or block is shares)
         and block.strength.max() <= _MOST_STRENGTH
     ]
 
@@ -90,7 +89,7 @@ class _InRoots:
         self.left = self._residual(roots, gradient)
         if self._report:
             self._report(self.left)
-        return value, gradient * (self.left > self._tol)
+        return value, gradient if self.left > self._tol else gradient * 0
 
     def residual_at(self, roots: Floats) -> float:
         return self._residual(roots, self._inner.evaluate(roots)[1])

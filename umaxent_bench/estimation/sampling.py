@@ -35,16 +35,17 @@ def posterior_draws(training: Training, directions: Floats, information: Floats,
     value_at = problem.value_function()
 
     def point(place: Floats) -> Floats:
-        x = mode + to_x @ place[:kept]
+        x: Floats = mode + to_x.dot(place[:kept])
         if len(of_terms):
             x[of_terms] += stds * place[kept:]
-        return np.asarray(x)
+        return x
 
     def with_gradient(place: Floats) -> tuple[float, Floats]:
         value, gradient = objective.evaluate(point(place))
-        return parameters.n * value, parameters.n * np.concatenate(
-            [gradient @ to_x, stds * gradient[of_terms]]
-        )
+        in_place = gradient.dot(to_x)
+        if len(of_terms):
+            in_place = np.concatenate([in_place, stds * gradient[of_terms]])
+        return parameters.n * value, parameters.n * in_place
 
     energy = Energy(lambda place: parameters.n * value_at(point(place)), with_gradient)
     rng = np.random.default_rng(seed)
@@ -56,13 +57,8 @@ def posterior_draws(training: Training, directions: Floats, information: Floats,
             ConvergenceWarning,
             stacklevel=4,
         )
-    blocks = reported.blocks.items()
-    return np.array(
-        [
-            np.concatenate([block.reported(x[part]) for block, part in blocks])
-            for x in mode[: reported.size] + places @ to_x[: reported.size].T
-        ]
-    )
+    drawn = mode[: reported.size] + places @ to_x[: reported.size].T
+    return np.hstack([[block.reported(x) for x in drawn[:, part]] for block, part in reported.blocks.items()])
 
 
 def _rough_stds(problem: Problem, mode: Floats, among: Mask) -> Floats:

@@ -84,7 +84,7 @@ def solve_from(problem: Problem, start: Floats, report: Report | None = None) ->
     dimensions = None if problem.parameters.terms else problem.settings.dimensions
     escapes = 0
     while dimensions is not None and len(x) and (escapes := escapes + 1) <= _MOST_ESCAPES:
-        if not (left <= tol and looks_symmetric(trail, x, ranges, dimensions)):
+        if not (left <= tol and looks_symmetric(trail, ranges, dimensions, *problem.parameters.telling(x))):
             break
         objective = problem.objective()
         if (ahead := _way_down(objective, x, trail, ranges)) is None:

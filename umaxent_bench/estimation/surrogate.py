@@ -5,31 +5,46 @@ import numpy as np
 from umaxent_bench.kernels.surrogate import Surrogate
 from umaxent_bench.kernels.types import Floats
 
-_SPREAD = 4.0  # The kernel's squared length, for each dimension.
-_NUGGET = 1e-4
-_STEPS = 60
+_SPREAD = 3.0  # The kernel's squared length, for each dimension.
+_TOLERANCE = 0.02
 
 
-def fit_surrogate(points: Floats, gradients: Floats) -> Surrogate:
-    """Match the energy's (M, D) gradients at M points, in units that make it nearly |z|² / 2."""
-    from scipy.sparse.linalg import LinearOperator, cg
+def standard_normal(size: int) -> Surrogate:
+    return Surrogate(np.empty((0, size)), np.empty((0, size)), _SPREAD * size)
 
-    count, size = points.shape
-    spread = _SPREAD * size
-    squares = (points**2).sum(axis=1)
-    nearness = np.exp((points @ points.T - (squares[:, None] + squares) / 2) / spread)
-    rough_inverse = np.linalg.inv(nearness + 100 * _NUGGET * np.eye(count))
 
-    def gradients_from(flat: Floats) -> Floats:
-        pulls = flat.reshape(count, size)
-        along = nearness * (points @ pulls.T - (points * pulls).sum(axis=1))
-        bend = (along.sum(axis=1)[:, None] * points - along @ points) / spread
-        return np.asarray((nearness @ pulls - bend + _NUGGET * pulls) / spread).ravel()
+def refitted(earlier: Surrogate, points: Floats, gradients: Floats, nugget: float, steps: int) -> Surrogate:
+    """Match the energy's (M, D) gradients at M points, of which the first are the `earlier` ones.
 
-    shape = (points.size,) * 2
-    system = LinearOperator(shape, gradients_from, dtype=float)
-    rough = LinearOperator(
-        shape, lambda flat: (rough_inverse @ flat.reshape(count, size)).ravel(), dtype=float
-    )
-    pulls, _ = cg(system, (gradients - points).ravel(), M=rough, maxiter=_STEPS, rtol=0.01)
-    return Surrogate(points, pulls.reshape(count, size), spread)
+    The units make the energy nearly |z|² / 2. It takes at most `steps` of conjugate gradients.
+    """
+    spread = earlier.spread
+    scaled = points / spread
+    squares = (points * scaled).sum(axis=1)
+    nearness = np.exp(points @ scaled.T - (squares[:, None] + squares) / 2)
+    with_nugget = nearness + nugget * np.eye(len(points))
+    rough_inverse = np.linalg.inv(with_nugget + 0.01 * np.eye(len(points)))
+
+    def gradients_from(pulls: Floats) -> Floats:
+        along = scaled @ pulls.T
+        along = nearness * (along - along.diagonal())
+        return np.asarray(with_nugget @ pulls + along @ points - along.sum(axis=1, keepdims=True) * points)
+
+    pulls = np.zeros(points.shape)
+    pulls[: len(earlier.pulls)] = earlier.pulls
+    target = spread * (gradients - points)
+    error = target - gradients_from(pulls)
+    enough = _TOLERANCE**2 * np.vdot(target, target)
+    direction = np.zeros(points.shape)
+    size = 1.0
+    for _ in range(steps):
+        if not np.vdot(error, error) > enough:
+            break
+        guess = rough_inverse @ error
+        before, size = size, float(np.vdot(error, guess))
+        direction = guess + size / before * direction
+        change = gradients_from(direction)
+        step = size / np.vdot(direction, change)
+        pulls += step * direction
+        error -= step * change
+    return Surrogate(points, pulls, spread)

@@ -4,15 +4,15 @@ Their coordinates are 0 at the guess, and a change of 1 in any of them matters a
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from umaxent_bench.core import limits
 from umaxent_bench.core.arrays import OutOfRangeError
+from umaxent_bench.kernels.roots import LEAST, fill_gradient, fill_table
 from umaxent_bench.kernels.sparse import Rows, log_tilt, row_of_entry, row_sums, same_pattern, values_at
-from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
+from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers, Mask
 from umaxent_bench.kernels.vectors import Curvature
 
 from .blocks import Block, Gradients, Point
@@ -20,7 +20,8 @@ from .record import EntryNames
 from .table_gradient import TableGradient
 from .unknown import LearnedTable, Parametric, TableValues, precisions
 
-_LEAST = 1e-300
+MANY_ENTRIES = 256
+_GAINED = 1e-9
 _STEP = 3e-5  # For central differences.
 
 
@@ -53,11 +54,7 @@ class Logits(Block):
 
     def at(self, x: Floats) -> Point:
         tilted = self._tilted(x)
-        tables = {}
-        for place, source in self._sources.items():
-            own = tilted.probabilities if source is None else np.append(tilted.probabilities, 1.0)[source]
-            tables[place] = Rows(place.guess.starts, place.guess.columns, own)
-        return Point(x, tables, tilted)
+        return Point(x, self._placed(tilted.probabilities), tilted)
 
     def penalty(self, x: Floats) -> float:
         return -float(self._imagined @ log_tilt(self._guess, x)) / self._n
@@ -85,7 +82,7 @@ class Logits(Block):
         return probabilities, np.eye(self.size) - (self._rows[:, None] == self._rows) * probabilities
 
     def coordinates(self, reported: Floats) -> Floats:
-        return np.asarray(np.log(np.maximum(reported, _LEAST)) - np.log(self._guess.values))
+        return np.asarray(np.log(np.maximum(reported, LEAST)) - np.log(self._guess.values))
 
     def names(self) -> EntryNames:
         return EntryNames(self.name, self._layout, self._guess)
@@ -97,9 +94,20 @@ class Logits(Block):
         order = np.lexsort((-self.reported(x), self._rows))
         return np.sort(order[1:][np.diff(self._rows[order]) == 0])  # All but each row's largest.
 
+    def telling(self, x: Floats) -> Mask:
+        """In a large table, entries that the data never show all lose alike. Mark those that gained."""
+        return np.asarray(x > _GAINED) if self.size >= MANY_ENTRIES else super().telling(x)
+
     def _tilted(self, x: Floats) -> _Tilted:
         log_ratios = log_tilt(self._guess, x)
         return _Tilted(np.exp(log_ratios + np.log(self._guess.values)), log_ratios)
+
+    def _placed(self, probabilities: Floats) -> TableValues:
+        tables = {}
+        for place, source in self._sources.items():
+            own = probabilities if source is None else np.append(probabilities, 1.0)[source]
+            tables[place] = Rows(place.guess.starts, place.guess.columns, own)
+        return tables
 
     def _gradient(self, tilted: _Tilted, in_table: TableGradient) -> Floats:
         guess = self._guess.values
@@ -111,22 +119,15 @@ class Logits(Block):
 
     def _gathered(self, gradients: Gradients) -> TableGradient:
         """Add up the gradients from every place. One in a task with no track has none."""
-
-        def moved(in_table: TableGradient, source: Integers | None) -> TableGradient:
-            if source is None:
-                return in_table
-            return TableGradient(
-                *(np.bincount(source, part, self.size + 1)[: self.size].astype(float) for part in in_table)
-            )
-
-        found = [
-            moved(gradients[place], source) for place, source in self._sources.items() if place in gradients
-        ]
-        return (
-            reduce(TableGradient.plus, found)
-            if found
-            else TableGradient(np.zeros(self.size), np.zeros(self.size))
-        )
+        total = None
+        for place, source in self._sources.items():
+            if place in gradients:
+                own = gradients[place]
+                if source is not None:
+                    sums = (np.bincount(source, part, self.size + 1)[: self.size] for part in own)
+                    own = TableGradient(*(part.astype(float) for part in sums))
+                total = own.plus(total)
+        return total or TableGradient(np.zeros(self.size), np.zeros(self.size))
 
 
 class Roots(Logits):
@@ -134,16 +135,22 @@ class Roots(Logits):
 
     def __init__(self, logits: Logits) -> None:
         vars(self).update(vars(logits))
-        self._inverse_guess = 1 / np.maximum(self._guess.values, _LEAST)
+        self._mean_imagined = self._imagined / self._n
+
+    def at(self, x: Floats) -> Point:
+        table = np.empty(self.size)
+        log_prior = fill_table(self._guess.starts, x, self._guess.values, self._mean_imagined, table)
+        return Point(x, self._placed(table), (table, -log_prior))
 
     def penalty(self, x: Floats) -> float:
-        return -float(self._imagined @ self._tilted(x).log_ratios) / self._n
+        return float(self.at(x).inner[1])
 
     def descent(self, point: Point, gradients: Gradients) -> tuple[float, Floats]:
-        probabilities, log_ratios = point.inner
-        counts = self._gathered(gradients).gradient + self._imagined / self._n
-        in_logits = probabilities * row_sums(self._guess.starts, counts) - counts
-        return -float(self._imagined @ log_ratios) / self._n, 2 * in_logits / point.x
+        table, penalty = point.inner
+        gradient = np.empty(self.size)
+        counts = self._gathered(gradients).gradient
+        fill_gradient(self._guess.starts, point.x, table, counts, self._mean_imagined, gradient)
+        return penalty, gradient
 
     def curvature(self, point: Point, gradients: Gradients) -> Curvature:
         starts = self._guess.starts
@@ -151,12 +158,10 @@ class Roots(Logits):
         return NO_MATRIX, 4 * counts / row_sums(starts, point.x**2)
 
     def coordinates(self, reported: Floats) -> Floats:
-        return np.sqrt(np.maximum(reported, _LEAST))
+        return np.sqrt(np.maximum(reported, LEAST))
 
-    def _tilted(self, x: Floats) -> _Tilted:
-        squares = np.maximum(x * x, _LEAST)
-        probabilities = squares / row_sums(self._guess.starts, squares)
-        return _Tilted(probabilities, np.log(probabilities * self._inverse_guess))
+    def reported(self, x: Floats) -> Floats:
+        return np.asarray(self.at(x).inner[0])
 
 
 def _shared_guess(places: Sequence[LearnedTable]) -> tuple[Rows, dict[LearnedTable, Integers | None]]:

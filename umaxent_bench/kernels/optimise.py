@@ -11,7 +11,7 @@ import numpy as np
 
 from .extensions.jit import compiled_as, in_place, interpreted, kernel, method
 from .types import Floats
-from .vectors import Curvature, dot, factorise, moved, reach, residual, solve
+from .vectors import Curvature, add_multiple, dot, factorise, moved, reach, residual, solve
 
 # The parameters, their residual, the number of evaluations, the first points of the path, and the
 # objective's value (NaN from EM). Numba returns a plain tuple several times faster than a named one.
@@ -239,8 +239,7 @@ def _aim(
         share = dot(steps[i], direction) / product
         room[0, age] = share
         room[1, age] = product
-        for k in range(size):
-            direction[k] -= share * changes[i, k]
+        add_multiple(direction, -share, changes[i])
     solve(block, diagonal, direction, direction)
     if kept:
         latest = changes[(stored - 1) % memory]
@@ -251,8 +250,7 @@ def _aim(
     for age in range(kept - 1, -1, -1):
         i = np.uint64((stored - 1 - age) % memory)
         share = room[0, age] - dot(changes[i], direction) / room[1, age]
-        for k in range(size):
-            direction[k] += share * steps[i, k]
+        add_multiple(direction, share, steps[i])
     return dot(gradient, direction), (_LONGEST_REACH + reach(weights, ranges)) / max(
         reach(direction, ranges), 1e-300
     )

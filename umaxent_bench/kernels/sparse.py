@@ -185,3 +185,13 @@ def fill_transposed(rows: Rows, flat: Floats) -> None:
                 j = starts[i] + np.uint64(k)
                 if j < starts[i + 1]:
                     flat[np.int64(columns[j]) * height + i] = values[j]
+
+
+@in_place
+def read_transposed(rows: Rows, flat: Floats, values: Floats) -> None:
+    """The reverse of `fill_transposed`: fill `values` with the table's, at the entries of `rows`."""
+    starts, columns, _ = rows
+    height = np.uint64(len(starts) - 1)
+    for i in range(height):
+        for j in entries_of(starts, i):
+            values[j] = flat[columns[j] * height + i]

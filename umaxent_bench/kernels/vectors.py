@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from .extensions.jit import in_place, kernel
+from .extensions.lanes import lanes_of, splat, total
+from .extensions.runs import ONES, RUN, add_run, load_run
 from .types import Floats
 
 # A block-diagonal matrix: dense over the first parameters, then diagonal over the rest.
@@ -16,18 +18,26 @@ _LONG = 64
 
 @in_place
 def dot(x: Floats, y: Floats) -> float:
-    """One running sum would wait on itself at each entry, so a long vector has four."""
-    whole = 0 if len(x) < _LONG else len(x) - len(x) % 4
-    first = second = third = fourth = 0.0
-    for k in range(0, whole, 4):
-        first += x[np.uint64(k)] * y[np.uint64(k)]
-        second += x[np.uint64(k + 1)] * y[np.uint64(k + 1)]
-        third += x[np.uint64(k + 2)] * y[np.uint64(k + 2)]
-        fourth += x[np.uint64(k + 3)] * y[np.uint64(k + 3)]
-    total = (first + second) + (third + fourth)
+    """One running sum would wait on itself at each entry, so a long vector has many."""
+    whole = 0 if len(x) < _LONG else len(x) - len(x) % (2 * RUN)
+    first = second = splat(0.0, lanes_of(ONES))
+    for k in range(0, whole, 2 * RUN):
+        first = first + load_run(x, k) * load_run(y, k)
+        second = second + load_run(x, k + RUN) * load_run(y, k + RUN)
+    result = total(first + second)
     for k in range(np.uint64(whole), np.uint64(len(x))):
-        total += x[k] * y[k]
-    return total
+        result += x[k] * y[k]
+    return result
+
+
+@in_place
+def add_multiple(x: Floats, step: float, direction: Floats) -> None:
+    """`x += step * direction`."""
+    whole = len(x) - len(x) % RUN
+    for k in range(0, whole, RUN):
+        add_run(x, k, step * load_run(direction, k))
+    for k in range(np.uint64(whole), np.uint64(len(x))):
+        x[k] += step * direction[k]
 
 
 @kernel
@@ -81,10 +91,10 @@ def factorise(block: Floats, diagonal: Floats, ranges: Floats) -> None:
     """
     for i in range(len(block)):
         for j in range(i):
-            total = block[i, j]
+            left = block[i, j]
             for k in range(j):
-                total -= block[i, k] * block[j, k]
-            block[i, j] = total
+                left -= block[i, k] * block[j, k]
+            block[i, j] = left
         for j in range(i):
             factor = block[i, j] / block[j, j]
             block[i, i] -= factor * block[i, j]
@@ -99,32 +109,31 @@ def solve(block: Floats, diagonal: Floats, vector: Floats, out: Floats) -> None:
     """Solve a system from the output of `factorise`. `out` may be `vector`."""
     size = len(block)
     for i in range(size):
-        total = vector[i]
+        left = vector[i]
         for j in range(i):
-            total -= block[i, j] * out[j]
-        out[i] = total
+            left -= block[i, j] * out[j]
+        out[i] = left
     for i in range(size - 1, -1, -1):
-        total = out[i] / block[i, i]
+        left = out[i] / block[i, i]
         for j in range(i + 1, size):
-            total -= block[j, i] * out[j]
-        out[i] = total
+            left -= block[j, i] * out[j]
+        out[i] = left
     for i in range(len(diagonal)):
         out[size + i] = vector[size + i] / diagonal[i]
 
 
 @kernel
-def looks_symmetric(trail: Floats, end: Floats, ranges: Floats, dimensions: int) -> bool:
+def looks_symmetric(trail: Floats, ranges: Floats, dimensions: int, end: Floats, end_ranges: Floats) -> bool:
     """Say whether a path from `trail[0]` bears the marks of a symmetry that it could not break.
 
-    Those are: it never moved; two parameters ended with the same size; or it stayed within fewer
+    Those are: it never moved; two parameters of its `end` have the same size; or it stayed within fewer
     `dimensions` than its steps could have reached.
     """
-    size = len(end)
+    size = len(ranges)
     steps = len(trail) - 1
-    sizes = np.empty(size)
-    for k in range(size):
-        sizes[k] = abs(end[k]) * ranges[k]
-    for k in range(min(size, 2000)):
+    sizes = np.empty(min(len(end), 2000))
+    for k in range(len(sizes)):
+        sizes[k] = abs(end[k]) * end_ranges[k]
         if sizes[k] < 1e-11:
             return True
         for j in range(k):
@@ -139,9 +148,7 @@ def looks_symmetric(trail: Floats, end: Floats, ranges: Floats, dimensions: int)
             basis[rank, k] = (trail[step, k] - trail[0, k]) * ranges[k]
         whole = dot(basis[rank], basis[rank])
         for j in range(2 * rank):  # Twice over, since the steps are nearly parallel.
-            share = dot(basis[rank], basis[j % rank])
-            for k in range(size):
-                basis[rank, k] -= share * basis[j % rank, k]
+            add_multiple(basis[rank], -dot(basis[rank], basis[j % rank]), basis[j % rank])
         rest = dot(basis[rank], basis[rank])
         if rest > 1e-18 * whole:
             for k in range(size):

@@ -12,6 +12,7 @@ from umaxent_bench.estimation import pool as pooling
 from umaxent_bench.estimation.derivatives import Derivatives
 from umaxent_bench.estimation.feasibility import feasible_point
 from umaxent_bench.estimation.kinds import ONE_KIND, Kinds, log_shares
+from umaxent_bench.estimation.likelihood import Likelihood
 from umaxent_bench.estimation.objective import Penalised
 from umaxent_bench.estimation.parameters import Parameters, read_parameters
 from umaxent_bench.estimation.pool import Pool, PooledLikelihood
@@ -32,6 +33,7 @@ from ..model.population import Population, Task
 from ..model.sensors import Sensors
 from ..model.tracks import Part, Sample
 from ..planning.arrival import ArrivalPlanner
+from .chain_likelihood import ChainLikelihood, scaled_pass_for_chain
 from .narrow_search import solve_narrowly, suits_narrowing
 from .step_scores import StepDerivatives
 from .track_likelihood import TrackLikelihood, affords_hessian
@@ -89,16 +91,24 @@ class TrackData:
 
     def _likelihoods(
         self, part: Part, n: float, full_hessian: bool, narrowing: Narrowing | None
-    ) -> list[TrackLikelihood]:
+    ) -> list[Likelihood]:
         def filled(tables: TableValues) -> Task:
             return self.filled(tables)[part.task]
 
-        task = self.population.tasks[part.task]
+        population = self.population
+        task = population.tasks[part.task]
         e_steps = for_each_kind(EStep(part.tracks, 1 / n, narrowing=narrowing), len(task.mdps))
-        return [
-            TrackLikelihood(task, kind, filled, planner_in(self.population, mdp), e_steps[kind], full_hessian)
-            for kind, mdp in enumerate(task.mdps)
-        ]
+        found = list[Likelihood]()
+        for kind, mdp in enumerate(task.mdps):
+            own: Likelihood = TrackLikelihood(
+                task, kind, filled, planner_in(population, mdp), e_steps[kind], full_hessian
+            )
+            # Many tasks cannot all keep their buffers.
+            is_alone = len(population.tasks) == 1 and population.planner is None
+            if is_alone and (scaled := scaled_pass_for_chain(mdp, task, part.tracks)):
+                own = ChainLikelihood(task, mdp, filled, part.tracks, 1 / n, scaled, own, full_hessian)
+            found.append(own)
+        return found
 
 
 @dataclass(eq=False)

@@ -9,8 +9,8 @@ import numpy as np
 from umaxent_bench.core import limits
 from umaxent_bench.core.caching import cached
 from umaxent_bench.estimation.table_gradient import TableGradient
-from umaxent_bench.kernels.extensions.tiles import RUN
-from umaxent_bench.kernels.sparse import Rows, compress, row_of_entry
+from umaxent_bench.kernels.extensions.runs import RUN
+from umaxent_bench.kernels.sparse import Rows, compress, read_transposed
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
 
 from ..kernels.gaussian import add_log_densities
@@ -110,7 +110,9 @@ class SymbolEvidence(TabledEvidence):
 
     def table_gradients(self, emitted: Floats, keys: Sequence[Any]) -> Gradients:
         rows = self._channel.rows
-        return self._gradients_of(self.unpadded(emitted)[rows.columns, row_of_entry(rows)])
+        counts = np.empty(len(rows.values))
+        read_transposed(rows, emitted[self.n_states :], counts)
+        return self._gradients_of(counts)
 
     def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Gradients:
         counts = np.empty(len(emitted))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core.threads import in_parallel
-from umaxent_bench.kernels.extensions import lanes, tiles
+from umaxent_bench.kernels.extensions import lanes
 from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers
 
 from ..kernels.band_smoothing import BandScratch, smooth_bands
@@ -19,9 +19,15 @@ from ..model.tracks import Tracks
 from .evidence import TabledEvidence
 
 # For each width, rough nanoseconds that one step of a block spends on a state and on an edge.
-_COSTS = {lanes.WIDTH: (38.0, 12.0), 8: (16.0, 6.0), 1: (6.0, 3.0)}
-# The same, where each band counts as an edge from every state.
-_BANDED_COSTS = {tiles.ROWS: (7.0 * tiles.ROWS / 8, 2.5 * tiles.ROWS / 8), 1: (3.0, 0.8)}
+_COSTS = {
+    lanes.WIDTH: (38.0, 12.0) if lanes.HAS_WIDE_REGISTERS else (14.0, 6.0),
+    8: (12.0, 5.0),
+    1: (6.0, 3.0),
+}
+# By bands, a step of one track spends this on a state, and this on each band at each state; and a step of
+# a block spends the last on each band at each state.
+_BANDED_COSTS = 0.6, 0.22, 0.7
+_CACHED_STATES, _BAND_WIDTHS = 2400, (8, 32)  # One step of a block should stay in the nearest cache.
 _MOST_CELLS, _HELD_CELLS = 10**8, 10**6
 _SAMPLED = 4096
 _TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
@@ -46,18 +52,20 @@ def best_shape(mdp: MDP, tracks: Tracks, shortest: int) -> Shape:
     bands = mdp.pattern.bands[0]
     padded = bands.stride - bands.margin
     n_bands = len(bands.shifts)
+    fewest, most = _BAND_WIDTHS
+    band_width = min(max(_CACHED_STATES // padded // fewest, 1) * fewest, most, n_tracks or 1)
 
     def step(width: int) -> float:
         return n_states * _COSTS[width][0] + min(layers, width, n_tracks) * n_edges * _COSTS[width][1]
 
     def banded_step(width: int) -> float:
-        a_state, an_edge = _BANDED_COSTS[width]
-        return padded * (a_state + n_bands * an_edge) if layers == 1 else math.inf
+        a_state, an_edge, shared = _BANDED_COSTS
+        return padded * (width * a_state + n_bands * (width * an_edge + shared)) if layers == 1 else math.inf
 
     if layers * n_edges * (steps * max(n_tracks, 32) + times) < _TINY and layers < 8:
         width = 8 if n_tracks <= 8 else lanes.WIDTH
-        banded = banded_step(tiles.ROWS) / tiles.ROWS < step(width) / width
-        return Shape(tiles.ROWS if banded else width, 0.0, banded)
+        banded = banded_step(band_width) / band_width < step(width) / width
+        return Shape(band_width if banded else width, 0.0, banded)
     lengths = np.maximum(tracks.lengths[:_SAMPLED], shortest) + 1
 
     def shape(width: int, a_step: float, cells: int, moves: int, banded: bool = False) -> Shape:
@@ -69,12 +77,17 @@ def best_shape(mdp: MDP, tracks: Tracks, shortest: int) -> Shape:
     shapes = [shape(width, step(width), 2 * n_states, layers * n_edges) for width in _COSTS]
     shapes += [
         shape(width, banded_step(width), bands.stride, n_bands * bands.stride, banded=True)
-        for width in _BANDED_COSTS
+        for width in (band_width, 1)
     ]
     return min(shapes, key=lambda shape: shape.nanoseconds)
 
 
 class ScaledPass:
+    """`moves` holds the chain at each time, and `sums` its flows and the mass that ended."""
+
+    is_banded = False
+    sets_aside = False  # Whether some tracks are left to the beam from now on.
+
     def __init__(self, mdp: MDP, tracks: Tracks, shape: Shape, shortest: int) -> None:
         self.pattern = mdp.pattern
         self._tracks = tracks
@@ -87,9 +100,9 @@ class ScaledPass:
         self._buffer: Callable[..., Floats] = (
             np.empty if shape.nanoseconds == 0 and len(tracks) <= 8 else _aligned
         )
-        self._moves = self._buffer(chain)
+        self.moves = self._buffer(chain)
         # Each part has sums of its own to clear and add, which must stay a small share of its work.
-        worth = shape.nanoseconds / max(_LEAST_PART_NANOSECONDS, 30 * self._moves.size)
+        worth = shape.nanoseconds / max(_LEAST_PART_NANOSECONDS, 30 * self.moves.size)
         self._most_parts = 1
         if worth >= 2:
             self._most_parts = 2 ** int(math.log2(max(min(worth, len(tracks) / shape.width, _MOST_PARTS), 1)))
@@ -100,6 +113,8 @@ class ScaledPass:
         self._sums = [
             (self._buffer(chain), np.empty((chain[0], self._n_states))) for _ in range(self._most_parts)
         ]
+        self.sums = self._sums[0]
+        self._began = np.empty(self._n_states)
 
     def run(
         self,
@@ -121,32 +136,18 @@ class ScaledPass:
         Also return the numbers of any tracks that were set aside, which the beam must do. `is_repeat` says
         that the last run had this same plan and evidence, and set none aside.
         """
-        tracks = self._tracks
         starts, _, _ = mdp.transition_rows
         chain = starts, self._edge_of_entry, plan.policy, plan.outcomes
         if self._spans and not is_repeat:
-            in_parallel(lambda span: chain_moves(*_during(chain, span), self._moves[span]), self._spans)
+            in_parallel(lambda span: chain_moves(*_during(chain, span), self.moves[span]), self._spans)
         elif not is_repeat:
-            chain_moves(*chain, self._moves)
-        smooth, model = self._kernel(mdp.start_vector, evidence, is_repeat)
-        shared = *model, unit, self._shortest, counts is None, step_probabilities
-        sums = *self._sums[0], np.empty(self._n_states) if began is None else began, emitted
-        value = math.nan
-        aside = self._set_aside
-        tries = 0
-        while value != value:
-            if (tries := tries + 1) > _MOST_TRIES:  # The model itself holds a NaN.
-                return -math.inf, np.empty(0, int)
-            if self._most_parts == 1:
-                value, n_aside = smooth(
-                    *shared, tracks.offsets, sample_weights, track_logs, aside, self._idle[0], *sums
-                )
-            else:
-                value, n_aside = self._run_in_parts(
-                    partial(smooth, *shared), sample_weights, track_logs, sums
-                )
+            chain_moves(*chain, self.moves)
+        outputs = emitted, track_logs, step_probabilities, began
+        found = self.smooth(
+            mdp.start_vector, evidence, sample_weights, unit, counts is None, is_repeat, *outputs
+        )
+        flows, ended = self.sums
         if counts is not None and self._spans and not len(moved):
-            flows, ended = sums[:2]
             in_parallel(
                 lambda span: flow_counts(
                     *_during(chain, span), flows[span], ended[span], counts[span], moved
@@ -154,12 +155,46 @@ class ScaledPass:
                 self._spans,
             )
         elif counts is not None:
-            flow_counts(*chain, sums[0], sums[1], counts, moved)
+            flow_counts(*chain, flows, ended, counts, moved)
+        return found
+
+    def smooth(
+        self,
+        start: Floats,
+        evidence: TabledEvidence,
+        sample_weights: Floats,
+        unit: float,
+        forward_only: bool,
+        is_repeat: bool = False,
+        emitted: Floats = NO_VECTOR,
+        track_logs: Floats = NO_VECTOR,
+        step_probabilities: Floats = NO_VECTOR,
+        began: Floats | None = None,
+    ) -> tuple[float, Integers | None]:
+        """The middle of `run`: from `moves` to `sums`."""
+        smooth, model = self._kernel(start, evidence, is_repeat)
+        shared = *model, unit, self._shortest, forward_only, step_probabilities
+        sums = *self.sums, self._began if began is None else began, emitted
+        aside = self._set_aside
+        for _ in range(_MOST_TRIES):
+            if self._most_parts == 1:
+                value, n_aside = smooth(
+                    *shared, self._tracks.offsets, sample_weights, track_logs, aside, self._idle[0], *sums
+                )
+            else:
+                value, n_aside = self._run_in_parts(
+                    partial(smooth, *shared), sample_weights, track_logs, sums
+                )
+            if value == value:
+                break
+        else:  # The model itself holds a NaN.
+            return -math.inf, np.empty(0, int)
         if not n_aside:
             return value, None
         numbers = np.flatnonzero(aside)
         # A few have bad readings, and will again. Many speak of wild weights, which the search will leave.
-        if n_aside > 1 + len(tracks) // 16:
+        self.sets_aside = n_aside <= 1 + len(aside) // 16
+        if not self.sets_aside:
             aside.fill(False)
         return value, numbers
 
@@ -214,12 +249,12 @@ class ScaledPass:
         self, start: Floats, evidence: TabledEvidence, is_repeat: bool
     ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
         """Return the kernel, and its first arguments. Numba takes a plain tuple sooner than a named one."""
-        chain = (1.0,) * self._width, tuple(self.pattern.edges), start, self._moves
+        chain = (1.0,) * self._width, tuple(self.pattern.edges), start, self.moves
         return smooth_blocks, (*chain, evidence.table, evidence.symbols, self._tracks.actions)
 
     def _scratch(self) -> Scratch | BandScratch:
         width, steps = self._width, self._steps
-        room = 0 if self._tracks.actions is None else min(width, self._moves.shape[1])
+        room = 0 if self._tracks.actions is None else min(width, self.moves.shape[1])
         cells = steps * self._n_states + lanes.COLUMNS
         ends = 2 * self._n_states + 2
         rows = lanes.buffer(2 * cells + ends + steps * room, width)
@@ -232,6 +267,7 @@ class ScaledPass:
 
 
 class BandedPass(ScaledPass):
+    is_banded = True
     _blocks_held = 1
 
     def _lay_out_chain(self, mdp: MDP) -> tuple[Integers, tuple[int, ...]]:
@@ -248,14 +284,14 @@ class BandedPass(ScaledPass):
             # A mixture scores its tracks, and then weighs them. From now on one forward pass serves both.
             self._blocks_held = -(-len(self._tracks) // self._width)
             self._idle = [tuple(self._scratch())]
-        chain = (1.0,) * self._width, tuple(self._bands), start, self._moves
+        chain = tuple(self._bands), start, self.moves
         return smooth_bands, (*chain, evidence.table, evidence.symbols, resumes)
 
     def _scratch(self) -> BandScratch:
         (_, margin, stride), steps, rows = self._bands, self._steps, self._width
         betas = self._blocks_held * steps * rows * stride
         ends = betas + 2 * rows * stride
-        last = ends + (2 + len(self._moves)) * stride + margin
+        last = ends + (2 + len(self.moves)) * stride + margin
         flat = self._buffer((last + (2 + self._blocks_held * (steps + 2)) * rows,))
         flat.fill(0.0)
         scales = flat[last:].reshape(-1, rows)

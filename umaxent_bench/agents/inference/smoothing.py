@@ -88,7 +88,7 @@ class Smoother:
         value = 0.0
         gradients = {}
         left = None
-        if isinstance(evidence, TabledEvidence) and (scaled := self._scaled_pass(mdp, evidence)):
+        if isinstance(evidence, TabledEvidence) and (scaled := self.scaled_pass(mdp, evidence)):
             emitted = np.empty(len(evidence.table)) if learned else NO_VECTOR
             value, left = scaled.run(
                 mdp, plan, evidence, sample_weights, unit, taken, first, moved, emitted, is_repeat=is_repeat
@@ -127,7 +127,7 @@ class Smoother:
         emitted = np.zeros(len(evidence.table))
         counts = np.zeros(plan.policy.shape)
         beliefs = evidence.unpadded(emitted)
-        if scaled := self._scaled_pass(mdp, evidence):
+        if scaled := self.scaled_pass(mdp, evidence):
             value, left = scaled.run(mdp, plan, evidence, sample_weights, 1.0, counts, emitted=emitted)
         if not scaled or left is not None:
             totals = NOTHING._replace(counts=counts, beliefs=beliefs)
@@ -159,7 +159,7 @@ class Smoother:
         is_brief = self.tracks.longest * len(mdp.transition_rows.values) <= _BRIEF_IN_A_BEAM
         if is_brief or not isinstance(evidence, TabledEvidence):
             return None
-        scaled = self._scaled_pass(mdp, evidence, width=1)
+        scaled = self.scaled_pass(mdp, evidence, width=1)
         counts = np.empty(plan.policy.shape) if smoothed else None
         if not scaled or scaled.run(mdp, plan, evidence, NO_VECTOR, 1.0, counts)[1] is not None:
             return None
@@ -170,7 +170,7 @@ class Smoother:
         mdp, plan, _ = agent
         value = 0.0
         left = None
-        if isinstance(evidence, TabledEvidence) and (scaled := self._scaled_pass(mdp, evidence)):
+        if isinstance(evidence, TabledEvidence) and (scaled := self.scaled_pass(mdp, evidence)):
             steps = totals.step_logs
             value, left = scaled.run(
                 mdp, plan, evidence, NO_VECTOR, 1.0, track_logs=totals.track_logs, step_probabilities=steps
@@ -199,7 +199,8 @@ class Smoother:
             return beam.run(self.tracks, sample_weights, evidence, totals)
         return beam.run_some(numbers, self.tracks, sample_weights, evidence, totals)
 
-    def _scaled_pass(self, mdp: MDP, evidence: TabledEvidence, width: int | None = None) -> ScaledPass | None:
+    def scaled_pass(self, mdp: MDP, evidence: TabledEvidence, width: int | None = None) -> ScaledPass | None:
+        """Return the scaled pass for these tracks, or None if the beam suits them better."""
         self._scored = None
         if self._beam_only or len(evidence.by_action):
             return None

@@ -1,7 +1,7 @@
 """The fastest E-step, for chains such as grids, where every move adds one of a few numbers to the state.
 
-Each such shift is a band of the chain's matrix. Neighbouring states then share a SIMD register, so a
-block needs few trajectories, and its alphas stay in the processor's cache.
+Each such shift is a band of the chain's matrix. Neighbouring states then share a SIMD register. The moves of
+a group of bands stay in registers too, while a block of trajectories passes through them.
 """
 
 import math
@@ -9,23 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.kernels.extensions.jit import in_place, kernel
-from umaxent_bench.kernels.extensions.lanes import lanes_of, load, log, smallest, splat, store, total
+from umaxent_bench.kernels.extensions.jit import in_place, inlined, kernel
+from umaxent_bench.kernels.extensions.lanes import Lanes, lanes_of, splat, total
+from umaxent_bench.kernels.extensions.runs import ONES, RUN, add_run, load_run, store_run
 from umaxent_bench.kernels.extensions.subnormals import flush_subnormals, restore_subnormals
-from umaxent_bench.kernels.extensions.tiles import (
-    RUN,
-    add_tile,
-    listed,
-    load_tile,
-    row_totals,
-    spaced,
-    store_tile,
-    tile_of,
-)
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
-from .block_smoothing import SAFE_LOG, SMALL, TOO_LARGE, TOO_SMALL, lay_out, set_aside_overflows, weigh
+from .block_smoothing import SAFE_LOG, SMALL, TOO_LARGE, TOO_SMALL, lay_out, weigh
+
+GROUP = 5  # A grid's bands: the four ways, and staying.
+_CHECKED_EVERY = 8  # Steps. An alpha's sum never grows, so a look now and then bounds those between.
 
 
 class Bands(NamedTuple):
@@ -34,7 +28,7 @@ class Bands(NamedTuple):
     So a shift past either end finds zeros. An array of such vectors ends with one more margin.
     """
 
-    shifts: Integers  # (B,), a target less its source
+    shifts: Integers  # (B,), a target less its source. Empty bands fill the last group.
     margin: int
     stride: int
 
@@ -47,7 +41,9 @@ class BandScratch(NamedTuple):
 
     alpha: Floats  # B * L * W vectors
     beta: Floats  # 2 * W
-    ends: Floats  # 2 + T: the start, the posterior of the first step, and that of a last step at each time
+    ends: (
+        Floats  # 2 + T: the start, the sum of the first betas, and the posterior of a last step at each time
+    )
     shrinks: Floats  # (B, L + 2, W): by which each step's evidence was rescaled; the last scale; its logs
     spare: Floats  # (2, W)
     cells: Integers  # (L, W), where each step's row of the evidence table starts
@@ -60,7 +56,7 @@ def find_bands(transitions: Rows, n_states: int) -> tuple[Integers, int, int, In
     n_actions = (len(starts) - 1) // n_states
     n_bands = 0
     margin = 0
-    band_of, shifts = np.zeros(2 * n_states, np.int64), np.empty(2 * n_states, np.int64)
+    band_of, shifts = np.zeros(2 * n_states, np.int64), np.zeros(2 * n_states + GROUP, np.int64)
     for s in range(n_states):
         for j in range(starts[s * n_actions], starts[(s + 1) * n_actions]):
             shift = int(np.int64(targets[j])) - s
@@ -74,12 +70,116 @@ def find_bands(transitions: Rows, n_states: int) -> tuple[Integers, int, int, In
     for s in range(n_states):
         for j in range(starts[s * n_actions], starts[(s + 1) * n_actions]):
             places[j] = (band_of[n_states + np.int64(targets[j]) - s] - 1) * stride + margin + s
-    return shifts[:n_bands], margin, stride, places
+    return shifts[: -(-n_bands // GROUP) * GROUP], margin, stride, places
+
+
+@inlined
+def _advance(
+    bands: Bands,
+    moves: Floats,
+    chain: int,
+    alpha: Floats,
+    row: int,
+    table: Floats,
+    seen: Integers,
+    live: int,
+) -> None:
+    """Fill a block's alphas from `row` on, from those of the step before, whose moves begin at `chain`."""
+    shifts, margin, stride = bands
+    before = -len(seen) * stride
+    for band in range(0, len(shifts), GROUP):
+        a, b, c, d, e = shifts[band], shifts[band + 1], shifts[band + 2], shifts[band + 3], shifts[band + 4]
+        for s in range(0, stride - margin, RUN):
+            edge = chain + band * stride + s
+            along_a = load_run(moves, edge - a)
+            along_b = load_run(moves, edge + stride - b)
+            along_c = load_run(moves, edge + 2 * stride - c)
+            along_d = load_run(moves, edge + 3 * stride - d)
+            along_e = load_run(moves, edge + 4 * stride - e)
+            for lane in range(live):
+                here = row + lane * stride + s
+                source = here + before
+                belief = along_a * load_run(alpha, source - a) + along_b * load_run(alpha, source - b)
+                belief = belief + along_c * load_run(alpha, source - c)
+                belief = belief + along_d * load_run(alpha, source - d)
+                belief = belief + along_e * load_run(alpha, source - e)
+                belief = belief * load_run(table, seen[np.uint64(lane)] + s)
+                if band:
+                    add_run(alpha, here, belief)
+                else:
+                    store_run(alpha, here, belief)
+
+
+@inlined
+def _retreat(
+    bands: Bands,
+    moves: Floats,
+    flows: Floats,
+    chain: int,
+    alpha: Floats,
+    row: int,
+    beta: Floats,
+    now: int,
+    later: int,
+    table: Floats,
+    emitted: Floats,
+    seen: Integers,
+    live: int,
+) -> None:
+    """Fill a block's betas, times their evidence, from those of the step after; and add up its flows."""
+    shifts, margin, stride = bands
+    for band in range(0, len(shifts), GROUP):
+        a, b, c, d, e = shifts[band], shifts[band + 1], shifts[band + 2], shifts[band + 3], shifts[band + 4]
+        for s in range(0, stride - margin, RUN):
+            edge = chain + band * stride + s
+            along_a, flow_a = load_run(moves, edge), load_run(flows, edge)
+            along_b, flow_b = load_run(moves, edge + stride), load_run(flows, edge + stride)
+            along_c, flow_c = load_run(moves, edge + 2 * stride), load_run(flows, edge + 2 * stride)
+            along_d, flow_d = load_run(moves, edge + 3 * stride), load_run(flows, edge + 3 * stride)
+            along_e, flow_e = load_run(moves, edge + 4 * stride), load_run(flows, edge + 4 * stride)
+            for lane in range(live):
+                own = lane * stride + s
+                belief = load_run(alpha, row + own)
+                target = load_run(beta, later + own + a)
+                backward, flow_a = along_a * target, flow_a + belief * target
+                target = load_run(beta, later + own + b)
+                backward, flow_b = backward + along_b * target, flow_b + belief * target
+                target = load_run(beta, later + own + c)
+                backward, flow_c = backward + along_c * target, flow_c + belief * target
+                target = load_run(beta, later + own + d)
+                backward, flow_d = backward + along_d * target, flow_d + belief * target
+                target = load_run(beta, later + own + e)
+                backward, flow_e = backward + along_e * target, flow_e + belief * target
+                cell = seen[np.uint64(lane)] + s
+                if len(emitted):
+                    add_run(emitted, cell, belief * backward)
+                if band:
+                    add_run(beta, now + own, backward * load_run(table, cell))
+                else:
+                    store_run(beta, now + own, backward * load_run(table, cell))
+            store_run(flows, edge, flow_a)
+            store_run(flows, edge + stride, flow_b)
+            store_run(flows, edge + 2 * stride, flow_c)
+            store_run(flows, edge + 3 * stride, flow_d)
+            store_run(flows, edge + 4 * stride, flow_e)
+
+
+@inlined
+def _sum_of(vectors: Floats, first: int, size: int, zero: Lanes) -> float:
+    sums = zero
+    for s in range(first, first + size, RUN):
+        sums = sums + load_run(vectors, s)
+    return total(sums)
+
+
+@inlined
+def _rescale(vectors: Floats, first: int, size: int, factor: float) -> None:
+    for s in range(first, first + size, RUN):
+        store_run(vectors, s, factor * load_run(vectors, s))
 
 
 @in_place
 def smooth_bands(
-    ones: tuple[float, ...],
     bands: Bands,
     start: Floats,
     moves: Floats,
@@ -105,21 +205,21 @@ def smooth_bands(
     At each time, `moves` and `flows` hold a vector over sources for each band. With `resumes`, the scratch
     already holds every block's forward pass.
     """
-    shifts, margin, stride = bands
+    _, margin, stride = bands
     alpha, beta, ends, every_shrink, spare, cells = scratch
-    width = len(ones)
+    most_steps, width = cells.shape
     n_states = len(start)
+    size = stride - margin
     n_tracks = len(offsets) - 1
     last_time = len(moves) - 1
-    zero = splat(0.0, lanes_of(ones))
+    zero = splat(0.0, lanes_of(ONES))
     a_step = width * stride
-    apart = spaced(stride, zero)
-    alike = spaced(0, zero)
-    one = splat(1.0, zero)
-    blank = tile_of(zero)
-    flows.fill(0.0)
+    for s in range(0, flows.size, RUN):
+        store_run(flows, s, zero)
     ends.fill(0.0)
-    emitted.fill(0.0)
+    for s in range(0, len(emitted) - RUN + 1, RUN):
+        store_run(emitted, s, zero)
+    emitted[-RUN:].fill(0.0)
     for s in range(n_states):
         ends[margin + s] = start[s]
     log_likelihood = 0.0
@@ -127,100 +227,82 @@ def smooth_bands(
     mode = flush_subnormals()
 
     for first in range(0, n_tracks, width):
+        live = min(width, n_tracks - first)
         steps = lay_out(offsets, symbols, first, shortest, np.int64(0), n_states, cells)
         block = first // width % len(every_shrink)
         shrinks = every_shrink[block]
-        origin = block * len(cells) * a_step + margin
-        scale = load(shrinks, len(cells), one) if resumes else one
-        logs = load(shrinks, len(cells) + 1, one) if resumes else zero
+        scales, logs = shrinks[most_steps], shrinks[most_steps + 1]
+        origin = block * most_steps * a_step + margin
+        for lane in range(0 if resumes else live):
+            scales[lane], logs[lane] = 1.0, 0.0
+            for s in range(0, size, RUN):
+                belief = load_run(ends, margin + s) * load_run(table, cells[0, lane] + s)
+                store_run(alpha, origin + lane * stride + s, belief)
         for t in range(0 if resumes else steps):
             row = origin + t * a_step
-            chain = min(t - 1, last_time) * moves.shape[2] + margin
-            before = scale
-            shrink = one
-            rescale = smallest(scale) < SMALL
-            sums = blank
-            seen = listed(cells, t, one)
-            if rescale:
-                logs = logs + log(before)
-                shrink = one / before
-            store(shrinks, t, shrink)
-            for s in range(0, n_states, RUN):
-                predicted = blank if t else load_tile(ends, alike, margin + s)
-                for band in range(len(shifts) if t else 0):
-                    source = s - shifts[np.uint64(band)]
-                    probabilities = load_tile(moves, alike, chain + band * stride + source)
-                    predicted = predicted + probabilities * load_tile(alpha, apart, row - a_step + source)
-                evidence = load_tile(table, seen, s)
-                if rescale:
-                    evidence = evidence * tile_of(load(shrinks, t, one))
-                store_tile(alpha, apart, row + s, predicted * evidence)
-                sums = sums + predicted * evidence
-            scale = row_totals(sums)
-            if not smallest(scale) > TOO_SMALL:
-                store(spare, 1, scale)
-                for lane in range(min(width, n_tracks - first)):
-                    if not spare[1, lane] > TOO_SMALL:
-                        set_aside[first + lane] = True
-                        spare[1, lane] = 1.0
-                        for s in range(n_states):
-                            alpha[row + lane * stride + s] = start[s]
-                scale = load(spare, 1, one)
-            if len(step_probabilities):
-                store(spare, 1, scale / (before * shrink))
-                for lane in range(min(width, n_tracks - first)):
-                    if offsets[first + lane] + t < offsets[first + lane + 1]:
-                        step_probabilities[offsets[first + lane] + t] = spare[1, lane]
+            if t:
+                chain = min(t - 1, last_time) * moves.shape[2] + margin
+                _advance(bands, moves, chain, alpha, row, table, cells[t], live)
+            shrinks[t].fill(1.0)
+            is_checked = t == steps - 1 or (t + 1) % _CHECKED_EVERY == 0 or len(step_probabilities) > 0
+            for lane in range(live if is_checked else 0):
+                scale = _sum_of(alpha, row + lane * stride, size, zero)
+                place = offsets[first + lane] + t
+                if len(step_probabilities) and place < offsets[first + lane + 1]:
+                    step_probabilities[place] = scale / scales[lane]
+                if not scale > TOO_SMALL:
+                    set_aside[first + lane] = True
+                    scale = 1.0
+                elif scale < SMALL:
+                    _rescale(alpha, row + lane * stride, size, 1 / scale)
+                    shrinks[t, lane] = 1 / scale
+                    logs[lane] += math.log(scale)
+                    scale = 1.0
+                scales[lane] = scale
 
-        store(shrinks, len(cells), scale)
-        store(shrinks, len(cells) + 1, logs)
-        logs = logs + log(scale)
-        store(spare, 1, logs)
+        least = 0.0
+        for lane in range(live):
+            spare[1, lane] = logs[lane] + math.log(scales[lane])
+            least = min(least, spare[1, lane])
         n_aside += weigh(first, unit, sample_weights, track_logs, set_aside, spare)
-        log_likelihood += total(logs * load(spare, 0, one))
-        if forward_only and smallest(logs) > SAFE_LOG:
+        for lane in range(live):
+            log_likelihood += spare[0, lane] * spare[1, lane]
+        if forward_only and least > SAFE_LOG:
             continue
-        store(spare, 0, load(spare, 0, one) / scale)
-        all_betas = zero
 
         for t in range(steps - 1, -1, -1):
             row = origin + t * a_step
             when = min(t, last_time)
-            seen = listed(cells, t, one)
-            here = (t & 1) * a_step + margin
-            ahead = (~t & 1) * a_step + margin
-            chain = when * moves.shape[2] + margin
-            sums = blank
-            rescaled = smallest(one / load(shrinks, t, one)) < 1
-            for s in range(0, n_states, RUN):
-                belief = load_tile(alpha, apart, row + s)
-                backward = blank
-                if t == steps - 1:
-                    backward = tile_of(load(spare, 0, one))
-                    add_tile(ends, alike, (2 + when) * stride + margin + s, belief * backward)
-                for band in range(len(shifts) if t < steps - 1 else 0):
-                    edge = chain + band * stride + s
-                    target = load_tile(beta, apart, ahead + s + shifts[np.uint64(band)])
-                    backward = backward + load_tile(moves, alike, edge) * target
-                    add_tile(flows, alike, edge, belief * target)
-                sums = sums + backward
-                if t == 0:
-                    add_tile(ends, alike, stride + margin + s, belief * backward)
-                if len(emitted):
-                    add_tile(emitted, seen, s, belief * backward)
-                evidence = load_tile(table, seen, s)
-                if rescaled:
-                    evidence = evidence * tile_of(load(shrinks, t, one))
-                store_tile(beta, apart, here + s, backward * evidence)
-            all_betas = all_betas + row_totals(sums)
-        if not total(all_betas) < TOO_LARGE * width:
-            store(spare, 0, all_betas)
-            set_aside_overflows(first, spare, set_aside)
-            log_likelihood = math.nan
+            now = (t & 1) * a_step + margin
+            if t < steps - 1:
+                chain = when * moves.shape[2] + margin
+                later = (~t & 1) * a_step + margin
+                _retreat(
+                    bands, moves, flows, chain, alpha, row, beta, now, later, table, emitted, cells[t], live
+                )
+            for lane in range(live if t == steps - 1 else 0):
+                ending = spare[0, lane] / scales[lane]
+                for s in range(0, size, RUN):
+                    posterior = ending * load_run(alpha, row + lane * stride + s)
+                    add_run(ends, (2 + when) * stride + margin + s, posterior)
+                    if len(emitted):
+                        add_run(emitted, cells[t, lane] + s, posterior)
+                    store_run(beta, now + lane * stride + s, ending * load_run(table, cells[t, lane] + s))
+            for lane in range(live):  # Only a rescaling can make a beta grow.
+                if shrinks[t, lane] != 1:
+                    _rescale(beta, now + lane * stride, size, shrinks[t, lane])
+                    if not _sum_of(beta, now + lane * stride, size, zero) < TOO_LARGE:
+                        set_aside[first + lane] = True
+                        log_likelihood = math.nan
+        for lane in range(live):
+            for s in range(0, size, RUN):
+                add_run(ends, stride + margin + s, load_run(beta, margin + lane * stride + s))
 
     restore_subnormals(mode)
     for s in range(n_states):
-        began[s] = ends[stride + margin + s]
+        began[s] = start[s] * ends[stride + margin + s]
+        if began[s] != began[s]:
+            log_likelihood = math.nan
     for t in range(len(ended)):
         for s in range(n_states):
             ended[t, s] = ends[(2 + t) * stride + margin + s]

@@ -4,11 +4,13 @@ import numpy as np
 
 from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.elimination import Elimination, plan_elimination
+from umaxent_bench.kernels.extensions.lanes import buffer
 from umaxent_bench.kernels.sparse import Rows, row_of_entry
-from umaxent_bench.kernels.types import Integers, Mask
+from umaxent_bench.kernels.types import NO_VECTOR, Integers, Mask
 
 from ..kernels.band_smoothing import Bands, find_bands
 from ..kernels.block_smoothing import Edges
+from ..kernels.chain_planning import WIDTH, Slots
 
 
 class Pattern:
@@ -45,6 +47,41 @@ class Pattern:
         """The moves by their shift, and where among the bands each entry of the transitions lies."""
         shifts, margin, stride, places = find_bands(self._transitions, self._n_states)
         return Bands(shifts, margin, stride), places
+
+    @cached
+    def most_targets(self) -> int:
+        """The most states that one state can lead to."""
+        return int(np.diff(self.edges.out_starts).max())
+
+    def slots(self, transitions: Rows, is_banded: bool) -> Slots:
+        """Lay out transitions that have this pattern, for a chain whose moves are by bands or by edges."""
+        size, of_entry, edges = self._slots
+        probabilities = buffer(size, WIDTH)
+        probabilities.fill(0.0)
+        probabilities.ravel()[of_entry] = transitions.values
+        if is_banded:
+            edges = edges.copy()
+            edges[self.edges.of_entry, 2] = self.bands[1]
+        return Slots(probabilities, edges)
+
+    @cached
+    def _slots(self) -> tuple[int, Integers, Integers]:
+        """The rows of `Slots.probabilities`, each entry's place among them, and `Slots.edges`."""
+        out_starts, targets, *_, edge_of_entry = self.edges
+        depth = self.most_targets
+        n_actions = (len(self._transitions.starts) - 1) // self._n_states
+        sources = row_of_entry(Rows(out_starts, targets, NO_VECTOR))
+        numbers = np.arange(len(targets))
+        slots = numbers - out_starts.view(np.int64)[sources]
+        chunks, lanes = np.divmod(sources, WIDTH)
+        edges = np.column_stack([(chunks * depth + slots) * WIDTH + lanes, targets, numbers]).astype(
+            np.uint32
+        )
+        actions = row_of_entry(self._transitions) % n_actions
+        of_entry = ((chunks * n_actions * depth + slots) * WIDTH + lanes)[
+            edge_of_entry
+        ] + actions * depth * WIDTH
+        return -(-self._n_states // WIDTH) * n_actions * depth, of_entry, edges
 
     @cached
     def elimination(self) -> Elimination:

@@ -11,7 +11,8 @@ from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.probabilities import Layout, read_channel
 from umaxent_bench.estimation.unknown import LearnedTable, Parametric, TableValues, Unknown, bound
-from umaxent_bench.kernels.extensions.tiles import RUN
+from umaxent_bench.kernels.extensions.lanes import buffer
+from umaxent_bench.kernels.extensions.runs import RUN
 from umaxent_bench.kernels.sparse import Rows, fill_transposed, identity, transposed
 from umaxent_bench.kernels.types import Floats, Integers
 
@@ -76,7 +77,8 @@ class SymbolSensor:
     def evidence_table(self) -> Floats:
         """The dense (1 + symbols, S) chances, flat and padded for the kernels. Its first row is a gap's."""
         n_states = len(self.rows.starts) - 1
-        flat = np.zeros((1 + self.n_symbols) * n_states + RUN)
+        flat = buffer((1 + self.n_symbols) * n_states + RUN, 1).ravel()
+        flat.fill(0.0)
         flat[:n_states] = 1
         fill_transposed(self.rows, flat[n_states:-RUN])
         return flat

@@ -14,13 +14,16 @@ import operator
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 
 from ..types import Floats, Integers
 from .simd import INT32, LanesType, arithmetic, compiles, joined, same_lanes, shuffle
 
-WIDTH, COLUMNS = 32, 4
+HAS_WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
+# A kernel holds a few such values at once, which must not spill from the registers.
+WIDTH = 32 if HAS_WIDE_REGISTERS else 16
+COLUMNS = 4
 ONES = (1.0,) * WIDTH
 _LEAST_EXPONENT = -708.0
 Lanes = Floats
@@ -73,6 +76,10 @@ def log(lanes: Lanes) -> Lanes:
     return np.log(lanes)
 
 
+def larger(left: Lanes, right: Lanes) -> Lanes:
+    return np.where(left > right, left, right)
+
+
 def total(lanes: Lanes) -> float:
     return float(lanes.sum())
 
@@ -100,6 +107,10 @@ def _fold(builder: Any, vector: Any, combine: Any) -> Any:
 
 def _lesser(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+def _greater(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
 def _constant(like: Any, number: float) -> Any:
@@ -223,6 +234,7 @@ def _scaled(builder: Any, number: Any, lanes: Any) -> Any:
 compiles(splat, same_lanes, types.Float, LanesType)(_repeat)
 compiles(total, lambda *_: types.float64, LanesType)(lambda b, x: _fold(b, x, arithmetic("fadd")))
 compiles(smallest, lambda *_: types.float64, LanesType)(lambda b, x: _fold(b, x, _lesser))
+compiles(larger, same_lanes, LanesType, LanesType)(_greater)
 compiles(operator.add, same_lanes, LanesType, LanesType)(arithmetic("fadd"))
 compiles(operator.sub, same_lanes, LanesType, LanesType)(arithmetic("fsub"))
 compiles(operator.mul, same_lanes, LanesType, LanesType)(arithmetic("fmul"))

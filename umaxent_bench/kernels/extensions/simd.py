@@ -1,4 +1,4 @@
-"""The type behind `lanes` and `tiles`, and the way that their functions are given to LLVM."""
+"""The type behind `lanes` and `runs`, and the way that their functions are given to LLVM."""
 
 from collections.abc import Callable
 from typing import Any
