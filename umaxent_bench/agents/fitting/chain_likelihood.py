@@ -8,20 +8,19 @@ import numpy as np
 from umaxent_bench.estimation.likelihood import Gradient, Likelihood, Logs
 from umaxent_bench.estimation.unknown import TableValues
 from umaxent_bench.kernels.extensions.lanes import buffer
-from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats
+from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
 from ..inference.evidence import evidence_of, has_symbols
 from ..inference.scaled import ScaledPass
 from ..inference.smoothing import Smoother
 from ..kernels.chain_planning import WIDTH, plan_chain, pull_back_chain
 from ..kernels.matching import feature_variances, hessian
-from ..kernels.planning import Plan
 from ..model.mdp import MDP
 from ..model.population import Task
 from ..model.tracks import Tracks
+from ..planning.contract import bare_plan
 
 _MOST_PADDING = 8  # Slots times actions, for each entry of the transitions.
-_UNREAD = np.empty((0, 0, 0))
 
 
 def scaled_pass_for_chain(mdp: MDP, task: Task, tracks: Tracks) -> ScaledPass | None:
@@ -125,7 +124,7 @@ class ChainLikelihood(Likelihood):
         if not self._full_hessian:
             return feature_variances(mdp.feature_table.rows, self.curvature(), no_ridge)
         policy, visits = self._by_state()
-        plan = Plan(policy, _UNREAD, NO_MATRIX, mdp.transition_rows.values[None])
+        plan = bare_plan(mdp, policy)
         return hessian(mdp.transition_rows, mdp.feature_table.rows, plan, visits, mdp.discount, 1.0, no_ridge)
 
     def _by_state(self) -> tuple[Floats, Floats]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from umaxent_bench.kernels.optimise import NEWTON, QUASI_NEWTON, Descent, descend
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
 from ..kernels.matching import Matching
 from ..model.mdp import MDP
@@ -27,7 +27,10 @@ def dual_of(
     ridge: Floats,
     planner: type[HorizonPlanner] | None = None,
     start: Floats | None = None,
+    steadiness: Floats = NO_VECTOR,
 ) -> Matching:
+    full_hessian = affords_hessian(mdp)
+    size = len(steadiness) if full_hessian else 0
     plan = (planner or HorizonPlanner).empty_plan(mdp)
     return Matching(
         mdp.transition_rows,
@@ -37,7 +40,10 @@ def dual_of(
         target,
         mdp.discount,
         ridge,
-        affords_hessian(mdp),
+        full_hessian,
+        steadiness,
+        np.full((size + 1, size), np.nan),
+        np.full(len(ridge), np.nan),
         plan,
         np.empty(plan.policy.shape[:2]),
         np.empty(plan.policy.shape[1:]),

@@ -19,8 +19,8 @@ from umaxent_bench.kernels.vectors import residual
 
 from ..inference.expectation import EStep
 from ..inference.smoothing import Agent, Counts
-from ..kernels.matching import excess, linear_reward
-from ..kernels.planning import Plan, back_up, visit
+from ..kernels.matching import excess
+from ..kernels.planning import Plan
 from ..model.mdp import MDP, changed, reward_from
 from ..model.population import Population
 from ..model.tracks import Sample
@@ -29,6 +29,7 @@ from .track_problem import TrackData, TrackProblem, read_tracks_problem, roundin
 
 # From a plan to the mean log-likelihood, and the mean counts up to the horizon.
 Expect = Callable[[Plan], tuple[float, Counts]]
+_STEADY = 0.03  # In natural units. One Hessian serves all the M-steps that stay so near.
 _REMEDY = "use estimator='likelihood'"
 
 
@@ -95,23 +96,24 @@ class _Steps:
         self._expect = expect
         self._own_starts = own_starts
         self._ranges = weights.ranges
-        self._dual = dual_of(mdp, np.empty(weights.size), weights.ridge, planner)
+        self._dual = dual_of(
+            mdp, np.zeros(weights.size), weights.ridge, planner, steadiness=weights.ranges / _STEADY
+        )
         self._rounding = rounding_over(mdp.horizon or 0)
         self.log_likelihood = -math.inf  # The mean, before the latest step.
 
     def em_step(self, weights: Floats) -> tuple[Floats, float]:
         mdp, dual, features = self._mdp, self._dual, self._mdp.feature_table
-        reward = linear_reward(features.rows, weights, mdp.action_mask)
-        back_up(mdp.transition_rows, reward, mdp.discount, dual.plan)
+        dual.evaluate(weights)
         self.log_likelihood, counts = self._expect(dual.plan)
         if not self.log_likelihood > -math.inf:
             return weights, math.inf
         if self._own_starts:
             dual.start[:] = counts.first
+            dual.evaluate(weights)
         mass = mdp.discounts @ counts.taken.reshape(len(counts.taken), -1)
         dual.target[:] = features.totals(mass.reshape(dual.totals.shape))
-        totals = visit(mdp.transition_rows, dual.start, dual.plan, mdp.discount, dual.visits)
         left = residual(
-            excess(features.rows, totals, dual.target, dual.ridge, weights), self._ranges, self._rounding
+            excess(features.rows, dual.totals, dual.target, dual.ridge, weights), self._ranges, self._rounding
         )
         return solve_dual(dual, weights, self._ranges, *m_step_stop(left, self._rounding))[0], left

@@ -27,7 +27,10 @@ class Matching(NamedTuple):
     discount: float
     ridge: Floats
     full_hessian: bool
-    plan: Plan  # This and the next two are outputs, from where it was last evaluated.
+    steadiness: Floats  # A Hessian is kept until some weight has moved by 1 / steadiness. Empty for never.
+    kept: Floats  # (K + 1, K): that Hessian, and the weights that it is at
+    weights: Floats  # This and the next three are outputs, from where it was last evaluated.
+    plan: Plan
     visits: Floats  # (T, S)
     totals: Floats  # (S, A)
 
@@ -37,11 +40,7 @@ class Matching(NamedTuple):
     def curvature(self) -> Curvature:
         if not self.full_hessian:
             return np.empty((0, 0)), feature_variances(self.features, self.totals, self.ridge)
-        discount = self.discount
-        block = hessian(
-            self.transitions, self.features, self.plan, self.visits, discount, discount, self.ridge
-        )
-        return block, np.empty(0)
+        return _hessian(self), np.empty(0)
 
     def work(self) -> float:
         size = len(self.ridge) if self.full_hessian else 0
@@ -51,8 +50,13 @@ class Matching(NamedTuple):
 @kernel
 def _evaluate(dual: Matching, weights: Floats) -> tuple[float, Floats]:
     n_states, n_actions = dual.totals.shape
-    reward = linear_reward(dual.features, weights, dual.action_mask)
-    back_up(dual.transitions, reward, dual.discount, dual.plan)
+    has_moved = len(weights) == 0
+    for k in range(len(weights)):
+        has_moved |= dual.weights[k] != weights[k]
+        dual.weights[k] = weights[k]
+    if has_moved:
+        reward = linear_reward(dual.features, weights, dual.action_mask)
+        back_up(dual.transitions, reward, dual.discount, dual.plan)
     totals = visit(dual.transitions, dual.start, dual.plan, dual.discount, dual.visits)
     for s in range(n_states):
         for a in range(n_actions):
@@ -61,6 +65,23 @@ def _evaluate(dual: Matching, weights: Floats) -> tuple[float, Floats]:
     for k in range(len(weights)):
         value += (dual.ridge[k] * weights[k] / 2 - dual.target[k]) * weights[k]
     return value, excess(dual.features, totals, dual.target, dual.ridge, weights)
+
+
+@kernel
+def _hessian(dual: Matching) -> Floats:
+    size = len(dual.steadiness)
+    is_near = size > 0
+    for k in range(size):
+        is_near &= abs(dual.weights[k] - dual.kept[size, k]) * dual.steadiness[k] < 1
+    if is_near:
+        return dual.kept[:size].copy()
+    discount = dual.discount
+    block = hessian(dual.transitions, dual.features, dual.plan, dual.visits, discount, discount, dual.ridge)
+    for k in range(size):
+        dual.kept[size, k] = dual.weights[k]
+        for j in range(size):
+            dual.kept[k, j] = block[k, j]
+    return block
 
 
 @kernel

@@ -45,25 +45,37 @@ def action_values(
 
 @inlined
 def _tilt(
-    transitions: Rows, reward: Floats, later: Floats, outcomes: Floats, q: Floats, best: Floats
+    transitions: Rows, reward: Floats, later: Floats, odds: Floats, outcomes: Floats, q: Floats, best: Floats
 ) -> None:
-    """The non-causal model has  Q = r + log(P exp V'),  and tilts each outcome by exp V'."""
+    """The non-causal model has  Q = r + log(P exp V'),  and tilts each outcome by exp V'.
+
+    Unless the values are far apart, one exponential for each state serves every action. `odds` is scratch.
+    """
     starts, successors, probabilities = transitions
     n_states, n_actions = reward.shape
+    peak = -math.inf
+    for s in range(n_states):
+        peak = max(peak, later[s])
+    is_steep = False
+    for s in range(n_states):
+        odds[s] = math.exp(later[s] - peak)
+        is_steep |= later[s] - peak < _STEEPEST_TILT
     for s in range(n_states):
         best[s] = -math.inf
         for a in range(n_actions):
-            first = starts[s * n_actions + a]
-            last = starts[s * n_actions + a + 1]
-            peak = -math.inf
+            entries = entries_of(starts, s * n_actions + a)
+            if is_steep:
+                peak = -math.inf
+                for j in entries:
+                    peak = max(peak, later[successors[j]])
+                for j in entries:
+                    odds[successors[j]] = math.exp(max(later[successors[j]] - peak, _STEEPEST_TILT))
             future = 0.0
-            for j in range(first, last):
-                peak = max(peak, later[successors[j]])
-            for j in range(first, last):
-                outcomes[j] = probabilities[j] * math.exp(max(later[successors[j]] - peak, _STEEPEST_TILT))
-                future += outcomes[j]
-            for j in range(first, last):
-                outcomes[j] /= future
+            for j in entries:
+                future += probabilities[j] * odds[successors[j]]
+            share = 1 / future
+            for j in entries:
+                outcomes[j] = probabilities[j] * odds[successors[j]] * share
             q[s, a] = reward[s, a] + peak + np.log(future)
             best[s] = max(best[s], q[s, a])
 
@@ -90,7 +102,7 @@ def back_up(transitions: Rows, reward: Floats, discount: float, plan: Plan) -> N
         if len(outcomes) == 1:
             action_values(transitions, reward, values[t + 1], discount, q, best)
         else:
-            _tilt(transitions, reward, values[t + 1], outcomes[t], q, best)
+            _tilt(transitions, reward, values[t + 1], sums, outcomes[t], q, best)
         for s in range(n_states):
             for a in range(n_actions):
                 q[s, a] -= best[s]
@@ -117,24 +129,40 @@ def back_up(transitions: Rows, reward: Floats, discount: float, plan: Plan) -> N
                 q[s, a] -= sums[s]
 
 
-@kernel
-def greedy(
-    transitions: Rows, reward: Floats, values: Floats, discount: float, tie: float, sweeps: int
-) -> tuple[Floats, Floats]:
-    """Return Q after some sweeps from `values`, and a policy that mixes actions within `tie` of the best."""
-    n_states, n_actions = reward.shape
-    q, policy = np.empty((n_states, n_actions)), np.empty((n_states, n_actions))
-    for _ in range(sweeps):
-        later = values
-        values = np.empty(n_states)
-        action_values(transitions, reward, later, discount, q, values)
+@inlined
+def _share_ties(q: Floats, best: Floats, tie: float, policy: Floats) -> None:
+    n_states, n_actions = q.shape
     for s in range(n_states):
         tied = 0
         for a in range(n_actions):
-            tied += q[s, a] >= values[s] - tie
+            tied += q[s, a] >= best[s] - tie
+        share = 1 / tied
         for a in range(n_actions):
-            policy[s, a] = (q[s, a] >= values[s] - tie) / tied
-    return q, policy
+            policy[s, a] = (q[s, a] >= best[s] - tie) * share
+
+
+@kernel
+def greedy(
+    transitions: Rows,
+    reward: Floats,
+    values: Floats,
+    discount: float,
+    tie: float,
+    sweeps: int,
+    policy: Floats,
+) -> Floats:
+    """Return Q after some sweeps from `values`. The last sweeps fill `policy` (T, S, A), from its end.
+
+    It mixes the actions that are within `tie` of the best.
+    """
+    q = np.empty(reward.shape)
+    for left in range(sweeps - 1, -1, -1):
+        later = values
+        values = np.empty(len(later))
+        action_values(transitions, reward, later, discount, q, values)
+        if left < len(policy):
+            _share_ties(q, values, tie, policy[left])
+    return q
 
 
 @in_place

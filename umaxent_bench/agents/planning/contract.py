@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from umaxent_bench.kernels.sparse import Rows
-from umaxent_bench.kernels.types import Floats, Mask
+from umaxent_bench.kernels.types import NO_MATRIX, Floats, Mask
 
 from ..kernels.planning import Plan
 from ..model.mdp import MDP
@@ -74,6 +74,11 @@ def empty_plan(mdp: MDP) -> Plan:
     shape = (steps, mdp.n_states, mdp.n_actions)
     outcomes = mdp.transition_rows.values[None]
     return Plan(np.empty(shape), np.empty(shape), np.zeros((steps + 1, mdp.n_states)), outcomes)
+
+
+def bare_plan(mdp: MDP, policy: Floats) -> Plan:
+    """Wrap a (T, S, A) policy for a kernel that reads neither its logs nor its values."""
+    return Plan(policy, policy[:0], NO_MATRIX, mdp.transition_rows.values[None])
 
 
 def onward_rows(mdp: MDP, stops: Mask) -> Rows:

@@ -6,21 +6,17 @@ from umaxent_bench.kernels.types import Floats
 
 from ..kernels.planning import Plan, greedy, visit
 from ..model.mdp import MDP
-from .contract import empty_plan
+from .contract import bare_plan, empty_plan
 
 TIE = 1e-9
 
 
-def greedy_plan(mdp: MDP, reward: Floats) -> Plan:
-    """Return the optimal plan over a horizon, with tied actions mixed evenly. No state may be terminal."""
-    plan = empty_plan(mdp)
-    reward = reward + mdp.action_mask
-    for t in reversed(range(len(plan.policy))):
-        q, plan.policy[t] = greedy(mdp.transition_rows, reward, plan.values[t + 1], mdp.discount, TIE, 1)
-        plan.values[t] = q.max(axis=1)
-    with np.errstate(divide="ignore"):
-        np.log(plan.policy, out=plan.log_policy)
-    return plan
+def greedy_policy(mdp: MDP, reward: Floats) -> Floats:
+    """Return the optimal (T, S, A) policy, with tied actions mixed evenly. No state may be terminal."""
+    policy = np.empty((mdp.horizon or 1, *reward.shape))
+    last = np.zeros(mdp.n_states)
+    greedy(mdp.transition_rows, reward + mdp.action_mask, last, mdp.discount, TIE, len(policy), policy)
+    return policy
 
 
 def uniform_policy(mdp: MDP) -> Floats:
@@ -42,3 +38,10 @@ def state_visits(mdp: MDP, plan: Plan) -> Floats:
     visits = np.empty(plan.policy.shape[:2])
     visit(mdp.transition_rows, mdp.start_vector, plan, 1.0, visits)
     return visits
+
+
+def follow(mdp: MDP, policy: Floats) -> tuple[Floats, Floats]:
+    """Return where a (T, S, A) or (1, S, A) policy leads: (T, S), and the discounted (S, A) totals."""
+    visits = np.empty((mdp.horizon or 1, mdp.n_states))
+    plan = bare_plan(mdp, policy)
+    return visits, visit(mdp.transition_rows, mdp.start_vector, plan, mdp.discount, visits)

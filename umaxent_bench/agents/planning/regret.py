@@ -43,15 +43,19 @@ class Regret:
         if mdp.ends is not None:
             allowed = collected_once(mdp, allowed, mdp.ends)
             reward = np.where(mdp.action_mask == 0, allowed, 0.0)
-        task = self._moves, allowed
-        policy = greedy(*task, np.zeros(mdp.n_states), discount, 0.0, _WARM_UP_SWEEPS)[1]
+
+        def swept(values: Floats, tie: float = 0.0, sweeps: int = 1) -> tuple[Floats, Floats]:
+            policy = np.empty((1, *allowed.shape))
+            return greedy(self._moves, allowed, values, discount, tie, sweeps, policy), policy[0]
+
+        policy = swept(np.zeros(mdp.n_states), sweeps=_WARM_UP_SWEEPS)[1]
         worth = -np.inf
         while True:
             values = self._values(policy, (policy * reward).sum(axis=1))
-            improved = greedy(*task, values, discount, 0.0, 1)[1]
+            improved = swept(values)[1]
             # Rounding can swap tied actions for ever, so a value that stops rising ends it too.
             if np.array_equal(improved, policy) or not values.sum() > worth:
-                return greedy(*task, values, discount, TIE, 1)
+                return swept(values, TIE)
             policy = improved
             worth = values.sum()
 

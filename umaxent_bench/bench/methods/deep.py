@@ -7,6 +7,7 @@ import umaxent_bench as ub
 from umaxent_bench.kernels.types import Floats
 
 from .contract import Estimate, IRLProblem
+from .observed import Observed
 from .rebuilt import FeatureRows
 
 
@@ -14,7 +15,9 @@ def deep_maxent(problem: IRLProblem, hidden: int = 16, tol: float = 1e-5, max_it
     """One layer of tanh units. Every weight has the problem's prior, and L-BFGS maximises the posterior."""
     mdp = problem.mdp
     rows = FeatureRows(problem.mdp)
-    precision = (problem.prior_std or np.inf) ** -2
+    data = Observed(problem)
+    likelihood = data.likelihood()
+    ridge = (problem.prior_std or np.inf) ** -2 / len(data)
     centre = rows.own.mean(axis=0)
     scale = np.where(np.ptp(rows.own, axis=0) > 0, rows.own.std(axis=0), 1)
 
@@ -29,14 +32,11 @@ def deep_maxent(problem: IRLProblem, hidden: int = 16, tol: float = 1e-5, max_it
 
     def objective(x: Floats) -> tuple[float, Floats]:
         reward, units = forward(x, inputs)
-        found = ub.gradients(
-            mdp, rows.shaped(reward), problem.observations, problem.channel, actions=problem.actions
-        )
-        in_rows = found.reward.reshape(len(reward), -1).sum(axis=1)
+        mean, in_reward = likelihood(reward.reshape(mdp.n_states, -1))
+        in_rows = in_reward.reshape(len(reward), -1).sum(axis=1)
         in_first = inputs.T @ (in_rows[:, None] * x[:hidden] * (1 - units**2))
         gradient = np.concatenate([in_rows @ units, in_first.ravel()])
-        n = len(found.log_likelihood)
-        return (precision * x @ x / 2 - found.log_likelihood.sum()) / n, (precision * x - gradient) / n
+        return ridge * x @ x / 2 - mean, ridge * x - gradient
 
     first = problem.rng.normal(scale=inputs.shape[1] ** -0.5, size=inputs.shape[1] * hidden)
     start = np.concatenate([problem.rng.normal(scale=0.1, size=hidden), first])

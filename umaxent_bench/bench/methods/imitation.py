@@ -1,5 +1,7 @@
 """Baselines that learn a policy, and no reward."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from umaxent_bench.core import arrays
@@ -42,7 +44,7 @@ def projection(problem: IRLProblem, tol: float = 1e-3, max_iter: int = 2000) -> 
         corners.append(best_response(mdp, weights / (margin or 1.0)))
         converged = bool(margin <= slack or weights @ (corners[-1][1] - totals) <= slack * margin)
         shares = _nearest_mixture(np.array([own for _, own in corners]) - target)
-        visits, totals = (np.tensordot(shares, part, 1) for part in zip(*corners, strict=True))
+        visits, totals = (_mixed(shares, part) for part in zip(*corners, strict=True))
         used = [corner for corner, share in zip(corners, shares, strict=True) if share > 0]
         corners = [(visits, totals)] if iterations < _PLAIN_STEPS else used
     # Where the mixture never goes, it acts as the uniform policy from which it began.
@@ -52,10 +54,18 @@ def projection(problem: IRLProblem, tol: float = 1e-3, max_iter: int = 2000) -> 
     )
 
 
+def _mixed(shares: Floats, tables: Sequence[Floats]) -> Floats:
+    return np.asarray(shares.dot(np.reshape(tables, (len(shares), -1))).reshape(tables[0].shape))
+
+
 def _nearest_mixture(points: Floats) -> Floats:
     """Return the shares of the mixture of these points that is nearest to the origin."""
     from scipy.optimize import nnls
 
+    if len(points) == 2:
+        line = points[0] - points[1]
+        second = min(max(points[0].dot(line) / (line.dot(line) or 1.0), 0.0), 1.0)
+        return np.array([1 - second, second])
     system = np.vstack([points.T / (np.abs(points).max() or 1.0), np.ones(len(points))])
     shares = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(points))[0]
     return np.asarray(shares / shares.sum())

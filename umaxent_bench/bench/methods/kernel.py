@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist, pdist
 from umaxent_bench.kernels.types import Floats
 
 from .contract import TOL, Estimate, IRLProblem
-from .rebuilt import FeatureRows, fitted, rebuilt
+from .rebuilt import FeatureRows, fitted, with_features
 
 _MOST_ANCHORS = 500
 
@@ -32,7 +32,7 @@ def kernel(problem: IRLProblem, width: float = 0.5, rank: int = 64, tol: float =
         smooth = likeness(features / scale) @ directions[:, kept] / np.sqrt(sizes[kept])
         return rows.shaped(np.hstack([features, smooth]))
 
-    fit = fitted(problem, rebuilt(problem.mdp, features=expanded(rows.own)), tol=tol)
+    fit = fitted(problem, with_features(problem.mdp, expanded(rows.own)), tol=tol)
     return Estimate(
         reward=fit.reward,
         policy=fit.policy,

@@ -1,7 +1,10 @@
 """A problem's data, and what they say before any reward is known."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from umaxent_bench.agents.fitting.track_problem import TrackData
 from umaxent_bench.agents.inference.evidence import StepEvidence, evidence_of, has_symbols
 from umaxent_bench.agents.inference.expectation import EStep
 from umaxent_bench.agents.inference.smoothing import Agent, Counts
@@ -9,10 +12,10 @@ from umaxent_bench.agents.inference.tasks import refuse_impossible
 from umaxent_bench.agents.kernels.planning import Plan
 from umaxent_bench.agents.kernels.tracks import best_path
 from umaxent_bench.agents.model.mdp import checked_mdp
-from umaxent_bench.agents.model.population import read_tasks
+from umaxent_bench.agents.model.population import Population, read_tasks
 from umaxent_bench.agents.model.recordings import read_tracks
 from umaxent_bench.agents.model.sensors import SymbolSensor
-from umaxent_bench.agents.model.tracks import GAP, NO_ACTIONS
+from umaxent_bench.agents.model.tracks import GAP, NO_ACTIONS, Sample
 from umaxent_bench.agents.planning.policies import plan_of_policy, uniform_policy
 from umaxent_bench.core.caching import cached
 from umaxent_bench.estimation.problem import MAX_ITER
@@ -71,7 +74,13 @@ class Observed:
         for batch in self.tracks.batches(10**7 / mdp.action_mask.size):
             evidence = evidence_of(mdp, self.sensors, batch)
             actions = batch.actions
-            model = mdp.transition_rows, plan.outcomes, mdp.start_vector, plan.log_policy, evidence.log_rows
+            model = (
+                mdp.transition_rows,
+                plan.outcomes,
+                mdp.start_vector,
+                plan.log_policy[:1],
+                evidence.log_rows,
+            )
             for steps in map(slice, batch.offsets[:-1], batch.offsets[1:]):
                 taken = NO_ACTIONS if actions is None else actions[steps]
                 path, log_probability = best_path(
@@ -86,6 +95,25 @@ class Observed:
         """Return the feature totals and the first states that the data imply under the uniform policy."""
         counts = self._expect(EStep(self.tracks, shortest=self.mdp.horizon or 0), self._uniform_plan)
         return totals_of_visits(self.mdp, counts.taken), counts.first
+
+    def likelihood(self) -> Callable[[Floats], tuple[float, Floats]]:
+        """Return the mean log-likelihood and its gradient, as a function of an (S, A) or (S, 1) reward.
+
+        An unknown table is taken at its guess.
+        """
+        population = Population([self.task])
+        guesses = {table: table.guess for table in population.learned_tables()}
+        data = TrackData(Population(population.filled_tasks(guesses)), Sample.of(self.tracks))
+        ((likelihood,),) = (task.likelihoods() for task in data.tasks(data.parts, len(self)))
+
+        def at(reward: Floats) -> tuple[float, Floats]:
+            likelihood.set_reward(reward + self.mdp.action_mask, {})
+            value, gradient, *_ = likelihood.gradient(None)
+            if value == -np.inf:
+                self._refuse_impossible()
+            return value, gradient
+
+        return at
 
     def baum_welch(self, pseudocount: float, tol: float) -> tuple[Floats, bool, int]:
         """Return the (S, A) policy at EM's fixed point, whether it converged, and the iterations."""

@@ -6,15 +6,26 @@ import numpy as np
 from scipy import sparse
 
 import umaxent_bench as ub
+from umaxent_bench.agents.model.features import read_features
+from umaxent_bench.agents.model.mdp import MDP, changed
 from umaxent_bench.kernels.types import Floats
 
 from .contract import IRLProblem
 
 
-def rebuilt(mdp: Any, **changes: Any) -> Any:
+def rebuilt(mdp: MDP, **changes: Any) -> MDP:
     """Return the MDP with some of its constructor's arguments changed."""
     names = "transitions", "start", "features", "horizon", "discount", "available", "terminal"
     return ub.MDP(**{name: changes[name] if name in changes else getattr(mdp, name) for name in names})
+
+
+def with_features(mdp: MDP, features: Any) -> MDP:
+    return changed(mdp, feature_table=read_features(features, mdp.n_states, mdp.n_actions))
+
+
+def with_discount(mdp: MDP, discount: float) -> MDP:
+    """Any discount below 1 suits any MDP, which then keeps what it has worked out about its moves."""
+    return changed(mdp, discount=float(discount)) if 0 <= discount < 1 else rebuilt(mdp, discount=discount)
 
 
 def fitted(problem: IRLProblem, mdp: Any, **options: Any) -> Any:

@@ -11,7 +11,7 @@ import umaxent_bench as ub
 from umaxent_bench.kernels.types import Floats
 
 from .contract import Estimate, IRLProblem
-from .rebuilt import FeatureRows, fitted, rebuilt
+from .rebuilt import FeatureRows, fitted, with_features
 
 _MOST_STATES, _MOST_FEATURES = 1000, 100  # Past these, the smooth function takes every feature.
 _RELEVANT = 0.15  # Of the most relevant feature's inverse squared length.
@@ -25,7 +25,7 @@ def terms(problem: IRLProblem, tol: float = 1e-5) -> Any:
     rows = FeatureRows(mdp).own
     relevant: list[int] = []
     if len(rows) == mdp.n_states <= _MOST_STATES and rows.shape[1] <= _MOST_FEATURES:
-        table = fitted(problem, rebuilt(mdp, features=None), prior_std=1.0, tol=1e-3).weights
+        table = fitted(problem, with_features(mdp, None), prior_std=1.0, tol=1e-3).weights
         relevant = relevant_features(rows, table)
     both = {"smooth": ub.Smooth(*relevant), "state": ub.Effects(np.arange(mdp.n_states))}
     fit = fitted(problem, mdp, prior_std="auto", terms=both, tol=tol)

@@ -10,7 +10,7 @@ from umaxent_bench.agents.kernels.tracks import state_totals
 from umaxent_bench.agents.model.mdp import MDP, reward_from
 from umaxent_bench.agents.model.tracks import GAP
 from umaxent_bench.agents.planning.noncausal import NonCausalPlanner
-from umaxent_bench.agents.planning.policies import greedy_plan, plan_of_policy, state_visits, uniform_policy
+from umaxent_bench.agents.planning.policies import follow, greedy_policy, uniform_policy
 from umaxent_bench.estimation.problem import MAX_ITER
 from umaxent_bench.estimation.search import search
 from umaxent_bench.kernels.sparse import row_of_entry
@@ -44,13 +44,9 @@ def totals_of_visits(mdp: MDP, visits: Floats) -> Floats:
 
 def best_response(mdp: MDP, weights: Floats | None) -> tuple[Floats, Floats]:
     """Return the (T, S, A) visits and feature totals of the optimal policy, or else the uniform one."""
-    plan = (
-        plan_of_policy(mdp, uniform_policy(mdp))
-        if weights is None
-        else greedy_plan(mdp, reward_from(mdp, weights))
-    )
-    visits = state_visits(mdp, plan)[..., None] * plan.policy
-    return visits, totals_of_visits(mdp, visits)
+    policy = uniform_policy(mdp)[None] if weights is None else greedy_policy(mdp, reward_from(mdp, weights))
+    visits, mass = follow(mdp, policy)
+    return np.einsum("ts,tsa->tsa", visits, policy), mdp.feature_table.totals(mass)
 
 
 def totals_of_states(mdp: MDP, states: Integers, actions: Integers | None) -> Floats | None:

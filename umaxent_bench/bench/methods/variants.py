@@ -1,13 +1,16 @@
 """Baselines that change one assumption of `fit_irl`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 import umaxent_bench as ub
 
 from .contract import TOL, Estimate, IRLProblem
-from .rebuilt import fitted, rebuilt
+from .rebuilt import fitted, with_discount, with_features
+
+_ROUGH_TOL, _ROUGH_NATS = 1e-3, 0.5
 
 
 def bayesian(problem: IRLProblem, draws: int = 100, tol: float = TOL) -> Estimate:
@@ -22,12 +25,22 @@ def bayesian(problem: IRLProblem, draws: int = 100, tol: float = TOL) -> Estimat
 def discounted(
     problem: IRLProblem, discounts: Sequence[float] = (0.9, 0.7, 0.5, 0.3), tol: float = TOL
 ) -> Estimate:
-    """The expert may look less far ahead than the MDP says. Choose its discount by likelihood."""
-    fits = [fitted(problem, problem.mdp, tol=tol)]
-    for discount in discounts:
-        fits.append(fitted(problem, rebuilt(problem.mdp, discount=discount), tol=tol, init=fits[-1]))
-    best = max(fits, key=lambda fit: fit.log_likelihood)
-    iterations = sum(fit.iterations for fit in fits)
+    """The expert may look less far ahead than the MDP says. Choose its discount by likelihood.
+
+    Rough fits tell which discounts are worth a close one.
+    """
+    mdps = [problem.mdp, *(with_discount(problem.mdp, discount) for discount in discounts)]
+    rough: list[Any] = []
+    for mdp in mdps:
+        rough.append(fitted(problem, mdp, tol=max(tol, _ROUGH_TOL), init=rough[-1] if rough else None))
+    least = max(fit.log_likelihood for fit in rough) - _ROUGH_NATS * max(len(problem.observations) / 128, 1)
+    close = [
+        fitted(problem, mdp, tol=tol, init=fit)
+        for mdp, fit in zip(mdps, rough, strict=True)
+        if fit.log_likelihood >= least
+    ]
+    best = max(close, key=lambda fit: fit.log_likelihood)
+    iterations = sum(fit.iterations for fit in (*rough, *close))
     return Estimate(weights=best.weights, policy=best.policy, converged=best.converged, iterations=iterations)
 
 
@@ -47,7 +60,7 @@ def mixture(problem: IRLProblem, tol: float = 1e-5) -> Estimate:
 
 def tabular(problem: IRLProblem, tol: float = TOL) -> Estimate:
     """One weight for each state. It ignores the features, so of a new map it knows nothing."""
-    fit = fitted(problem, rebuilt(problem.mdp, features=None), tol=tol)
+    fit = fitted(problem, with_features(problem.mdp, None), tol=tol)
     given = problem.mdp.features
     rows_a_state = 1 if given is None else given.shape[0] // problem.mdp.n_states
     return Estimate(

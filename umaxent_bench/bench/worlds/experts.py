@@ -7,7 +7,7 @@ import numpy as np
 
 from umaxent_bench.agents.model.mdp import changed, reward_from
 from umaxent_bench.agents.planning.catalogue import soft_plan
-from umaxent_bench.agents.planning.policies import greedy_plan, uniform_policy
+from umaxent_bench.agents.planning.policies import greedy_policy, uniform_policy
 from umaxent_bench.kernels.types import Floats
 
 from .world import World
@@ -19,7 +19,7 @@ def soft(world: World, rng: np.random.Generator) -> Floats:
 
 
 def greedy(world: World, rng: np.random.Generator) -> Floats:
-    return greedy_plan(world.mdp, world.reward).policy
+    return greedy_policy(world.mdp, world.reward)
 
 
 def myopic(world: World, rng: np.random.Generator, discount: float = 0.5, keenness: float = 3.0) -> Floats:

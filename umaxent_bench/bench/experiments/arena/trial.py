@@ -11,7 +11,7 @@ import numpy as np
 from umaxent_bench.agents.model.mdp import MDP, changed
 from umaxent_bench.agents.model.sensors import SymbolSensor, read_sensors
 from umaxent_bench.agents.model.tracks import GAP
-from umaxent_bench.agents.planning.policies import greedy_plan, plan_of_policy, state_visits, uniform_policy
+from umaxent_bench.agents.planning.policies import follow, greedy_policy, uniform_policy
 from umaxent_bench.agents.planning.simulation import readings
 from umaxent_bench.core import arrays
 from umaxent_bench.kernels.sparse import row_of_entry, row_sums
@@ -48,19 +48,17 @@ class RegretScale:
     def __init__(self, mdp: MDP, reward: Floats) -> None:
         self._mdp = mdp
         self._reward = reward
-        self._best = self._return(greedy_plan(self._mdp, reward).policy)
-        self.span = self._best - self._return(uniform_policy(self._mdp))
+        self._best = self._return(greedy_policy(self._mdp, reward))
+        self.span = self._best - self._return(uniform_policy(self._mdp)[None])
 
     def of_reward(self, reward: Floats) -> float:
-        return self.of_policy(greedy_plan(self._mdp, reward).policy)
+        return self.of_policy(greedy_policy(self._mdp, reward))
 
     def of_policy(self, policy: Floats) -> float:
         return max(self._best - self._return(policy), 0.0) / self.span
 
     def _return(self, policy: Floats) -> float:
-        plan = plan_of_policy(self._mdp, policy)
-        gains = (state_visits(self._mdp, plan)[..., None] * plan.policy * self._reward).sum(axis=(1, 2))
-        return float(gains @ self._mdp.discounts)
+        return float(np.vdot(follow(self._mdp, policy)[1], self._reward))
 
 
 def with_slipping_scaled(mdp: MDP, factor: float) -> MDP:
@@ -121,6 +119,7 @@ class ArenaTrial(Trial):
         )
         self._sense(float(setting["level"]), factor if setting["knowledge"] == "rough sensor" else None)
         self._drawn: tuple[int, Any, Any, Any] = 0, None, None, None
+        self._digests = dict[int, str]()
 
     def _sense(self, level: float, factor: float | None) -> None:
         if self._kind == OWN:
@@ -165,13 +164,14 @@ class ArenaTrial(Trial):
         )
 
     def digest(self, n: int) -> str:
-        return digest(*self._sample(n))
+        if n not in self._digests:
+            self._digests[n] = digest(*self._sample(n))
+        return self._digests[n]
 
     def score(self, answer: Any, n: int = 0) -> Scored:
         reward, log_policy = read_answer(self._believed, answer)
-        best = log_policy >= log_policy.max(axis=2, keepdims=True) - 1e-9
         scores = {
-            "regret": self._regret_scale.of_policy(best / best.sum(axis=2, keepdims=True))
+            "regret": self._regret_scale.of_policy(_likeliest(log_policy))
             if reward is None
             else self._regret_scale.of_reward(reward),
             "policy_kl": self._expert.divergence(log_policy),
@@ -232,6 +232,11 @@ class ArenaTrial(Trial):
         _, states, actions, seen = self._drawn
         seen = {key: values[:n] for key, values in seen.items()}
         return states[:n], actions[:n], seen.get(None, seen)
+
+
+def _likeliest(log_policy: Floats) -> Floats:
+    best = log_policy >= log_policy.max(axis=2, keepdims=True) - 1e-9
+    return np.ascontiguousarray(best / best.sum(axis=2, keepdims=True))
 
 
 def _as_estimate(answer: Any, reward: Floats | None, log_policy: Floats) -> Estimate:

@@ -10,7 +10,7 @@ from pydantic import Field
 from umaxent_bench.agents.model.mdp import MDP
 from umaxent_bench.agents.model.sensors import read_sensors
 from umaxent_bench.agents.planning.catalogue import soft_plan
-from umaxent_bench.agents.planning.policies import greedy_plan
+from umaxent_bench.agents.planning.policies import greedy_policy
 from umaxent_bench.agents.planning.regret import Regret
 from umaxent_bench.agents.planning.simulation import symbols
 from umaxent_bench.core import arrays, limits
@@ -77,8 +77,8 @@ class Pursuit(Trial):
         self._family = Parametric(partial(_channel_at, terrain), guess, prior_std=1.0)
         reward = np.zeros((mdp.n_states, mdp.n_actions))
         reward[terrain.state(REAL_HOUSE)] = chase.goal_reward
-        plan = (greedy_plan if condition.expert == "greedy" else soft_plan)(mdp, reward)
-        self._expert = Expert(mdp, plan.policy, key)
+        policy = greedy_policy(mdp, reward) if condition.expert == "greedy" else soft_plan(mdp, reward).policy
+        self._expert = Expert(mdp, policy, key)
         self._regret = Regret(mdp, reward, chase.ile_discount)
         self._states: Integers = np.empty((0, chase.horizon), np.int64)
         self._pings = self._states
