@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.kernels.surrogate import Surrogate, glide
+from umaxent_bench.kernels.surrogate import WIDTH, Surrogate, glide
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import dot
 
-from .surrogate import refitted, standard_normal
+from .surrogate import fitted_pulls, surrogate_of
 
 _ACCEPTANCE = 0.85
 _MOST_LEAPS = 64
@@ -59,7 +59,8 @@ def _learn(chain: "_Chain", n: int) -> tuple[Surrogate, float]:
 
     The more draws are wanted, the more a good one is worth.
     """
-    surrogate = standard_normal(len(chain.place))
+    pulls = np.empty((0, len(chain.place)))
+    surrogate = surrogate_of(pulls, pulls)
     seen = [(chain.place, np.zeros(len(chain.place)))]
     spent = 0
     while True:
@@ -69,7 +70,8 @@ def _learn(chain: "_Chain", n: int) -> tuple[Surrogate, float]:
         points, gradients = map(np.array, zip(*seen, strict=True))
         # A posterior that is hard to follow has walls, which only a looser fit can smooth over.
         nugget = max(0.03 * (1 - chance) ** 2, 1e-4)
-        surrogate = refitted(surrogate, points, gradients, nugget, steps=min(max(spent // 2, 8), 60))
+        pulls = fitted_pulls(points, gradients, pulls, nugget, steps=min(max(spent // 2, 8), 60))
+        surrogate = surrogate_of(points, pulls)
         if (1 - chance) * n < _ROUND or spent >= min(max(n // 4, 48), 200):
             return surrogate, chance
 
@@ -85,7 +87,7 @@ class _Chain:
         self._gradient: Floats | None
         self._value, self._gradient = energy.with_gradient(self.place)
         self._ceiling = self._value + size + 6  # The posterior has next to no mass above this energy.
-        self._force = np.empty(size)
+        self._forces = np.empty((size, WIDTH))
 
     def tune(self, moves: int) -> None:
         for number in range(moves):
@@ -112,7 +114,7 @@ class _Chain:
         momentum, step, leaps = self._launch(_GLIDING_STEP)
         before = self._value + dot(momentum, momentum) / 2
         place = self.place.copy()
-        glide(surrogate, place, momentum, step, leaps, self._force)
+        glide(surrogate, place, momentum, step, leaps, self._forces)
         if seen is None:
             value, gradient = self._energy.value(place), None
         else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.probabilities import read_start
+from umaxent_bench.kernels.mixing import mix
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
 
@@ -58,7 +59,6 @@ def mixed(joint: Floats) -> tuple[Floats, Floats]:
     """
     if len(joint) == 1:
         return joint[0], (joint > -np.inf).astype(float)
-    peak = joint.max(axis=0)
-    odds = np.exp(joint - np.where(peak > -np.inf, peak, 0.0))
-    total = np.maximum(odds.sum(axis=0), 1.0)
-    return peak + np.log(total), odds / total
+    logs, membership = np.empty(joint.shape[1]), np.empty(joint.shape)
+    mix(np.ascontiguousarray(joint), logs, membership)
+    return logs, membership

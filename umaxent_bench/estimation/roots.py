@@ -11,8 +11,8 @@ import numpy as np
 
 from umaxent_bench.kernels.extensions.jit import interpreted
 from umaxent_bench.kernels.optimise import QUASI_NEWTON, Descent, minimise
+from umaxent_bench.kernels.roots import residual_in_logits
 from umaxent_bench.kernels.types import Floats
-from umaxent_bench.kernels.vectors import residual
 
 from .objective import Penalised
 from .parameters import Parameters
@@ -22,6 +22,7 @@ from .table_blocks import MANY_ENTRIES, Logits, Roots
 
 _MOST_STRENGTH = 1e4  # A stronger prior holds a table so near its guess that only logits have the digits.
 _MEMORY = 10
+_SHORT_TRAIL = 4  # A symmetry of a large table leaves it more dimensions than any trail could show.
 
 
 def suits_roots(problem: Problem) -> bool:
@@ -33,11 +34,13 @@ def solve_in_roots(
 ) -> Descent:
     """The start, the result and the residuals are all in the problem's own coordinates."""
     objective = _InRoots(problem, tol, report)
-    memory = _MEMORY if len(start) >= MANY_ENTRIES else QUASI_NEWTON
+    is_large = len(start) >= MANY_ENTRIES
+    memory = _MEMORY if is_large else QUASI_NEWTON
     roots, _, spent, trail, value = interpreted(minimise)(
         objective, objective.roots(start), problem.parameters.ranges, 0.0, memory, 0.0, max_iter
     )
     left = objective.left if roots is objective.latest else objective.residual_at(roots)
+    trail = trail[:_SHORT_TRAIL] if is_large else trail
     return objective.logits(roots), left, spent, np.array([objective.logits(one) for one in trail]), value
 
 
@@ -64,6 +67,10 @@ class _InRoots:
         )
         self._parts = [(block, twin, plain.blocks[block]) for block, twin in twins.items()]
         self._inner = Penalised(PooledLikelihood(problem.pool), rooted)
+        self._is_root = np.zeros(plain.size, bool)
+        for _, _, part in self._parts:
+            self._is_root[part] = True
+        self._ranges = plain.ranges
         self._problem = problem
         self._tol = tol
         self._report = report
@@ -98,7 +105,6 @@ class _InRoots:
         return math.inf
 
     def _residual(self, roots: Floats, gradient: Floats) -> float:
-        in_logits = gradient.copy()
-        for _, _, part in self._parts:
-            in_logits[part] *= roots[part] / 2
-        return residual(in_logits, self._problem.parameters.ranges, self._problem.settings.rounding)
+        return residual_in_logits(
+            gradient, roots, self._is_root, self._ranges, self._problem.settings.rounding
+        )

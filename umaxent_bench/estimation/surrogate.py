@@ -2,23 +2,30 @@
 
 import numpy as np
 
-from umaxent_bench.kernels.surrogate import Surrogate
+from umaxent_bench.kernels.surrogate import WIDTH, Surrogate
 from umaxent_bench.kernels.types import Floats
 
 _SPREAD = 3.0  # The kernel's squared length, for each dimension.
 _TOLERANCE = 0.02
 
 
-def standard_normal(size: int) -> Surrogate:
-    return Surrogate(np.empty((0, size)), np.empty((0, size)), _SPREAD * size)
+def surrogate_of(points: Floats, pulls: Floats) -> Surrogate:
+    """Both are (M, D). With no points it is the standard normal."""
+    count, size = points.shape
+
+    def in_chunks(rows: Floats) -> Floats:
+        padded = np.vstack([rows, np.zeros((-count % WIDTH, size))])
+        return np.ascontiguousarray(padded.reshape(-1, WIDTH, size).swapaxes(1, 2)).reshape(-1, WIDTH)
+
+    return Surrogate(in_chunks(points), in_chunks(pulls), _SPREAD * size)
 
 
-def refitted(earlier: Surrogate, points: Floats, gradients: Floats, nugget: float, steps: int) -> Surrogate:
-    """Match the energy's (M, D) gradients at M points, of which the first are the `earlier` ones.
+def fitted_pulls(points: Floats, gradients: Floats, earlier: Floats, nugget: float, steps: int) -> Floats:
+    """Match the energy's (M, D) gradients at M points, starting from the `earlier` pulls of the first few.
 
     The units make the energy nearly |z|² / 2. It takes at most `steps` of conjugate gradients.
     """
-    spread = earlier.spread
+    spread = _SPREAD * points.shape[1]
     scaled = points / spread
     squares = (points * scaled).sum(axis=1)
     nearness = np.exp(points @ scaled.T - (squares[:, None] + squares) / 2)
@@ -31,7 +38,7 @@ def refitted(earlier: Surrogate, points: Floats, gradients: Floats, nugget: floa
         return np.asarray(with_nugget @ pulls + along @ points - along.sum(axis=1, keepdims=True) * points)
 
     pulls = np.zeros(points.shape)
-    pulls[: len(earlier.pulls)] = earlier.pulls
+    pulls[: len(earlier)] = earlier
     target = spread * (gradients - points)
     error = target - gradients_from(pulls)
     enough = _TOLERANCE**2 * np.vdot(target, target)
@@ -47,4 +54,4 @@ def refitted(earlier: Surrogate, points: Floats, gradients: Floats, nugget: floa
         step = size / np.vdot(direction, change)
         pulls += step * direction
         error -= step * change
-    return Surrogate(points, pulls, spread)
+    return pulls

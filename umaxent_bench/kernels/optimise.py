@@ -23,7 +23,7 @@ BRIEF_WORK = 3e8  # Multiply-adds that one compiled call, deaf to Ctrl-C, may ta
 _M_STEP_LIMIT = 200
 _LINE_SEARCH_LIMIT = 30
 _LONGEST_REACH, _LONGEST_LEAP = 10.0, 1.0
-_CURVATURE_RANGE = 0.2  # Within this, remembered steps correct an old curvature well enough.
+_CURVATURE_RANGE = 0.5  # Within this, remembered steps correct an old curvature well enough.
 _NEWTON_RANGE = 0.003  # Within this, an old one needs no correction.
 _PATIENCE = 45
 _TRAIL, _TRAIL_CELLS = 16, 400_000
@@ -235,21 +235,21 @@ def _aim(
         direction[k] = -gradient[k]
     for age in range(kept):
         i = np.uint64((stored - 1 - age) % memory)
-        product = dot(steps[i], changes[i])
-        share = dot(steps[i], direction) / product
+        if age == 0:  # The others' products were found when they were the latest.
+            room[1, i] = dot(steps[i], changes[i])
+        share = dot(steps[i], direction) / room[1, i]
         room[0, age] = share
-        room[1, age] = product
         add_multiple(direction, -share, changes[i])
     solve(block, diagonal, direction, direction)
     if kept:
         latest = changes[(stored - 1) % memory]
         solve(block, diagonal, latest, room[2])
-        scale = room[1, 0] / dot(latest, room[2])
+        scale = room[1, (stored - 1) % memory] / dot(latest, room[2])
         for k in range(size):
             direction[k] *= scale
     for age in range(kept - 1, -1, -1):
         i = np.uint64((stored - 1 - age) % memory)
-        share = room[0, age] - dot(changes[i], direction) / room[1, age]
+        share = room[0, age] - dot(changes[i], direction) / room[1, i]
         add_multiple(direction, share, steps[i])
     return dot(gradient, direction), (_LONGEST_REACH + reach(weights, ranges)) / max(
         reach(direction, ranges), 1e-300

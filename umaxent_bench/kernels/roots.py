@@ -2,11 +2,14 @@
 
 import math
 
-from .extensions.jit import in_place
+import numpy as np
+
+from .extensions.jit import in_place, kernel
 from .extensions.lanes import lanes_of, larger, log, splat, total
 from .extensions.runs import ONES, RUN, load_run
 from .sparse import entries_of
-from .types import Floats, Integers
+from .types import Floats, Integers, Mask
+from .vectors import residual
 
 LEAST = 1e-300
 
@@ -45,3 +48,12 @@ def fill_gradient(
             whole += counts[j] + imagined[j]
         for j in entries_of(starts, row):
             gradient[j] = 2 * (table[j] * whole - (counts[j] + imagined[j])) / roots[j]
+
+
+@kernel
+def residual_in_logits(gradient: Floats, x: Floats, is_root: Mask, ranges: Floats, rounding: float) -> float:
+    """Return the `residual` that the gradient would have, if the roots among `x` were logits."""
+    in_logits = np.empty(len(x))
+    for k in range(len(x)):
+        in_logits[k] = gradient[k] * (x[k] / 2 if is_root[k] else 1.0)
+    return residual(in_logits, ranges, rounding)

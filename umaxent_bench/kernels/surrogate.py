@@ -4,27 +4,36 @@ import math
 from typing import NamedTuple
 
 from .extensions.jit import in_place
+from .extensions.lanes import exp, lanes_of, load, splat, store, total
 from .types import Floats
+
+WIDTH = 8  # Points at a time.
+_ONES = (1.0,) * WIDTH
 
 
 class Surrogate(NamedTuple):
-    """Its energy is  |z|² / 2 + sum_j pull_j · (z - point_j) exp(-|z - point_j|² / (2 spread)) / spread."""
+    """Its energy is  |z|² / 2 + sum_j pull_j · (z - point_j) exp(-|z - point_j|² / (2 spread)) / spread.
 
-    points: Floats  # (M, D)
-    pulls: Floats  # (M, D)
+    The points come in C chunks, and those that fill the last have no pull.
+    """
+
+    points: Floats  # (C * D, WIDTH)
+    pulls: Floats  # (C * D, WIDTH)
     spread: float
 
 
 @in_place
 def glide(
-    surrogate: Surrogate, place: Floats, momentum: Floats, step: float, leaps: int, force: Floats
+    surrogate: Surrogate, place: Floats, momentum: Floats, step: float, leaps: int, forces: Floats
 ) -> None:
-    """Move `place` and `momentum` along a path that is reversible and keeps volume. `force` is scratch.
+    """Move `place` and `momentum` along a path that is reversible and keeps volume.
 
-    The normal part turns them exactly, for half a step on each side of a kick from the rest.
+    The normal part turns them exactly, for half a step on each side of a kick from the rest. `forces` is
+    (D, WIDTH) scratch.
     """
     points, pulls, spread = surrogate
     size = len(place)
+    zero = splat(0.0, lanes_of(_ONES))
     for leap in range(leaps + 1):
         angle = step if 0 < leap < leaps else step / 2
         cosine, sine = math.cos(angle), math.sin(angle)
@@ -33,16 +42,18 @@ def glide(
                 cosine * place[d] + sine * momentum[d],
                 cosine * momentum[d] - sine * place[d],
             )
-            force[d] = 0.0
-        for j in range(len(points) if leap < leaps else 0):
-            distance = along = 0.0
+            store(forces, d, zero)
+        for first in range(0, len(points) if leap < leaps else 0, size):
+            distance = along = zero
             for d in range(size):
-                offset = place[d] - points[j, d]
-                distance += offset * offset
-                along += offset * pulls[j, d]
-            nearness = math.exp(-distance / (2 * spread)) / spread
-            along = along / spread
+                offset = splat(place[d], zero) - load(points, first + d, zero)
+                distance = distance + offset * offset
+                along = along + offset * load(pulls, first + d, zero)
+            nearness = exp(-0.5 / spread * distance)
+            along = 1 / spread * along
             for d in range(size):
-                force[d] -= nearness * (pulls[j, d] - along * (place[d] - points[j, d]))
+                offset = splat(place[d], zero) - load(points, first + d, zero)
+                pull = load(pulls, first + d, zero) - along * offset
+                store(forces, d, load(forces, d, zero) + nearness * pull)
         for d in range(size):
-            momentum[d] += step * force[d]
+            momentum[d] -= step / spread * total(load(forces, d, zero))

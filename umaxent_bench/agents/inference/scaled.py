@@ -268,34 +268,37 @@ class ScaledPass:
 
 class BandedPass(ScaledPass):
     is_banded = True
-    _blocks_held = 1
+    _holds_all = False  # Whether the scratch has room for every block.
 
     def _lay_out_chain(self, mdp: MDP) -> tuple[Integers, tuple[int, ...]]:
-        self._bands, edge_of_entry = mdp.pattern.bands
-        shifts, margin, stride = self._bands
+        (shifts, margin, stride), edge_of_entry = mdp.pattern.bands
+        self._bands = shifts, margin, stride
         return edge_of_entry, (mdp.horizon or 1, 1, len(shifts) * stride + margin)
 
     def _kernel(
         self, start: Floats, evidence: TabledEvidence, is_repeat: bool
     ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
-        resumes = is_repeat and self._blocks_held * self._width >= len(self._tracks)
-        cells = len(self._tracks) * self._steps * self._bands.stride
-        if is_repeat and not resumes and self._most_parts == 1 and cells <= _HELD_CELLS:
-            # A mixture scores its tracks, and then weighs them. From now on one forward pass serves both.
-            self._blocks_held = -(-len(self._tracks) // self._width)
+        resumes = is_repeat and self._holds_all
+        if is_repeat and not resumes:
+            self._hold_all()
+        return smooth_bands, (self._bands, start, self.moves, evidence.table, evidence.symbols, resumes)
+
+    def _hold_all(self) -> None:
+        """A mixture scores its tracks, and then weighs them. From now on one forward pass may serve both."""
+        if self._most_parts == 1 and len(self._tracks) * self._steps * self._bands[2] <= _HELD_CELLS:
+            self._holds_all = True
             self._idle = [tuple(self._scratch())]
-        chain = tuple(self._bands), start, self.moves
-        return smooth_bands, (*chain, evidence.table, evidence.symbols, resumes)
 
     def _scratch(self) -> BandScratch:
         (_, margin, stride), steps, rows = self._bands, self._steps, self._width
-        betas = self._blocks_held * steps * rows * stride
+        blocks = -(-len(self._tracks) // rows) if self._holds_all else 1
+        betas = blocks * steps * rows * stride
         ends = betas + 2 * rows * stride
         last = ends + (2 + len(self.moves)) * stride + margin
-        flat = self._buffer((last + (2 + self._blocks_held * (steps + 2)) * rows,))
+        flat = self._buffer((last + (2 + blocks * (steps + 2)) * rows,))
         flat.fill(0.0)
         scales = flat[last:].reshape(-1, rows)
-        shrinks = scales[2:].reshape(self._blocks_held, -1, rows)
+        shrinks = scales[2:].reshape(blocks, -1, rows)
         vectors = flat[: betas + margin], flat[betas : ends + margin], flat[ends:last]
         return BandScratch(*vectors, shrinks, scales[:2], np.empty((steps, rows), np.int32))
 

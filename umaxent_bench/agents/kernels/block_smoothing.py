@@ -15,6 +15,7 @@ from umaxent_bench.kernels.extensions.lanes import (
     lanes_of,
     load,
     log,
+    plus_total,
     smallest,
     splat,
     store,
@@ -334,7 +335,8 @@ def smooth_blocks(
                     for j in range(out_starts[s], out_starts[s + 1]):
                         target = load(beta, ahead + targets[j], one)
                         leaving = leaving + moves[when, np.uint64(layer), j] * target
-                        flows[when, np.uint64(layer), j] += total(masked * target)
+                        edge = when, np.uint64(layer), j
+                        flows[edge] = plus_total(flows[edge], masked * target)
                     backward = backward + leaving * mask
                 all_betas = all_betas + backward
                 if t == 0:

@@ -6,7 +6,7 @@ import numpy as np
 
 from umaxent_bench.kernels.extensions.jit import kernel
 from umaxent_bench.kernels.extensions.lanes import lanes_of, load, splat, store
-from umaxent_bench.kernels.sparse import Rows
+from umaxent_bench.kernels.sparse import Rows, entries_of
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import Curvature, dot
 
@@ -120,10 +120,13 @@ def feature_totals(features: Rows, mass: Floats, size: int) -> Floats:
     per_state = len(starts) == n_states + 1
     totals = np.zeros(size)
     for s in range(n_states):
+        own = 0.0
         for a in range(n_actions):
-            row = s if per_state else s * n_actions + a
-            for j in range(starts[row], starts[row + 1]):
-                totals[columns[j]] += mass[s, a] * values[j]
+            own += mass[s, a]
+            if a == n_actions - 1 or not per_state:
+                for j in entries_of(starts, s if per_state else s * n_actions + a):
+                    totals[columns[j]] += own * values[j]
+                own = 0.0
     return totals
 
 
@@ -166,7 +169,7 @@ def hessian(
     policy, outcomes = plan.policy, plan.outcomes
     horizon, n_states, n_actions = policy.shape
     size = len(ridge)
-    like = lanes_of(_ONES)
+    zero = splat(0.0, lanes_of(_ONES))
     n_pairs = n_states * n_actions
     tilted = len(outcomes) > 1
     n_terms = n_pairs + (len(successors) if tilted else 0)
@@ -184,49 +187,49 @@ def hessian(
     masses = np.empty(n_terms)
     sums = np.zeros((chunks * WIDTH * chunks, WIDTH))
     for t in range(horizon - 1, -1, -1):
-        when = min(t, len(outcomes) - 1)
+        acting, present = policy[t], visits[t]
         weight = decay**t
+        probabilities = outcomes[min(t, len(outcomes) - 1)]
         for chunk in range(chunks):
-            ahead, terms = chunk * n_states, chunk * n_terms
+            ahead, terms = later[chunk * n_states :], offsets[chunk * n_terms :]
+            own_features = dense[chunk * n_pairs :]
             for s in range(n_states):
-                value = splat(0.0, like)
+                value = zero
                 for a in range(n_actions):
-                    pair = s * n_actions + a
-                    future = splat(0.0, like)
-                    masses[pair] = weight * visits[t, s] * policy[t, s, a]
-                    for j in range(starts[pair], starts[pair + 1]):
-                        future = future + outcomes[when, j] * load(later, ahead + successors[j], like)
-                    for j in range(starts[pair], starts[pair + 1 if tilted else pair]):
-                        masses[n_pairs + np.int64(j)] = masses[pair] * outcomes[when, j]
-                        store(
-                            offsets,
-                            terms + n_pairs + np.int64(j),
-                            load(later, ahead + successors[j], like) - future,
-                        )
-                    q = load(dense, chunk * n_pairs + pair, like) + discount * future
-                    store(offsets, terms + pair, q)
-                    value = value + policy[t, s, a] * q
-                store(now, ahead + s, value)
-                for pair in range(s * n_actions, (s + 1) * n_actions):
-                    store(offsets, terms + pair, load(offsets, terms + pair, like) - value)
+                    pair = np.uint64(s * n_actions + a)
+                    future = zero
+                    masses[pair] = weight * present[s] * acting[s, a]
+                    for j in entries_of(starts, s * n_actions + a):
+                        future = future + probabilities[j] * load(ahead, successors[j], zero)
+                    if tilted:
+                        for j in entries_of(starts, s * n_actions + a):
+                            term = np.uint64(n_pairs) + j
+                            masses[term] = masses[pair] * probabilities[j]
+                            store(terms, term, load(ahead, successors[j], zero) - future)
+                    q = load(own_features, pair, zero) + discount * future
+                    store(terms, pair, q)
+                    value = value + acting[s, a] * q
+                store(now, chunk * n_states + s, value)
+                for a in range(s * n_actions, (s + 1) * n_actions):
+                    store(terms, a, load(terms, a, zero) - value)
         # At the last step, features of the state alone are the same for every action.
         varied = size if t < horizon - 1 or len(features.starts) == n_pairs + 1 else 0
         for k in range(0, varied, 4):  # Four rows at a time, so that their sums overlap.
             own = np.uint64(k // WIDTH * n_terms)
             lane = np.uint64(k % WIDTH)
             for chunk in range(k // WIDTH + 1):
-                first = second = third = fourth = splat(0.0, like)
+                first = second = third = fourth = zero
                 for term in range(np.uint64(n_terms)):
-                    other = masses[term] * load(offsets, chunk * n_terms + np.int64(term), like)
+                    other = masses[term] * load(offsets, chunk * n_terms + np.int64(term), zero)
                     first = first + offsets[own + term, lane] * other
                     second = second + offsets[own + term, lane + np.uint64(1)] * other
                     third = third + offsets[own + term, lane + np.uint64(2)] * other
                     fourth = fourth + offsets[own + term, lane + np.uint64(3)] * other
                 row = k * chunks + chunk
-                store(sums, row, load(sums, row, like) + first)
-                store(sums, row + chunks, load(sums, row + chunks, like) + second)
-                store(sums, row + 2 * chunks, load(sums, row + 2 * chunks, like) + third)
-                store(sums, row + 3 * chunks, load(sums, row + 3 * chunks, like) + fourth)
+                store(sums, row, load(sums, row, zero) + first)
+                store(sums, row + chunks, load(sums, row + chunks, zero) + second)
+                store(sums, row + 2 * chunks, load(sums, row + 2 * chunks, zero) + third)
+                store(sums, row + 3 * chunks, load(sums, row + 3 * chunks, zero) + fourth)
         later, now = now, later
     result = np.empty((size, size))
     for k in range(size):

@@ -10,7 +10,7 @@ import umaxent_bench as ub
 from .contract import TOL, Estimate, IRLProblem
 from .rebuilt import fitted, with_discount, with_features
 
-_ROUGH_TOL, _ROUGH_NATS = 1e-3, 0.5
+_ROUGH_TOL, _ROUGH_NATS = 1e-3, 0.25
 
 
 def bayesian(problem: IRLProblem, draws: int = 100, tol: float = TOL) -> Estimate:

@@ -5,6 +5,7 @@ entropy that one reading leaves.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ def _exact(distances: Floats, rng: np.random.Generator) -> tuple[Family, float]:
     return lambda _: Sensing(np.eye(len(distances))), 1.0
 
 
-def _blur(distances: Floats, rng: np.random.Generator) -> tuple[Family, float]:
+def _blur(distances: Floats, rng: np.random.Generator | None) -> tuple[Family, float]:
     def of_width(sigma: float) -> Sensing:
         odds = np.exp(-((distances / sigma) ** 2) / 2)
         return Sensing(odds / odds.sum(axis=1, keepdims=True))
@@ -102,11 +103,22 @@ def at_level(
     family, high = (
         _by_action(distances, rng, n_actions) if name == "by action" else SENSORS[name](distances, rng)
     )
+    if name == "blur":  # It draws nothing, so worlds of one shape share the search.
+        return family, _blur_at_level(level, distances.astype(float).tobytes(), len(distances))
+    return family, _nearest(family, high, level, halvings=0 if name == "exact" else 30)
+
+
+@lru_cache(maxsize=4)
+def _blur_at_level(level: float, distances: bytes, size: int) -> float:
+    return _nearest(*_blur(np.frombuffer(distances).reshape(size, size), None), level, halvings=30)
+
+
+def _nearest(family: Family, high: float, level: float, halvings: int) -> float:
     low = 1e-9 * high
-    for _ in range(0 if name == "exact" else 30):
+    for _ in range(halvings):
         middle = (low + high) / 2
         low, high = (middle, high) if family(middle).level < level else (low, middle)
-    return family, min((low, high), key=lambda parameter: abs(family(parameter).level - level))
+    return min((low, high), key=lambda parameter: abs(family(parameter).level - level))
 
 
 def roughened(channel: Floats) -> Floats:

@@ -84,6 +84,10 @@ def total(lanes: Lanes) -> float:
     return float(lanes.sum())
 
 
+def plus_total(number: float, lanes: Lanes) -> float:
+    return number + total(lanes)
+
+
 def smallest(lanes: Lanes) -> float:
     return float(lanes.min())
 
@@ -224,6 +228,17 @@ def _log(builder: Any, x: Any) -> Any:
     series = _polynomial(builder, builder.fmul(z, z), [2 / power for power in range(1, 23, 2)])
     whole = builder.sitofp(builder.trunc(k, ir.VectorType(INT32, x.type.count)), x.type)
     return _multiply_add(builder, whole, _constant(x, math.log(2)), builder.fmul(series, z))
+
+
+@compiles(plus_total, lambda *_: types.float64, types.Float, LanesType)
+def _plus_total(builder: Any, number: Any, lanes: Any) -> Any:
+    """The last two join `number` one at a time, lest LLVM pick x86's slow horizontal addition."""
+    while (half := lanes.type.count // 2) > 1:
+        halves = (shuffle(builder, lanes, lanes, range(i, i + half)) for i in (0, half))
+        lanes = arithmetic("fadd")(builder, *halves)
+    for lane in range(lanes.type.count):
+        number = builder.fadd(number, builder.extract_element(lanes, INT32(lane)))
+    return number
 
 
 @compiles(operator.mul, same_lanes, types.Float, LanesType)
