@@ -21,7 +21,7 @@ from .problem import Problem, Report
 from .table_blocks import MANY_ENTRIES, Logits, Roots
 
 _MOST_STRENGTH = 1e4  # A stronger prior holds a table so near its guess that only logits have the digits.
-_MEMORY = 10
+_MEMORY = 5
 _SHORT_TRAIL = 4  # A symmetry of a large table leaves it more dimensions than any trail could show.
 
 

@@ -14,7 +14,8 @@ from ..inference.evidence import evidence_of, has_symbols
 from ..inference.scaled import ScaledPass
 from ..inference.smoothing import Smoother
 from ..kernels.chain_planning import WIDTH, plan_chain, pull_back_chain
-from ..kernels.matching import feature_variances, hessian
+from ..kernels.hessian import hessian
+from ..kernels.matching import feature_variances
 from ..model.mdp import MDP
 from ..model.population import Task
 from ..model.tracks import Tracks

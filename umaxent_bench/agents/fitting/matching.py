@@ -18,7 +18,8 @@ from umaxent_bench.kernels.optimise import Descent
 from umaxent_bench.kernels.types import Floats
 
 from ..inference.tasks import agents_of
-from ..kernels.matching import Matching, hessian
+from ..kernels.hessian import hessian
+from ..kernels.matching import Matching
 from ..model.mdp import MDP, checked_mdp
 from ..model.population import Population, read_tasks
 from ..planning.policies import state_visits

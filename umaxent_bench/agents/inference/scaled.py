@@ -27,7 +27,7 @@ _COSTS = {
 # By bands, a step of one track spends this on a state, and this on each band at each state; and a step of
 # a block spends the last on each band at each state.
 _BANDED_COSTS = 0.6, 0.22, 0.7
-_CACHED_STATES, _BAND_WIDTHS = 2400, (8, 32)  # One step of a block should stay in the nearest cache.
+_CACHED_STATES, _BAND_WIDTHS = 2400, (8, 16)  # One step of a block should stay in the nearest cache.
 _MOST_CELLS, _HELD_CELLS = 10**8, 10**6
 _SAMPLED = 4096
 _TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.

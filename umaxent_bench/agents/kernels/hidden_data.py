@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from umaxent_bench.kernels.extensions.jit import kernel
-from umaxent_bench.kernels.sparse import Rows
+from umaxent_bench.kernels.sparse import Rows, entries_of
 from umaxent_bench.kernels.types import Floats, Integers
 
 
@@ -64,16 +64,16 @@ def fill_stretches(
             alpha[time, s] = start[s] if state < 0 else s == state
             beta[time, s] = 0.0
         for t in range(time, end):
-            when = min(t, len(outcomes) - 1)
+            probabilities, acting = outcomes[min(t, len(outcomes) - 1)], policy[t]
+            here, arriving = alpha[t], alpha[t + 1]
+            arriving.fill(jump / n_states)
+            beta[t + 1].fill(0.0)
             for s in range(n_states):
-                alpha[t + 1, s] = jump / n_states
-                beta[t + 1, s] = 0.0
-            for s in range(n_states):
-                if alpha[t, s] > 0:
+                if here[s] > 0:
                     for a in range(n_actions):
-                        leaving = (1 - jump) * alpha[t, s] * policy[t, s, a]
-                        for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                            alpha[t + 1, successors[j]] += leaving * outcomes[when, j]
+                        leaving = (1 - jump) * here[s] * acting[s, a]
+                        for j in entries_of(starts, s * n_actions + a):
+                            arriving[successors[j]] += leaving * probabilities[j]
         for row in range(first, last):
             t, seen = stretches[row, 2], stretches[row, 3]
             if seen < 0:
@@ -83,19 +83,21 @@ def fill_stretches(
                 log_likelihood += shares[row] * math.log(alpha[t, seen])
                 beta[t, seen] += shares[row] / alpha[t, seen]
         for t in range(end - 1, time - 1, -1):
-            when = min(t, len(outcomes) - 1)
+            probabilities, acting = outcomes[min(t, len(outcomes) - 1)], policy[t]
+            here, taken, backward, later = alpha[t], counts[t], beta[t], beta[t + 1]
             jumped = 0.0
             for s in range(n_states):
-                jumped += jump / n_states * beta[t + 1, s]
+                jumped += later[s]
+            jumped *= jump / n_states
             for s in range(n_states):
-                if alpha[t, s] > 0:
+                if here[s] > 0:
                     for a in range(n_actions):
                         ahead = 0.0
-                        for j in range(starts[s * n_actions + a], starts[s * n_actions + a + 1]):
-                            ahead += outcomes[when, j] * beta[t + 1, successors[j]]
-                        ahead = policy[t, s, a] * ((1 - jump) * ahead + jumped)
-                        counts[t, s, a] += alpha[t, s] * ahead
-                        beta[t, s] += ahead
+                        for j in entries_of(starts, s * n_actions + a):
+                            ahead += probabilities[j] * later[successors[j]]
+                        ahead = acting[s, a] * ((1 - jump) * ahead + jumped)
+                        taken[s, a] += here[s] * ahead
+                        backward[s] += ahead
         if state < 0:
             for s in range(n_states):
                 began[s] += alpha[0, s] * beta[0, s]

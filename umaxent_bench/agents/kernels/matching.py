@@ -1,19 +1,16 @@
-"""Feature matching: the convex dual of maximum causal entropy IRL, and its Hessian."""
+"""Feature matching: the convex dual of maximum causal entropy IRL."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from umaxent_bench.kernels.extensions.jit import kernel
-from umaxent_bench.kernels.extensions.lanes import lanes_of, load, splat, store
 from umaxent_bench.kernels.sparse import Rows, entries_of
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import Curvature, dot
 
+from .hessian import hessian
 from .planning import Plan, back_up, visit
-
-WIDTH = 16  # Weights at a time, in the Hessian.
-_ONES = (1.0,) * WIDTH
 
 
 class Matching(NamedTuple):
@@ -148,92 +145,3 @@ def feature_variances(features: Rows, mass: Floats, ridge: Floats) -> Floats:
     for k in range(size):
         variances[k] = second[k] - first[k] * first[k] / whole + ridge[k]
     return variances
-
-
-@kernel
-def hessian(
-    transitions: Rows,
-    features: Rows,
-    plan: Plan,
-    visits: Floats,
-    discount: float,
-    decay: float,
-    ridge: Floats,
-) -> Floats:
-    """Return  sum_t decay^t sum_s visits Cov_a(grad Q) + diag(ridge),  as a (K, K) array.
-
-    `decay` is the discount for the dual's Hessian, and 1 for the Fisher information. Tilted
-    outcomes respond to the weights too, and add their own covariance.
-    """
-    starts, successors, _ = transitions
-    policy, outcomes = plan.policy, plan.outcomes
-    horizon, n_states, n_actions = policy.shape
-    size = len(ridge)
-    zero = splat(0.0, lanes_of(_ONES))
-    n_pairs = n_states * n_actions
-    tilted = len(outcomes) > 1
-    n_terms = n_pairs + (len(successors) if tilted else 0)
-    # A K-vector is cut into chunks of WIDTH, and an array holds all its first chunks first.
-    chunks = (size + WIDTH - 1) // WIDTH
-    dense = np.zeros((chunks * n_pairs, WIDTH))
-    for pair in range(n_pairs):
-        row = pair if len(features.starts) == n_pairs + 1 else pair // n_actions
-        for j in range(features.starts[row], features.starts[row + 1]):
-            k = features.columns[j]
-            dense[k // WIDTH * n_pairs + pair, k % WIDTH] = features.values[j]
-    later, now = np.zeros((chunks * n_states, WIDTH)), np.zeros((chunks * n_states, WIDTH))
-    # One step's covariance is the sum over terms of mass * outer(offset, offset).
-    offsets = np.empty((chunks * n_terms, WIDTH))
-    masses = np.empty(n_terms)
-    sums = np.zeros((chunks * WIDTH * chunks, WIDTH))
-    for t in range(horizon - 1, -1, -1):
-        acting, present = policy[t], visits[t]
-        weight = decay**t
-        probabilities = outcomes[min(t, len(outcomes) - 1)]
-        for chunk in range(chunks):
-            ahead, terms = later[chunk * n_states :], offsets[chunk * n_terms :]
-            own_features = dense[chunk * n_pairs :]
-            for s in range(n_states):
-                value = zero
-                for a in range(n_actions):
-                    pair = np.uint64(s * n_actions + a)
-                    future = zero
-                    masses[pair] = weight * present[s] * acting[s, a]
-                    for j in entries_of(starts, s * n_actions + a):
-                        future = future + probabilities[j] * load(ahead, successors[j], zero)
-                    if tilted:
-                        for j in entries_of(starts, s * n_actions + a):
-                            term = np.uint64(n_pairs) + j
-                            masses[term] = masses[pair] * probabilities[j]
-                            store(terms, term, load(ahead, successors[j], zero) - future)
-                    q = load(own_features, pair, zero) + discount * future
-                    store(terms, pair, q)
-                    value = value + acting[s, a] * q
-                store(now, chunk * n_states + s, value)
-                for a in range(s * n_actions, (s + 1) * n_actions):
-                    store(terms, a, load(terms, a, zero) - value)
-        # At the last step, features of the state alone are the same for every action.
-        varied = size if t < horizon - 1 or len(features.starts) == n_pairs + 1 else 0
-        for k in range(0, varied, 4):  # Four rows at a time, so that their sums overlap.
-            own = np.uint64(k // WIDTH * n_terms)
-            lane = np.uint64(k % WIDTH)
-            for chunk in range(k // WIDTH + 1):
-                first = second = third = fourth = zero
-                for term in range(np.uint64(n_terms)):
-                    other = masses[term] * load(offsets, chunk * n_terms + np.int64(term), zero)
-                    first = first + offsets[own + term, lane] * other
-                    second = second + offsets[own + term, lane + np.uint64(1)] * other
-                    third = third + offsets[own + term, lane + np.uint64(2)] * other
-                    fourth = fourth + offsets[own + term, lane + np.uint64(3)] * other
-                row = k * chunks + chunk
-                store(sums, row, load(sums, row, zero) + first)
-                store(sums, row + chunks, load(sums, row + chunks, zero) + second)
-                store(sums, row + 2 * chunks, load(sums, row + 2 * chunks, zero) + third)
-                store(sums, row + 3 * chunks, load(sums, row + 3 * chunks, zero) + fourth)
-        later, now = now, later
-    result = np.empty((size, size))
-    for k in range(size):
-        for j in range(k + 1):
-            result[k, j] = result[j, k] = sums[k * chunks + j // WIDTH, j % WIDTH]
-        result[k, k] += ridge[k]
-    return result

@@ -190,7 +190,7 @@ def visit(transitions: Rows, start: Floats, plan: Plan, discount: float, visits:
         arriving[s] = start[s]
     weight = 1.0
     for t in range(len(visits)):
-        when = min(t, len(outcomes) - 1)
+        probabilities = outcomes[min(t, len(outcomes) - 1)]
         acting = policy[min(t, len(policy) - 1)]
         for s in range(n_states):
             visits[t, s] = arriving[s]
@@ -200,7 +200,7 @@ def visit(transitions: Rows, start: Floats, plan: Plan, discount: float, visits:
                 mass = visits[t, s] * acting[s, a]
                 totals[s, a] += weight * mass
                 for j in entries_of(starts, s * n_actions + a):
-                    arriving[successors[j]] += mass * outcomes[when, j]
+                    arriving[successors[j]] += mass * probabilities[j]
         weight *= discount
     return totals
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from umaxent_bench.kernels.types import Floats
 
-from ..kernels.matching import hessian
+from ..kernels.hessian import hessian
 from ..kernels.planning import Plan, back_up, reward_gradient, visit
 from ..model.mdp import MDP
 from .contract import Planner, empty_plan
