@@ -22,7 +22,7 @@ _MOST_DIMENSIONS = 64
 _GLIDING_STEP = 0.3
 _LEAST_CHANCE, _MOST_MOVES = 0.15, 3  # With less, true moves do more for their cost.
 _ROUND = 8  # The fewest gradients between two fits of the surrogate.
-_TRUE_EVERY = 50  # So that the chain can reach, and leave, what the surrogate has never seen.
+_TRUE_EVERY = 100  # So that the chain can reach, and leave, what the surrogate has never seen.
 
 
 class Energy(NamedTuple):
@@ -48,7 +48,7 @@ def run_chain(energy: Energy, size: int, kept: int, n: int, rng: np.random.Gener
     for number in range(n):
         for _ in range(int(moves * (number + 1)) - int(moves * number)):
             chain.cheap_move(surrogate)
-        if (number + 1) % _TRUE_EVERY == 0:
+        if number % _TRUE_EVERY == _TRUE_EVERY // 2:
             chain.true_move(_GLIDING_STEP)
         places[number] = chain.place[:kept]
     return places
