@@ -8,7 +8,7 @@ import numpy as np
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.probabilities import read_start
-from umaxent_bench.kernels.mixing import mix
+from umaxent_bench.kernels.mixing import LEAST_SHARE, add_log_shares, mix
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
 
@@ -44,12 +44,14 @@ def read_kinds(number: Any, own_weights: bool = True) -> Kinds:
 
 
 def log_shares(shares: Floats) -> Floats:
-    return np.log(np.maximum(shares, 1e-300))
+    return np.log(np.maximum(shares, LEAST_SHARE))
 
 
 def joint_logs(of_kinds: Sequence[Logs], shares: Floats) -> Logs:
     """Return the (kinds, units) logs of share times likelihood."""
-    return Logs(np.array([logs.own for logs in of_kinds]) + log_shares(shares)[:, None], of_kinds[0].shared)
+    joint = np.array([logs.own for logs in of_kinds])
+    add_log_shares(shares, joint)
+    return Logs(joint, of_kinds[0].shared)
 
 
 def mixed(joint: Floats) -> tuple[Floats, Floats]:

@@ -145,18 +145,19 @@ class _Mixture:
     def _for_each_kind(self, function: Callable[[int], Any]) -> list[Any]:
         """Where there are enough large kinds, they share the threads better than each one's own work does."""
         kinds = range(len(self.likelihoods))
-        is_large = self._task.cells >= _SHARED_CELLS * len(kinds)
-        if is_large and self._task.kinds_share_nothing and len(kinds) >= thread_count():
+        is_large = self._task.kinds_share_nothing and self._task.cells >= _SHARED_CELLS * len(kinds)
+        if is_large and len(kinds) >= thread_count():
             return in_parallel(function, kinds)
-        return [function(kind) for kind in kinds]
+        return list(map(function, kinds))
 
     def _mixed(self, tables: TableValues) -> tuple[Floats, Floats]:
         of_kinds = self._for_each_kind(lambda kind: self.likelihoods[kind].log_likelihoods())
         joint, shared = joint_logs(of_kinds, self._pool.kinds.shares(tables).values)
         logs, membership = mixed(joint)
+        found = logs + shared, membership
         if self._holds_membership:
-            self._held = logs + shared, membership
-        return logs + shared, membership
+            self._held = found
+        return found
 
     def _of_kind(self, kind: int, membership: Floats | None, tables: TableValues) -> _Sum:
         """In a mixture the value is the barrier's alone, since the kinds' likelihoods do not add up."""

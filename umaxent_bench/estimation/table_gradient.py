@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from umaxent_bench.kernels.sparse import Rows, row_sums
+import numpy as np
+
+from umaxent_bench.kernels.sparse import Rows, share_out
 from umaxent_bench.kernels.types import Floats
 
 
@@ -14,7 +16,9 @@ class TableGradient(NamedTuple):
 
     @classmethod
     def of_counts(cls, rows: Rows, counts: Floats) -> "TableGradient":
-        return cls(counts, row_sums(rows.starts, counts) * rows.values)
+        information = np.empty(len(counts))
+        share_out(rows.starts, rows.values, counts, information)
+        return cls(counts, information)
 
     def plus(self, other: "TableGradient | None") -> "TableGradient":
         if other is None:

@@ -5,6 +5,16 @@ import math
 from .extensions.jit import in_place
 from .types import Floats
 
+LEAST_SHARE = 1e-300
+
+
+@in_place
+def add_log_shares(shares: Floats, logs: Floats) -> None:
+    for kind in range(len(logs)):
+        log_share = math.log(max(shares[kind], LEAST_SHARE))
+        for unit in range(logs.shape[1]):
+            logs[kind, unit] += log_share
+
 
 @in_place
 def mix(joint: Floats, logs: Floats, membership: Floats) -> None:

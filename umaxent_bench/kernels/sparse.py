@@ -135,6 +135,17 @@ def row_sums(starts: Integers, values: Floats) -> Floats:
     return out
 
 
+@in_place
+def share_out(starts: Integers, shares: Floats, counts: Floats, out: Floats) -> None:
+    """Fill `out` with each row's total of `counts`, divided among its entries by their `shares`."""
+    for i in range(len(starts) - 1):
+        total = 0.0
+        for j in entries_of(starts, i):
+            total += counts[j]
+        for j in entries_of(starts, i):
+            out[j] = total * shares[j]
+
+
 @kernel
 def values_at(rows: Rows, pattern: Rows) -> Floats:
     """Return the values of `rows`, zeros included, at the entries of `pattern`. Columns are sorted."""

@@ -83,6 +83,7 @@ def _advance(
     table: Floats,
     seen: Integers,
     live: int,
+    is_plain: np.bool_,
 ) -> None:
     """Fill a block's alphas from `row` on, from those of the step before, whose moves begin at `chain`."""
     shifts, margin, stride = bands
@@ -104,7 +105,7 @@ def _advance(
                 belief = belief + along_d * load_run(alpha, source - d)
                 belief = belief + along_e * load_run(alpha, source - e)
                 belief = belief * load_run(table, seen[np.uint64(lane)] + s)
-                if band:
+                if not is_plain and band:
                     add_run(alpha, here, belief)
                 else:
                     store_run(alpha, here, belief)
@@ -125,6 +126,7 @@ def _retreat(
     emitted: Floats,
     seen: Integers,
     live: int,
+    is_plain: np.bool_,
 ) -> None:
     """Fill a block's betas, times their evidence, from those of the step after; and add up its flows."""
     shifts, margin, stride = bands
@@ -151,9 +153,9 @@ def _retreat(
                 target = load_run(beta, later + own + e)
                 backward, flow_e = backward + along_e * target, flow_e + belief * target
                 cell = seen[np.uint64(lane)] + s
-                if len(emitted):
+                if not is_plain and len(emitted):
                     add_run(emitted, cell, belief * backward)
-                if band:
+                if not is_plain and band:
                     add_run(beta, now + own, backward * load_run(table, cell))
                 else:
                     store_run(beta, now + own, backward * load_run(table, cell))
@@ -205,7 +207,9 @@ def smooth_bands(
     At each time, `moves` and `flows` hold a vector over sources for each band. With `resumes`, the scratch
     already holds every block's forward pass.
     """
-    _, margin, stride = bands
+    shifts, margin, stride = bands
+    # A constant `is_plain` gets a copy of each inner loop that has no branch, and is an eighth faster.
+    is_one_group = len(shifts) == GROUP
     alpha, beta, ends, every_shrink, spare, cells = scratch
     most_steps, width = cells.shape
     n_states = len(start)
@@ -242,7 +246,11 @@ def smooth_bands(
             row = origin + t * a_step
             if t:
                 chain = min(t - 1, last_time) * moves.shape[2] + margin
-                _advance(bands, moves, chain, alpha, row, table, cells[t], live)
+                forward = bands, moves, chain, alpha, row, table, cells[t], live
+                if is_one_group:
+                    _advance(*forward, np.True_)
+                else:
+                    _advance(*forward, np.False_)
             shrinks[t].fill(1.0)
             is_checked = t == steps - 1 or (t + 1) % _CHECKED_EVERY == 0 or len(step_probabilities) > 0
             for lane in range(live if is_checked else 0):
@@ -277,9 +285,25 @@ def smooth_bands(
             if t < steps - 1:
                 chain = when * moves.shape[2] + margin
                 later = (~t & 1) * a_step + margin
-                _retreat(
-                    bands, moves, flows, chain, alpha, row, beta, now, later, table, emitted, cells[t], live
+                back = (
+                    bands,
+                    moves,
+                    flows,
+                    chain,
+                    alpha,
+                    row,
+                    beta,
+                    now,
+                    later,
+                    table,
+                    emitted,
+                    cells[t],
+                    live,
                 )
+                if is_one_group and not len(emitted):
+                    _retreat(*back, np.True_)
+                else:
+                    _retreat(*back, np.False_)
             for lane in range(live if t == steps - 1 else 0):
                 ending = spare[0, lane] / scales[lane]
                 for s in range(0, size, RUN):

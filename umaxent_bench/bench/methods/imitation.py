@@ -1,11 +1,14 @@
 """Baselines that learn a policy, and no reward."""
 
+import math
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.vectors import add_multiple
 
 from .contract import TOL, Estimate, IRLProblem, require_horizon
 from .observed import Observed
@@ -32,7 +35,7 @@ def projection(problem: IRLProblem, tol: float = 1e-3, max_iter: int = 2000) -> 
     mdp = problem.mdp
     target = Observed(problem).totals_under_chance()[0]
     visits, totals = best_response(mdp, None)
-    probability = visits
+    by_chance = visits
     slack = tol * (mdp.horizon or 1)
     iterations = 0
     converged = False
@@ -40,22 +43,24 @@ def projection(problem: IRLProblem, tol: float = 1e-3, max_iter: int = 2000) -> 
     while not converged and iterations < max_iter:
         weights = target - totals
         iterations = iterations + 1
-        margin = np.linalg.norm(weights)
+        margin = math.sqrt(weights.dot(weights))
         corners.append(best_response(mdp, weights / (margin or 1.0)))
         converged = bool(margin <= slack or weights @ (corners[-1][1] - totals) <= slack * margin)
         shares = _nearest_mixture(np.array([own for _, own in corners]) - target)
         visits, totals = (_mixed(shares, part) for part in zip(*corners, strict=True))
-        used = [corner for corner, share in zip(corners, shares, strict=True) if share > 0]
-        corners = [(visits, totals)] if iterations < _PLAIN_STEPS else used
+        corners = [(visits, totals)] if iterations < _PLAIN_STEPS else list(compress(corners, shares > 0))
     # Where the mixture never goes, it acts as the uniform policy from which it began.
-    visits = visits + 1e-9 * probability + 1e-100 * mdp.available
+    visits = (visits + 1e-9 * by_chance).reshape(-1, *mdp.action_mask.shape) + 1e-100 * mdp.available
     return Estimate(
         policy=visits / visits.sum(axis=2, keepdims=True), converged=converged, iterations=iterations
     )
 
 
 def _mixed(shares: Floats, tables: Sequence[Floats]) -> Floats:
-    return np.asarray(shares.dot(np.reshape(tables, (len(shares), -1))).reshape(tables[0].shape))
+    total = np.zeros(tables[0].shape)
+    for share, table in zip(shares.tolist(), tables, strict=True):
+        add_multiple(total.ravel(), share, table.ravel())
+    return total
 
 
 def _nearest_mixture(points: Floats) -> Floats:
