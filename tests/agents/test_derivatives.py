@@ -33,10 +33,15 @@ def test_likelihood_gradient(e_step, horizon, discount, with_actions):
 
 @pytest.mark.parametrize(("causal", "discount"), [(True, 1.0), (True, 0.5), (False, 1.0)])
 @pytest.mark.parametrize("size", [3, 35])
-def test_feature_matching_gradient_and_hessian(causal, discount, size):
+@pytest.mark.parametrize("of_states", [False, True])
+def test_feature_matching_gradient_and_hessian(causal, discount, size, of_states):
     model, rng = random_model(4, features=size, horizon=3, discount=discount), np.random.default_rng(4)
     weights, target = rng.normal(size=(2, size)) / 3
-    dual = dual_of(mdp_of(model), target, np.full(size, RIDGE), None if causal else NonCausalPlanner)
+    mdp = mdp_of(model)
+    if of_states:
+        model.features[:] = model.features[:, :1]
+        mdp = ub.MDP(model.transitions, model.start, model.features[:, 0], horizon=3, discount=discount)
+    dual = dual_of(mdp, target, np.full(size, RIDGE), None if causal else NonCausalPlanner)
 
     def gradient(weights):
         return model.expected_features(weights, causal) - target + RIDGE * weights

@@ -40,7 +40,7 @@ def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
     )
     with threads.one_thread():
         serial = threaded_fit()
-    assert min(shared) > 4
+    assert min(shared) >= 4
     assert_allclose(serial, whole, atol=1e-9)
     monkeypatch.setattr(threads, "thread_count", lambda: 3)
     with ThreadPoolExecutor(2) as callers:

@@ -18,7 +18,7 @@ from tests.benchmarks import commands, problems
 from tests.benchmarks.trees import ROOT, Repository
 
 PROBLEMS = 3
-ARENA, ARENA_TRIALS = "The arena", 2
+ARENA = "The arena"
 ONE_CORE = dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "1")
 
 
@@ -106,22 +106,26 @@ def reproduce(tree, _):
 
 
 def arena_fits(tree, suite):
-    """Return the processor seconds of a run, and those of each method's fits."""
+    """Return the processor seconds of a whole run, report and all, and its rows."""
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "arena.toml")).write_text(suite)
-        command = [tree.python, "-m", "umaxent_bench", "run", path, "--jobs=1"]
-        for trials in (1, ARENA_TRIALS):  # The first compiles.
-            began = sum(os.times()[2:4])
-            out = Path(folder, str(trials))
-            run = [*command, f"--trials={trials}", f"--out={out}"]
-            subprocess.run(run, cwd=tree.folder, env=os.environ | ONE_CORE, capture_output=True, check=True)
-        return sum(os.times()[2:4]) - began, pd.read_csv(out / "trials.csv")
+
+        def run(name, text, *options):
+            (path := Path(folder, f"{name}.toml")).write_text(text)
+            command = [tree.python, "-m", "umaxent_bench", "run", path, "--jobs=1", f"--out={folder}/{name}"]
+            environment = os.environ | ONE_CORE
+            subprocess.run(
+                [*command, *options], cwd=tree.folder, env=environment, capture_output=True, check=True
+            )
+
+        run("compiling", re.sub(r"(?m)^(tuning|sweep) = .*\n", "", suite), "--trials=1")
+        began = sum(os.times()[2:4])
+        run("timed", suite)
+        return sum(os.times()[2:4]) - began, pd.read_csv(Path(folder, "timed", "trials.csv"))
 
 
 def arena(base, new):
-    """BASE's own arena and methods, with no tuning, on a core for each tree."""
-    suite = re.sub(r"(?m)^(tuning|baselines) = .*\n", "", (base.folder / "suites/arena.toml").read_text())
-    suite = re.sub(r"(?m)^sweep = .*\n", "", suite)
+    """BASE's own arena and methods, on a core for each tree. A range is over its trials."""
+    suite = re.sub(r"(?m)^baselines = .*\n", "", (base.folder / "suites/arena.toml").read_text())
     listing = [base.python, "-c", "import umaxent_bench as ub; print(*ub.baselines, sep='\\n')"]
     for name in subprocess.check_output(listing, cwd=base.folder, text=True).splitlines():
         suite += "" if f'name = "{name}"' in suite else f'\n[[methods]]\nname = "{name}"\n'
@@ -130,10 +134,13 @@ def arena(base, new):
     print(f"{ARENA}: {before:.3g} s of processor time before, {now:.3g} s now; {before / now:.3g}x")
     old, own = (one.pivot_table("seconds", "trial", "method", "sum") for one in (old_fits, fits))
     old["Every fit"], own["Every fit"] = old.sum(axis=1), own.sum(axis=1)
-    for name in old.sum().nlargest(6).index:
+    regrets = [one.groupby("method")["regret"].mean().to_dict() for one in (old_fits, fits)]
+    regrets[0]["Every fit"], regrets[1]["Every fit"] = old_fits["regret"].mean(), fits["regret"].mean()
+    for name in old.sum().nlargest(9).index:
         ratios = old[name] / own[name]
         print(
-            f"  {name}: {old[name].sum() / own[name].sum():.3g}x ({ratios.min():.3g} to {ratios.max():.3g})"
+            f"  {name}: {old[name].sum() / own[name].sum():.3g}x ({ratios.min():.3g} to {ratios.max():.3g}); "
+            f"mean regret {regrets[0][name]:.4f} before, {regrets[1][name]:.4f} now"
         )
 
 

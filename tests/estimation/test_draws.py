@@ -77,12 +77,20 @@ def test_a_surrogate_saves_gradients_and_a_poor_one_is_dropped(monkeypatch, is_p
         return value(z), shapes**0.5 * np.expm1(z / shapes**0.5)
 
     if is_poor:
-        fit = chain.fit_surrogate
-        monkeypatch.setattr(chain, "fit_surrogate", lambda points, found: fit(points, -9 * found))
+        surrogate_of = chain.surrogate_of
+        monkeypatch.setattr(chain, "surrogate_of", lambda points, pulls: surrogate_of(points, 30 + pulls))
     places = chain.run_chain(chain.Energy(value, with_gradient), 6, 6, 6000, np.random.default_rng(0))
     assert (len(gradients) < 1000) != is_poor
     for z, shape in zip(places.T, shapes, strict=True):
         assert stats.kstest(shape * np.exp(z / shape**0.5), stats.gamma(shape).cdf).statistic < 0.03
+
+
+def test_a_weak_prior_on_a_flat_direction_still_gives_draws():
+    # One-sided differences are too rough to show that this direction curves at all.
+    mdp = ub.grid("A . B", slip=0.2).mdp(horizon=6)
+    tracks = ub.simulate(mdp, [1.0, 0, -1], 5000, seed=0).states
+    draws = ub.fit_irl(mdp, tracks, prior_std=100).draws(1000, seed=0)
+    assert draws.mean(axis=1).std() == pytest.approx(100 / 3**0.5, rel=0.1)
 
 
 def test_the_value_alone_is_the_objectives():

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import umaxent_bench as ub
 from umaxent_bench.agents.fitting import track_problem
-from umaxent_bench.estimation import roots
+from umaxent_bench.estimation import roots, solutions
 
 AREA = ub.grid(np.ones((4, 5), bool), slip=0.2)
 MDP = AREA.mdp(AREA.places / 4, horizon=8)
@@ -35,7 +35,7 @@ def test_the_answer_is_that_of_logits(monkeypatch, options):
 
     reported = []
     quick = fit(callback=lambda number, left: reported.append(left))
-    monkeypatch.setattr(roots, "_MANY_ENTRIES", 10**9)
+    monkeypatch.setattr(roots, "MANY_ENTRIES", 10**9)
     plain = fit()
     assert quick.converged
     assert (len(reported), reported[-1]) == (quick.iterations, quick.residual)
@@ -52,3 +52,21 @@ def test_a_model_with_a_feasibility_boundary_keeps_to_logits(monkeypatch, horizo
     fit = ub.fit_mixture(mdps, [[2, 1, 0]] * 3 + [[2, 3, 3, 4]], prior_std=2, init=[-3])
     assert (fit.converged, bool(searches)) == (True, in_roots)
     assert fit.shares[0] == pytest.approx(0.75, abs=1e-3)
+
+
+def test_twin_states_with_one_guess_learn_to_differ():
+    """Each track stays in one of two states, which only the symbols that it shows tell apart."""
+    mdp, rng = ub.MDP(np.eye(2)[:, None], [0.5, 0.5], [[0], [1]], horizon=10), np.random.default_rng(0)
+    tracks = rng.integers(75, size=(200, 10)) + 75 * (np.arange(200) % 2)[:, None]
+    fit = ub.fit_irl(
+        mdp, tracks, ub.Unknown(np.full((2, 150), 1 / 150), strength=1), prior_std=1, fixed={0: 0}
+    )
+    assert_allclose(np.sort(fit.channel[:, :75].sum(axis=1)), [0, 1], atol=0.01)
+
+
+def test_symbols_that_are_never_seen_are_no_sign_of_a_saddle(monkeypatch):
+    probed = []
+    monkeypatch.setattr(solutions, "_way_down", lambda *arguments: probed.append(arguments))
+    guess = np.hstack([0.9 * GUESS, np.full((20, 2), 0.05)])
+    assert ub.fit_irl(MDP, TRACKS, ub.Unknown(guess, strength=20), prior_std=2).converged
+    assert not probed

@@ -126,3 +126,16 @@ def test_any_sensor_and_unavailable_actions(name):
     ).policy.reshape(-1, 4, 2)
     assert np.all(policy[:, ~available] == 0)
     assert policy[0, 2, 1] > 0.6
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rough_fits_choose_the_discount_that_close_ones_would(seed):
+    area, rng = ub.grid(np.ones((4, 4), bool), slip=0.2), np.random.default_rng(seed)
+    features, blur = rng.normal(size=(16, 4)), area.blur(0.7)
+    mdps = [area.mdp(features, horizon=8, discount=discount) for discount in (1, 0.9, 0.7, 0.5, 0.3)]
+    tracks = ub.simulate(mdps[seed], rng.normal(size=4), 60, blur, seed=seed).observations
+    best = max(
+        (ub.fit_irl(mdp, tracks, blur, prior_std=2) for mdp in mdps), key=lambda fit: fit.log_likelihood
+    )
+    problem = ub.IRLProblem(mdp=mdps[0], observations=tracks, channel=blur, prior_std=2)
+    assert_allclose(ub.baselines["Discounted"](problem).weights, best.weights, atol=1e-4)

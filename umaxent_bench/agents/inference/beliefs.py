@@ -11,7 +11,7 @@ from umaxent_bench.kernels.sparse import multiply_left
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..kernels.planning import visit
-from ..kernels.tracks import best_path
+from ..kernels.viterbi import best_path
 from ..model.population import Population
 from ..model.sensors import Sensors
 from ..model.tracks import NO_ACTIONS, ImpossibleTrackError, Sample, Tracks

@@ -1,11 +1,11 @@
-"""Work on whole trajectories: drawing them, decoding them, and finding repeats."""
+"""Work on whole trajectories: drawing them, counting their states, and finding repeats."""
 
 import math
 
 import numpy as np
 
 from umaxent_bench.kernels.extensions.jit import in_place, inlined, kernel
-from umaxent_bench.kernels.sparse import Rows, entries_of
+from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats, Integers
 
 
@@ -55,107 +55,6 @@ def draw_paths(
             last = np.int64(starts[s * n_actions + a + 1])
             s = np.int64(transitions.columns[_pick(transitions.values, first, last, draws[i, after, 0])])
     return states, actions
-
-
-@kernel
-def best_path(
-    transitions: Rows,
-    outcomes: Floats,
-    start: Floats,
-    log_policy: Floats,
-    evidence: Rows,
-    action_evidence: Floats,
-    symbols: Integers,
-    actions: Integers,
-) -> tuple[Integers, float]:
-    """Return one trajectory's likeliest states, with actions summed out, and their log-probability.
-
-    This is Viterbi's algorithm. The data are as in the beam's `Readings`.
-    """
-    starts, successors, _ = transitions
-    _, n_states, n_actions = log_policy.shape
-    steps = len(symbols)
-    path = np.empty(len(symbols), np.int64)
-    came_from = np.empty((steps, n_states), np.uint32)
-    arriving, scores, acts = np.empty(n_states), np.empty(n_states), np.empty(n_actions)
-    # For each target, `reach` is relative to `top`, the likeliest action that leads there.
-    best = -math.inf
-    reach = np.empty(n_states)
-    top = np.empty(n_states)
-    # Each state's moves, listed where its entries begin. They are kept for as long as the plan stays the
-    # same.
-    targets, tops, rests = (
-        np.empty(len(successors), np.uint32),
-        np.empty(len(successors)),
-        np.empty(len(successors)),
-    )
-    listed_to, listed_at = np.empty(n_states, np.uint64), np.empty(n_states, np.int64)
-    for s in range(n_states):
-        arriving[s] = math.log(start[s]) if start[s] else -math.inf
-        reach[s] = 0.0
-        top[s] = -math.inf
-        listed_at[s] = -1
-    for t in range(steps):
-        path[t] = 0
-        action = actions[t] if len(actions) else -1
-        when = min(t, len(outcomes) - 1)
-        is_steady = action < 0 and len(action_evidence) == 0 and t < steps - 1
-        stamp = min(t, max(len(log_policy), len(outcomes)) - 1) if is_steady else steps + t
-        for s in range(n_states):
-            scores[s] = arriving[s] if symbols[t] < 0 else -math.inf
-        for j in range(evidence.starts[max(symbols[t], 0)], evidence.starts[symbols[t] + 1]):
-            scores[evidence.columns[j]] = arriving[evidence.columns[j]] + evidence.values[j]
-        arriving.fill(-math.inf)
-        for s in range(n_states):
-            if not scores[s] > -math.inf:
-                continue
-            first = starts[s * n_actions]
-            if listed_at[s] != stamp:
-                peak = -math.inf
-                for a in range(n_actions):
-                    is_allowed = action < 0 or action == a
-                    acts[a] = log_policy[min(t, len(log_policy) - 1), s, a] if is_allowed else -math.inf
-                    if len(action_evidence):
-                        acts[a] += action_evidence[t, s * n_actions + a]
-                    peak = max(peak, acts[a])
-                if not scores[s] + peak > -math.inf:
-                    continue
-                if t == steps - 1:
-                    staying = 0.0
-                    for a in range(n_actions):
-                        staying += 1.0 if acts[a] == peak else math.exp(acts[a] - peak)
-                    if scores[s] + peak + math.log(staying) > best:
-                        best = scores[s] + peak + math.log(staying)
-                        path[t] = s
-                    continue
-                for a in range(n_actions):
-                    for j in entries_of(starts, s * n_actions + a):
-                        if outcomes[when, j] > 0:
-                            top[successors[j]] = max(top[successors[j]], acts[a])
-                for a in range(n_actions):
-                    for j in entries_of(starts, s * n_actions + a):
-                        target = successors[j]
-                        if acts[a] > -math.inf and outcomes[when, j] > 0:
-                            odds = 1.0 if acts[a] == top[target] else math.exp(acts[a] - top[target])
-                            reach[target] += odds * outcomes[when, j]
-                listed_at[s] = stamp
-                listed_to[s] = first
-                for j in range(first, starts[(s + 1) * n_actions]):
-                    target = successors[j]
-                    if reach[target] > 0:
-                        move = listed_to[s]
-                        targets[move], tops[move], rests[move] = target, top[target], math.log(reach[target])
-                        listed_to[s] = move + np.uint64(1)
-                        reach[target] = 0.0
-                        top[target] = -math.inf
-            for move in range(first, listed_to[s]):
-                score = scores[s] + tops[move] + rests[move]
-                if score > arriving[targets[move]]:
-                    arriving[targets[move]] = score
-                    came_from[t, targets[move]] = s
-    for t in range(steps - 2 if best > -math.inf else -1, -1, -1):
-        path[t] = came_from[t, path[t + 1]]
-    return path, best if steps else 0.0
 
 
 @kernel

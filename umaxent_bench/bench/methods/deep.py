@@ -36,7 +36,7 @@ def deep_maxent(problem: IRLProblem, hidden: int = 16, tol: float = 1e-5, max_it
         in_rows = in_reward.reshape(len(reward), -1).sum(axis=1)
         in_first = inputs.T @ (in_rows[:, None] * x[:hidden] * (1 - units**2))
         gradient = np.concatenate([in_rows @ units, in_first.ravel()])
-        return ridge * x @ x / 2 - mean, ridge * x - gradient
+        return float(ridge * x @ x) / 2 - mean, ridge * x - gradient
 
     first = problem.rng.normal(scale=inputs.shape[1] ** -0.5, size=inputs.shape[1] * hidden)
     start = np.concatenate([problem.rng.normal(scale=0.1, size=hidden), first])

@@ -10,7 +10,7 @@ from umaxent_bench.agents.inference.expectation import EStep
 from umaxent_bench.agents.inference.smoothing import Agent, Counts
 from umaxent_bench.agents.inference.tasks import refuse_impossible
 from umaxent_bench.agents.kernels.planning import Plan
-from umaxent_bench.agents.kernels.tracks import best_path
+from umaxent_bench.agents.kernels.viterbi import best_path
 from umaxent_bench.agents.model.mdp import checked_mdp
 from umaxent_bench.agents.model.population import Population, read_tasks
 from umaxent_bench.agents.model.recordings import read_tracks

@@ -10,7 +10,8 @@ import umaxent_bench as ub
 from .contract import TOL, Estimate, IRLProblem
 from .rebuilt import fitted, with_discount, with_features
 
-_ROUGH_TOL, _ROUGH_NATS = 1e-3, 0.25
+_ROUGH_TOL = 1e-3
+_ROUGH_NATS, _ROUGH_SHARE = 0.25, 1e-4  # Of the log-likelihood. A rough fit errs by less.
 
 
 def bayesian(problem: IRLProblem, draws: int = 100, tol: float = TOL) -> Estimate:
@@ -33,7 +34,8 @@ def discounted(
     rough: list[Any] = []
     for mdp in mdps:
         rough.append(fitted(problem, mdp, tol=max(tol, _ROUGH_TOL), init=rough[-1] if rough else None))
-    least = max(fit.log_likelihood for fit in rough) - _ROUGH_NATS * max(len(problem.observations) / 128, 1)
+    best_so_far = max(fit.log_likelihood for fit in rough)
+    least = best_so_far - max(_ROUGH_NATS, _ROUGH_SHARE * abs(best_so_far))
     close = [
         fitted(problem, mdp, tol=tol, init=fit)
         for mdp, fit in zip(mdps, rough, strict=True)
