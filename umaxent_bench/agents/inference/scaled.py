@@ -64,7 +64,7 @@ def best_shape(mdp: MDP, tracks: Tracks, shortest: int) -> Shape:
 
     if layers * n_edges * (steps * max(n_tracks, 32) + times) < _TINY and layers < 8:
         width = 8 if n_tracks <= 8 else lanes.WIDTH
-        banded = banded_step(band_width) / band_width < step(width) / width
+        banded = banded_step(band_width) / band_width < step(width) / min(width, n_tracks or 1)
         return Shape(band_width if banded else width, 0.0, banded)
     lengths = np.maximum(tracks.lengths[:_SAMPLED], shortest) + 1
 
@@ -94,7 +94,7 @@ class ScaledPass:
         self._shortest = shortest
         self._width = shape.width
         self._n_states = mdp.n_states
-        self._steps = max(tracks.longest, shortest) + 1
+        self._steps = max(tracks.longest, shortest, 1) + (tracks.actions is not None)
         self._edge_of_entry, chain = self._lay_out_chain(mdp)
         # Aligning a buffer takes longer than it saves a few short tracks.
         self._buffer: Callable[..., Floats] = (
