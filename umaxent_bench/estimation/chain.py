@@ -20,7 +20,10 @@ _ACCEPTANCE = 0.85
 _MOST_LEAPS = 64
 _MOST_DIMENSIONS = 64
 _GLIDING_STEP = 0.3
-_LEAST_CHANCE, _MOST_MOVES = 0.15, 3  # With less, true moves do more for their cost.
+_QUARTER_TURN = math.pi / 2  # Of a round posterior. A path so long forgets where it began.
+_GLIDE = 1.15 * _QUARTER_TURN  # Most are a little wider than their peak says, and gliding on costs nothing.
+_STAYING = 0.1  # The chance that all of a draw's cheap moves are refused.
+_LEAST_CHANCE, _MOST_MOVES = 0.15, 4  # With less, true moves do more for their cost.
 _ROUND = 8  # The fewest gradients between two fits of the surrogate.
 _TRUE_EVERY = 100  # So that the chain can reach, and leave, what the surrogate has never seen.
 
@@ -43,8 +46,7 @@ def run_chain(energy: Energy, size: int, kept: int, n: int, rng: np.random.Gener
             chain.true_move(chain.step)
             places[number] = chain.place[:kept]
         return places
-    # So many moves a draw leave the chain where it was as seldom as one true move does.
-    moves = min(math.log(1 - _ACCEPTANCE) / math.log(1 - min(chance, _ACCEPTANCE)), _MOST_MOVES)
+    moves = min(math.log(_STAYING) / math.log(max(1 - chance, _STAYING)), _MOST_MOVES)
     for number in range(n):
         for _ in range(int(moves * (number + 1)) - int(moves * number)):
             chain.cheap_move(surrogate)
@@ -95,7 +97,7 @@ class _Chain:
             self.step = min(self.step * math.exp(2 * excess / math.sqrt(number + 4)), 1.5)
 
     def true_move(self, longest_step: float) -> float:
-        momentum, step, leaps = self._launch(longest_step)
+        momentum, step, leaps = self._launch(longest_step, _QUARTER_TURN)
         before = self._value + momentum @ momentum / 2
         if self._gradient is None:
             self._gradient = self._energy.with_gradient(self.place)[1]
@@ -111,7 +113,7 @@ class _Chain:
 
     def cheap_move(self, surrogate: Surrogate, seen: list[tuple[Floats, Floats]] | None = None) -> float:
         """`seen` gains the path's end, with its gradient."""
-        momentum, step, leaps = self._launch(_GLIDING_STEP)
+        momentum, step, leaps = self._launch(_GLIDING_STEP, _GLIDE)
         before = self._value + dot(momentum, momentum) / 2
         place = self.place.copy()
         glide(surrogate, place, momentum, step, leaps, self._forces)
@@ -123,9 +125,8 @@ class _Chain:
                 seen.append((place, gradient))
         return self._settle(place, value, gradient, before - value - dot(momentum, momentum) / 2)
 
-    def _launch(self, longest_step: float) -> tuple[Floats, float, int]:
-        # A quarter turn of a round posterior forgets where it began. Varying it avoids resonance.
-        duration = math.pi / 2 * (0.7 + 0.6 * self._rng.random())
+    def _launch(self, longest_step: float, duration: float) -> tuple[Floats, float, int]:
+        duration *= 0.7 + 0.6 * self._rng.random()  # Varying it avoids resonance.
         leaps = min(math.ceil(duration / longest_step), _MOST_LEAPS)
         return self._rng.standard_normal(len(self.place)), min(longest_step, duration / leaps), leaps
 
