@@ -28,8 +28,10 @@ def seconds(function):
 
 
 def large_map(ub, seed):
-    moves, start, features, _ = problems.large_world(100)
-    mdp, gps = ub.MDP(moves, start, features, horizon=40), ub.Gaussian(problems.cell_places(100), 1.0)
+    """200 tracks of 40 steps on 100 by 100 cells, of which 600 are walls."""
+    is_open = np.random.default_rng(seed).permutation(100 * 100) >= 600
+    area = ub.grid(is_open.reshape(100, 100), slip=0.1)
+    mdp, gps = area.mdp(problems.large_world(100)[2][is_open], horizon=40), ub.Gaussian(area.places, 1.0)
     fixes = ub.simulate(mdp, problems.large_truth(seed), 200, gps, seed=seed).observations
     fit, taken = warm(lambda: ub.fit_irl(mdp, fixes, gps, prior_std=2))
     return taken, fit.log_likelihood
@@ -145,7 +147,7 @@ def arena(base, new):
 
 
 JOBS = {
-    "A fit on 100×100 with a Gaussian": lambda tree, seed: in_a_process(tree, large_map, seed),
+    "A fit on 9,400 cells with a Gaussian": lambda tree, seed: in_a_process(tree, large_map, seed),
     "The same Gaussian fit on every core": lambda tree, seed: in_a_process(tree, large_map, seed, {}),
     "A fit to 16,384 tracks on 12 states": lambda tree, seed: in_a_process(tree, many_tracks, seed),
     "A fit that learns a whole channel": lambda tree, seed: in_a_process(tree, learned_channel, seed),

@@ -72,12 +72,8 @@ class Smoother:
         unit: float,
         moves: bool = False,
         learned: Sequence[Any] = (),
-        listed: Floats = NO_VECTOR,
     ) -> Posterior:
-        """`moves` asks for the transitions' counts, and `learned` for the gradients of those sensors.
-
-        The beam adds to `listed` its posterior, laid out as the evidence's `log_rows`.
-        """
+        """`moves` asks for the transitions' counts, and `learned` for the gradients of those sensors."""
         mdp, plan, _ = agent
         is_repeat = self._scored is not None and self._scored[0] is agent and self._scored[1] is evidence
         if self._taken is None:
@@ -99,9 +95,29 @@ class Smoother:
                 return Posterior(value, Counts(taken, first, moved), gradients)
         else:
             taken[:] = first[:] = 0.0
-        totals = NOTHING._replace(counts=taken, began=first, moved=moved, emitted=listed)
+        totals = NOTHING._replace(counts=taken, began=first, moved=moved)
         more, more_gradients = self._follow(agent, evidence, totals, left, sample_weights, unit, learned)
         return Posterior(value + more, Counts(taken, first, moved), added(gradients, more_gradients))
+
+    def no_counts(self, agent: Agent) -> Counts:
+        """Return zeros, in the buffer that `expect` uses."""
+        if self._taken is None:
+            self._taken = np.empty(agent.plan.policy.shape)
+        self._taken.fill(0.0)
+        return Counts(self._taken, np.zeros(agent.mdp.n_states), NO_VECTOR)
+
+    def add_by_beam(
+        self,
+        agent: Agent,
+        evidence: Evidence,
+        sample_weights: Floats,
+        unit: float,
+        counts: Counts,
+        listed: Floats,
+    ) -> float:
+        """Add to `counts`; and to `listed`, unless empty, the posterior, laid out as `log_rows`."""
+        totals = NOTHING._replace(counts=counts.taken, began=counts.first, emitted=listed)
+        return self._follow(agent, evidence, totals, None, sample_weights, unit)[0]
 
     def log_likelihood(self, agent: Agent, evidence: Evidence) -> float:
         return self._run_forward(agent, evidence, NOTHING)

@@ -82,12 +82,13 @@ def shortlists(
     def gaussian_cost(t: int, node: int) -> float:
         """At most minus the log-density of any state in the box, less the floors."""
         cost = 0.0
-        for d in range(dimensions):
-            reading = readings[t, d]
+        box = np.uint64(node)
+        for d in range(np.uint64(dimensions)):
+            reading = readings[np.uint64(t), d]
             if reading == reading:
-                miss = max(boxes[node, d, _LOW] - reading, reading - boxes[node, d, _HIGH], 0.0)
-                z = miss * boxes[node, d, _SHARPNESS]
-                cost += z * z / 2 + boxes[node, d, _LOG_STD] - floors[d]
+                miss = max(boxes[box, d, _LOW] - reading, reading - boxes[box, d, _HIGH], 0.0)
+                z = miss * boxes[box, d, _SHARPNESS]
+                cost += z * z / 2 + boxes[box, d, _LOG_STD] - floors[d]
         return cost
 
     def symbol_cost(t: int, s: int) -> float:
@@ -149,10 +150,11 @@ def shortlists(
                     if not (cost <= best + depth and cost < math.inf):
                         continue
                     if child >= inner:
-                        s = order[child - inner]
-                        found[count] = s
-                        costs[count] = cost + symbol_cost(t, s)
-                        best = min(best, costs[count])
+                        s = order[np.uint64(child - inner)]
+                        cost += symbol_cost(t, s)
+                        found[np.uint64(count)] = s
+                        costs[np.uint64(count)] = cost
+                        best = min(best, cost)
                         count = count + 1
                         continue
                     place = height  # The cheapest box goes on top, so that `best` falls early.
@@ -168,10 +170,9 @@ def shortlists(
             capacity = max(size + count, min(4 * size, (size + count) * steps // (t + 1) * 9 // 8))
             columns, values = _enlarged(columns, values, size, max(capacity, size + size // 8))
         for i in range(count):
-            if costs[i] <= best + depth and costs[i] < math.inf:
-                columns[size] = found[i]
-                values[size] = best - costs[i]
-                size += 1
+            columns[np.uint64(size)] = found[i]
+            values[np.uint64(size)] = best - costs[i]
+            size += (costs[i] <= best + depth) & (costs[i] < math.inf)
         starts[t + 1] = size
         rests[t] = -depth if best < math.inf else -math.inf
         peaks[t] = peaks[t] - best if best < math.inf else 0.0
