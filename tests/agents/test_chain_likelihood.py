@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import umaxent_bench as ub
 from umaxent_bench.agents.fitting import chain_likelihood, track_problem
 from umaxent_bench.agents.inference import scaled, smoothing
+from umaxent_bench.agents.planning import horizon
 
 
 def town(rng):
@@ -80,3 +81,15 @@ def test_wild_weights_go_to_the_general_likelihood_and_tame_ones_come_back(monke
     handed_over.clear()
     assert_alike(quick, general, x + 0.1)
     assert not handed_over
+
+
+def test_a_large_maps_later_plans_are_as_its_first(monkeypatch):
+    monkeypatch.setattr(horizon, "_MANY_STATES", 17)
+    rng = np.random.default_rng(0)
+    mdp, planner = town(rng)[0], horizon.HorizonPlanner()
+    for scale in (1, 1, 1e3):
+        reward = scale * rng.normal(size=(19, 4)) + mdp.action_mask
+        later, first = planner.plan(mdp, reward), horizon.HorizonPlanner().plan(mdp, reward)
+        for own, other in zip(later, first, strict=True):
+            assert_allclose(own, other, rtol=1e-11, atol=1e-14 * scale)
+    assert planner._slots

@@ -21,15 +21,13 @@ from ..model.population import Task
 from ..model.tracks import Tracks
 from ..planning.contract import bare_plan
 
-_MOST_PADDING = 8  # Slots times actions, for each entry of the transitions.
-
 
 def scaled_pass_for_chain(mdp: MDP, task: Task, tracks: Tracks) -> ScaledPass | None:
     """Return the pass that a `ChainLikelihood` needs, or None if that does not suit these tracks."""
     is_plain = mdp.horizon is not None and mdp.ends is None and not mdp.learned_tables
     if not (is_plain and tracks.actions is None and has_symbols(task.sensors, tracks)):
         return None
-    if mdp.action_mask.size * mdp.pattern.most_targets > _MOST_PADDING * len(mdp.transition_rows.values):
+    if not mdp.pattern.suits_slots:
         return None
     return Smoother(tracks).scaled_pass(mdp, evidence_of(mdp, task.sensors, tracks))
 
@@ -63,7 +61,7 @@ class ChainLikelihood(Likelihood):
         self._slots: Any = tuple(mdp.pattern.slots(mdp.transition_rows, scaled.is_banded))
         chunks = -(-mdp.n_states // WIDTH)
         steps = len(scaled.moves)
-        self._scratch = buffer(chunks * (1 + 2 * mdp.n_actions + mdp.pattern.most_targets), WIDTH)
+        self._scratch = mdp.pattern.slot_scratch()
         self._policy = buffer(steps * chunks * mdp.n_actions, WIDTH)
         self._visits = buffer(steps * chunks, WIDTH)
         scaled.moves.fill(0.0)

@@ -1,7 +1,7 @@
-"""From a reward straight to the chain that its plan induces, and from that chain's flows back.
+"""Planning for many states at once, which pays where a state's actions lead to the same few targets.
 
-These do the work of `back_up` and `chain_moves`, and of `flow_counts` and `reward_gradient`, for many states
-at once. That pays where a state's actions lead to the same few targets, as they do on a grid.
+`plan_chain` does the work of `back_up` and `chain_moves`, and `pull_back_chain` that of `flow_counts` and
+`reward_gradient`. `plan_in_slots` is `back_up` alone.
 """
 
 import math
@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.kernels.extensions.jit import in_place
-from umaxent_bench.kernels.extensions.lanes import exp, lanes_of, larger, load, log, splat, store
+from umaxent_bench.kernels.extensions.jit import in_place, inlined
+from umaxent_bench.kernels.extensions.lanes import Lanes, exp, lanes_of, larger, load, log, splat, store
 from umaxent_bench.kernels.types import Floats, Integers
+
+from .planning import Plan
 
 WIDTH = 16
 _ONES = (1.0,) * WIDTH
@@ -20,65 +22,109 @@ _ONES = (1.0,) * WIDTH
 class Slots(NamedTuple):
     """States come in C chunks of `WIDTH`, and each has D slots for the E edges that leave it.
 
-    An array over slots is (C * D, WIDTH), over actions (C * A, WIDTH), and over states (C, WIDTH).
+    An array over slots is (C * D, WIDTH), over actions (C * A, WIDTH), and over states (C, WIDTH). A
+    kernel's `scratch` has room for one over states, two over actions, and one over slots.
     """
 
     probabilities: Floats  # (C * A * D, WIDTH), that an action leads along a slot
     edges: Integers  # (E, 3): its slot, read flat; its target; and its place among the chain's moves
 
 
+@inlined
+def _lay_out(reward: Floats, scratch: Floats) -> tuple[Floats, Floats, Floats]:
+    """Clear `scratch`, whose first rows are then the values. Return its other parts, the first filled."""
+    n_states, n_actions = reward.shape
+    chunks = (n_states + WIDTH - 1) // WIDTH
+    for row in range(len(scratch)):
+        store(scratch, row, splat(0.0, lanes_of(_ONES)))
+    rewards = scratch[chunks : chunks * (1 + n_actions)]
+    for s in range(n_states):
+        for a in range(n_actions):
+            rewards[np.uint64(s // WIDTH * n_actions + a), np.uint64(s % WIDTH)] = reward[s, a]
+    advantages = scratch[chunks * (1 + n_actions) : chunks * (1 + 2 * n_actions)]
+    return rewards, advantages, scratch[chunks * (1 + 2 * n_actions) :]
+
+
+@inlined
+def _choose(probabilities: Floats, rewards: Floats, ahead: Floats, logs: Floats, policy: Floats) -> Lanes:
+    """Return one chunk's values, from its `rewards` (A, WIDTH) and what is `ahead` (D, WIDTH) in each slot.
+
+    It fills the first A rows of `policy`, and of its `logs`.
+    """
+    n_actions, depth = len(rewards), len(ahead)
+    zero = splat(0.0, lanes_of(_ONES))
+    best = splat(-math.inf, zero)
+    for a in range(n_actions):
+        q = load(rewards, a, zero)
+        for slot in range(depth):
+            q = q + load(probabilities, a * depth + slot, zero) * load(ahead, slot, zero)
+        store(logs, a, q)
+        best = larger(q, best)
+    sums = zero
+    for a in range(n_actions):
+        odds = exp(load(logs, a, zero) - best)
+        store(policy, a, odds)
+        sums = sums + odds
+    share, log_sums = splat(1.0, zero) / sums, log(sums)
+    for a in range(n_actions):
+        store(policy, a, share * load(policy, a, zero))
+        store(logs, a, load(logs, a, zero) - best - log_sums)
+    return best + log_sums
+
+
 @in_place
 def plan_chain(
     slots: Slots, reward: Floats, discount: float, scratch: Floats, policy: Floats, moves: Floats
 ) -> None:
-    """Fill `policy` (T * C * A, WIDTH) and `moves` (T, 1, places), for an (S, A) reward.
-
-    `scratch` has room for an array over states, two over actions, and one over slots.
-    """
+    """Fill `policy` (T * C * A, WIDTH) and `moves` (T, 1, places), for an (S, A) reward."""
     probabilities, edges = slots
-    n_states, n_actions = reward.shape
-    chunks = (n_states + WIDTH - 1) // WIDTH
-    depth = len(probabilities) // (chunks * n_actions)
-    rewards = scratch[chunks : chunks * (1 + n_actions)]
-    along = scratch[chunks * (1 + 2 * n_actions) :]
+    n_actions = reward.shape[1]
+    rewards, logs, along = _lay_out(reward, scratch)
+    chunks = len(rewards) // n_actions
+    depth = len(along) // chunks
     values, by_slot = scratch.reshape(scratch.size), along.reshape(along.size)
     zero = splat(0.0, lanes_of(_ONES))
-    for row in range(len(scratch)):
-        store(scratch, row, zero)
-    for s in range(n_states):
-        for a in range(n_actions):
-            rewards[np.uint64(s // WIDTH * n_actions + a), np.uint64(s % WIDTH)] = reward[s, a]
     for t in range(len(moves) - 1, -1, -1):
         for edge in range(len(edges)):
             by_slot[edges[edge, 0]] = discount * values[edges[edge, 1]]
         for chunk in range(chunks):
-            first_action = chunk * n_actions
-            own = t * chunks * n_actions + first_action
-            best = splat(-math.inf, zero)
-            for a in range(n_actions):
-                q = load(rewards, first_action + a, zero)
-                for slot in range(depth):
-                    probability = load(probabilities, (first_action + a) * depth + slot, zero)
-                    q = q + probability * load(along, chunk * depth + slot, zero)
-                store(policy, own + a, q)
-                best = larger(q, best)
-            sums = zero
-            for a in range(n_actions):
-                odds = exp(load(policy, own + a, zero) - best)
-                store(policy, own + a, odds)
-                sums = sums + odds
-            store(scratch, chunk, best + log(sums))
-            share = splat(1.0, zero) / sums
-            for a in range(n_actions):
-                store(policy, own + a, share * load(policy, own + a, zero))
+            first = chunk * n_actions
+            own, acting = probabilities[first * depth :], policy[t * len(rewards) + first :]
+            ahead = along[chunk * depth : (chunk + 1) * depth]
+            store(scratch, chunk, _choose(own, rewards[first : first + n_actions], ahead, logs, acting))
             for slot in range(depth):
                 leaving = zero
                 for a in range(n_actions):
-                    probability = load(probabilities, (first_action + a) * depth + slot, zero)
-                    leaving = leaving + probability * load(policy, own + a, zero)
-                store(along, chunk * depth + slot, leaving)
+                    leaving = leaving + load(own, a * depth + slot, zero) * load(acting, a, zero)
+                store(ahead, slot, leaving)
         for edge in range(len(edges)):
             moves[np.uint64(t), 0, edges[edge, 2]] = by_slot[edges[edge, 0]]
+
+
+@in_place
+def plan_in_slots(slots: Slots, reward: Floats, discount: float, scratch: Floats, plan: Plan) -> None:
+    """Fill a plan whose last values are 0. There must be two chunks or more."""
+    probabilities, edges = slots
+    n_states, n_actions = reward.shape
+    rewards, logs, along = _lay_out(reward, scratch)
+    acting = logs[n_actions:]
+    chunks = len(rewards) // n_actions
+    depth = len(along) // chunks
+    values, by_slot = scratch.reshape(scratch.size), along.reshape(along.size)
+    for t in range(len(plan.policy) - 1, -1, -1):
+        policy, log_policy = plan.policy[t], plan.log_policy[t]
+        for edge in range(len(edges)):
+            by_slot[edges[edge, 0]] = discount * values[edges[edge, 1]]
+        for chunk in range(chunks):
+            first = chunk * n_actions
+            own, ahead = probabilities[first * depth :], along[chunk * depth : (chunk + 1) * depth]
+            store(scratch, chunk, _choose(own, rewards[first : first + n_actions], ahead, logs, acting))
+            for a in range(n_actions):
+                for lane in range(min(WIDTH, n_states - chunk * WIDTH)):
+                    policy[np.uint64(chunk * WIDTH + lane), a] = acting[a, lane]
+                    log_policy[np.uint64(chunk * WIDTH + lane), a] = logs[a, lane]
+        for s in range(n_states):
+            plan.values[np.uint64(t), s] = values[s]
 
 
 @in_place

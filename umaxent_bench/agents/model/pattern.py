@@ -6,11 +6,13 @@ from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.elimination import Elimination, plan_elimination
 from umaxent_bench.kernels.extensions.lanes import buffer
 from umaxent_bench.kernels.sparse import Rows, row_of_entry
-from umaxent_bench.kernels.types import NO_VECTOR, Integers, Mask
+from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers, Mask
 
 from ..kernels.band_smoothing import Bands, find_bands
 from ..kernels.block_smoothing import Edges
 from ..kernels.chain_planning import WIDTH, Slots
+
+_MOST_PADDING = 8  # Slots times actions, for each entry of the transitions.
 
 
 class Pattern:
@@ -53,7 +55,16 @@ class Pattern:
         """The most states that one state can lead to."""
         return int(np.diff(self.edges.out_starts).max())
 
-    def slots(self, transitions: Rows, is_banded: bool) -> Slots:
+    @property
+    def suits_slots(self) -> bool:
+        pairs = len(self._transitions.starts) - 1
+        return pairs * self.most_targets <= _MOST_PADDING * len(self._transitions.columns)
+
+    def slot_scratch(self) -> Floats:
+        n_actions = (len(self._transitions.starts) - 1) // self._n_states
+        return buffer(-(-self._n_states // WIDTH) * (1 + 2 * n_actions + self.most_targets), WIDTH)
+
+    def slots(self, transitions: Rows, is_banded: bool = False) -> Slots:
         """Lay out transitions that have this pattern, for a chain whose moves are by bands or by edges."""
         size, of_entry, edges = self._slots
         probabilities = buffer(size, WIDTH)
