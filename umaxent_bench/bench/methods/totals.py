@@ -46,9 +46,8 @@ def best_response(mdp: MDP, weights: Floats | None) -> tuple[Floats, Floats]:
     """Return the (T, S * A) visits and feature totals of the optimal policy, or else the uniform one."""
     policy = uniform_policy(mdp)[None] if weights is None else greedy_policy(mdp, reward_from(mdp, weights))
     visits, mass = follow(mdp, policy)
-    return (visits.repeat(mdp.n_actions, axis=1) * policy.reshape(len(policy), -1)), mdp.feature_table.totals(
-        mass
-    )
+    of_pairs = visits.repeat(mdp.n_actions, axis=1) * policy.reshape(len(policy), -1)
+    return of_pairs, mdp.feature_table.totals(mass)
 
 
 def totals_of_states(mdp: MDP, states: Integers, actions: Integers | None) -> Floats | None:
