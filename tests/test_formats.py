@@ -61,7 +61,7 @@ def test_a_later_saved_fit(name, version):
         assert fit.left_out["fixes"].tolist() == expected["fixes"]
 
 
-@pytest.mark.parametrize("release", ["047ab5f", "f42727c", "ed6b03e"])
+@pytest.mark.parametrize("release", ["047ab5f", "f42727c", "ed6b03e", "da40cdc"])
 def test_a_program_written_against_a_release_prints_what_it_did(release, capsys):
     program = ROOT / f"tests/fixtures/programs/{release}.py"
     runpy.run_path(program)
