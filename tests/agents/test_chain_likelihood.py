@@ -83,13 +83,15 @@ def test_wild_weights_go_to_the_general_likelihood_and_tame_ones_come_back(monke
     assert not handed_over
 
 
-def test_a_large_maps_later_plans_are_as_its_first(monkeypatch):
+def test_a_large_maps_later_plans_and_gradients_are_as_its_first(monkeypatch):
     monkeypatch.setattr(horizon, "_MANY_STATES", 17)
     rng = np.random.default_rng(0)
     mdp, planner = town(rng)[0], horizon.HorizonPlanner()
     for scale in (1, 1, 1e3):
-        reward = scale * rng.normal(size=(19, 4)) + mdp.action_mask
-        later, first = planner.plan(mdp, reward), horizon.HorizonPlanner().plan(mdp, reward)
-        for own, other in zip(later, first, strict=True):
+        reward, fresh = scale * rng.normal(size=(19, 4)) + mdp.action_mask, horizon.HorizonPlanner()
+        for own, other in zip(planner.plan(mdp, reward), fresh.plan(mdp, reward), strict=True):
             assert_allclose(own, other, rtol=1e-11, atol=1e-14 * scale)
+        taken = rng.random((11, 19, 4)) * (mdp.action_mask == 0)
+        own, other = (one.pull_back(taken, np.empty(0)) for one in (planner, fresh))
+        assert_allclose(own, other, rtol=1e-10, atol=1e-13 * scale)
     assert planner._slots

@@ -18,6 +18,7 @@ from tests.benchmarks import commands, problems
 from tests.benchmarks.trees import ROOT, Repository
 
 PROBLEMS = 3
+WARM_SECONDS = 8
 ARENA = "The arena"
 ONE_CORE = dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "1")
 
@@ -40,8 +41,8 @@ def large_map(ub, seed):
 def many_tracks(ub, seed):
     model, _, _, pings = problems.small_world(16_384, seed=seed)
     mdp = ub.MDP(model.transitions, model.start, horizon=10)
-    runs = [seconds(lambda: ub.fit_irl(mdp, pings, model.channel, prior_std=2)) for _ in range(20)]
-    return min(taken for _, taken in runs), runs[0][0].log_likelihood / len(pings)
+    fit, taken = warm(lambda: ub.fit_irl(mdp, pings, model.channel, prior_std=2))
+    return taken, fit.log_likelihood / len(pings)
 
 
 def blurred_town(ub, seed, kinds=1):
@@ -53,8 +54,12 @@ def blurred_town(ub, seed, kinds=1):
 
 
 def warm(function):
+    """Return the fastest call in some seconds. A shared machine's slow spells outlast a few short calls."""
     function()
-    return min((seconds(function) for _ in range(3)), key=lambda run: run[1])
+    best, deadline = seconds(function), time.perf_counter() + WARM_SECONDS
+    while time.perf_counter() < deadline:
+        best = min(best, seconds(function), key=lambda run: run[1])
+    return best
 
 
 def learned_channel(ub, seed):

@@ -156,5 +156,5 @@ def _parts_worth_having(readings: Readings, sample_weights: Floats, totals: Tota
     listed = len(readings.evidence.values) / max(len(readings.evidence.starts) - 1, 1)
     work = len(readings.symbols) * min(listed, _USUAL_BEAM) * _STATE_NANOSECONDS
     work *= np.mean(sample_weights > 0) if len(sample_weights) else 1.0
-    overhead = 2 * totals.counts.size + 30 * n_states + 5e5
+    overhead = 4 * totals.counts.size + 30 * n_states + 5e5
     return int(2 ** int(math.log2(min(max(math.sqrt(work / overhead / 1.5), 1), _MOST_PARTS))))

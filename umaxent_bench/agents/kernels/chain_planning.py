@@ -1,7 +1,7 @@
 """Planning for many states at once, which pays where a state's actions lead to the same few targets.
 
 `plan_chain` does the work of `back_up` and `chain_moves`, and `pull_back_chain` that of `flow_counts` and
-`reward_gradient`. `plan_in_slots` is `back_up` alone.
+`reward_gradient`. `plan_in_slots` is `back_up` alone, and `pull_back_in_slots` is `reward_gradient`.
 """
 
 import math
@@ -31,18 +31,24 @@ class Slots(NamedTuple):
 
 
 @inlined
-def _lay_out(reward: Floats, scratch: Floats) -> tuple[Floats, Floats, Floats]:
-    """Clear `scratch`, whose first rows are then the values. Return its other parts, the first filled."""
-    n_states, n_actions = reward.shape
+def _cleared(scratch: Floats, n_states: int, n_actions: int) -> tuple[Floats, Floats, Floats]:
+    """Clear `scratch`, and return its parts after the first, which is the one over states."""
     chunks = (n_states + WIDTH - 1) // WIDTH
     for row in range(len(scratch)):
         store(scratch, row, splat(0.0, lanes_of(_ONES)))
-    rewards = scratch[chunks : chunks * (1 + n_actions)]
+    middle, last = chunks * (1 + n_actions), chunks * (1 + 2 * n_actions)
+    return scratch[chunks:middle], scratch[middle:last], scratch[last:]
+
+
+@inlined
+def _lay_out(reward: Floats, scratch: Floats) -> tuple[Floats, Floats, Floats]:
+    """As `_cleared`, with the reward in the first that it returns."""
+    n_states, n_actions = reward.shape
+    rewards, advantages, along = _cleared(scratch, n_states, n_actions)
     for s in range(n_states):
         for a in range(n_actions):
             rewards[np.uint64(s // WIDTH * n_actions + a), np.uint64(s % WIDTH)] = reward[s, a]
-    advantages = scratch[chunks * (1 + n_actions) : chunks * (1 + 2 * n_actions)]
-    return rewards, advantages, scratch[chunks * (1 + 2 * n_actions) :]
+    return rewards, advantages, along
 
 
 @inlined
@@ -127,6 +133,34 @@ def plan_in_slots(slots: Slots, reward: Floats, discount: float, scratch: Floats
             plan.values[np.uint64(t), s] = values[s]
 
 
+@inlined
+def _pass_on(
+    probabilities: Floats, policy: Floats, counts: Floats, demand: Lanes, totals: Floats, along: Floats
+) -> None:
+    """Add to `totals` (A, WIDTH) one chunk's `counts` beyond what the `policy` gives its `demand`.
+
+    `along` (D, WIDTH) gets the share of that excess that each slot passes on.
+    """
+    n_actions, depth = len(totals), len(along)
+    for a in range(n_actions):
+        excess = load(counts, a, demand) - demand * load(policy, a, demand)
+        store(counts, a, excess)
+        store(totals, a, load(totals, a, demand) + excess)
+    for slot in range(depth):
+        passed_on = splat(0.0, demand)
+        for a in range(n_actions):
+            passed_on = passed_on + load(probabilities, a * depth + slot, demand) * load(counts, a, demand)
+        store(along, slot, passed_on)
+
+
+@inlined
+def _gather(totals: Floats, gradient: Floats) -> None:
+    n_states, n_actions = gradient.shape
+    for s in range(n_states):
+        for a in range(n_actions):
+            gradient[s, a] = totals[np.uint64(s // WIDTH * n_actions + a), np.uint64(s % WIDTH)]
+
+
 @in_place
 def pull_back_chain(
     slots: Slots,
@@ -141,48 +175,66 @@ def pull_back_chain(
     """Fill `gradient` (S, A) with that in the reward, and `visits` (T * C, WIDTH) with the states' counts."""
     probabilities, edges = slots
     n_states, n_actions = gradient.shape
-    chunks = (n_states + WIDTH - 1) // WIDTH
-    depth = len(probabilities) // (chunks * n_actions)
-    totals = scratch[chunks : chunks * (1 + n_actions)]
-    counts = scratch[chunks * (1 + n_actions) : chunks * (1 + 2 * n_actions)]
-    along = scratch[chunks * (1 + 2 * n_actions) :]
+    totals, counts, along = _cleared(scratch, n_states, n_actions)
+    chunks = len(totals) // n_actions
+    depth = len(along) // chunks
     inherited, by_slot = scratch.reshape(scratch.size), along.reshape(along.size)
     by_state = visits.reshape(len(flows), chunks * WIDTH)
     zero = splat(0.0, lanes_of(_ONES))
-    for row in range(len(scratch)):
-        store(scratch, row, zero)
     for t in range(len(flows)):
         for s in range(n_states):
             by_state[t, s] = ended[t, s]
         for edge in range(len(edges)):
             by_slot[edges[edge, 0]] = flows[t, 0, edges[edge, 2]]
         for chunk in range(chunks):
-            first_action = chunk * n_actions
-            own = t * chunks * n_actions + first_action
+            first = chunk * n_actions
+            own, acting = probabilities[first * depth :], policy[t * len(totals) + first :]
+            leaving = along[chunk * depth : (chunk + 1) * depth]
             mass = zero
             for a in range(n_actions):
                 flow = load(visits, t * chunks + chunk, zero)
                 for slot in range(depth):
-                    probability = load(probabilities, (first_action + a) * depth + slot, zero)
-                    flow = flow + probability * load(along, chunk * depth + slot, zero)
-                count = flow * load(policy, own + a, zero)
+                    flow = flow + load(own, a * depth + slot, zero) * load(leaving, slot, zero)
+                count = flow * load(acting, a, zero)
                 store(counts, a, count)
                 mass = mass + count
             store(visits, t * chunks + chunk, mass)
             demand = mass - discount * load(scratch, chunk, zero)
             store(scratch, chunk, zero)
-            for a in range(n_actions):
-                excess = load(counts, a, zero) - demand * load(policy, own + a, zero)
-                store(counts, a, excess)
-                store(totals, first_action + a, load(totals, first_action + a, zero) + excess)
-            for slot in range(depth):
-                passed_on = zero
-                for a in range(n_actions):
-                    probability = load(probabilities, (first_action + a) * depth + slot, zero)
-                    passed_on = passed_on + probability * load(counts, a, zero)
-                store(along, chunk * depth + slot, passed_on)
+            _pass_on(own, acting, counts, demand, totals[first : first + n_actions], leaving)
         for edge in range(len(edges)):
             inherited[edges[edge, 1]] += by_slot[edges[edge, 0]]
-    for s in range(n_states):
-        for a in range(n_actions):
-            gradient[s, a] = totals[np.uint64(s // WIDTH * n_actions + a), np.uint64(s % WIDTH)]
+    _gather(totals, gradient)
+
+
+@in_place
+def pull_back_in_slots(
+    slots: Slots, discount: float, scratch: Floats, policy: Floats, taken: Floats, gradient: Floats
+) -> None:
+    """Fill `gradient` (S, A), from a (T, S, A) policy and counts. There must be two chunks or more."""
+    probabilities, edges = slots
+    n_states, n_actions = gradient.shape
+    totals, counts, along = _cleared(scratch, n_states, n_actions)
+    acting = counts[n_actions:]
+    chunks = len(totals) // n_actions
+    depth = len(along) // chunks
+    inherited, by_slot = scratch.reshape(scratch.size), along.reshape(along.size)
+    zero = splat(0.0, lanes_of(_ONES))
+    for t in range(len(policy)):
+        policy_now, taken_now = policy[t], taken[t]
+        for chunk in range(chunks):
+            for a in range(n_actions):
+                store(counts, a, zero)
+                for lane in range(min(WIDTH, n_states - chunk * WIDTH)):
+                    acting[a, lane] = policy_now[np.uint64(chunk * WIDTH + lane), a]
+                    counts[a, lane] = taken_now[np.uint64(chunk * WIDTH + lane), a]
+            demand = -discount * load(scratch, chunk, zero)
+            store(scratch, chunk, zero)
+            for a in range(n_actions):
+                demand = demand + load(counts, a, zero)
+            first = chunk * n_actions
+            own, leaving = probabilities[first * depth :], along[chunk * depth : (chunk + 1) * depth]
+            _pass_on(own, acting, counts, demand, totals[first : first + n_actions], leaving)
+        for edge in range(len(edges)):
+            inherited[edges[edge, 1]] += by_slot[edges[edge, 0]]
+    _gather(totals, gradient)

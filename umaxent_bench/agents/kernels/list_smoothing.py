@@ -38,9 +38,13 @@ def smooth_lists(
     rows, states, seen = evidence
     policy, outcomes = plan.policy, plan.outcomes
     times, n_states, n_actions = policy.shape
-    room = 0
+    room = longest = 0
     for track in range(len(sample_weights)):
         room = max(room, int(np.int64(rows[offsets[track + 1]] - rows[offsets[track]])))
+        longest = max(longest, offsets[track + 1] - offsets[track])
+    # The states that lead on from a track's step t have the slots from bounds[t] to bounds[t + 1].
+    bounds = np.zeros(longest + 1, np.uint64)
+    entries = np.empty(room, np.uint64)  # Of the evidence.
     predicted = np.empty(room)
     beliefs = np.empty(room)  # Filtered, and then smoothed.
     arriving = np.zeros(n_states)  # Only the next step's states are cleared and read.
@@ -49,32 +53,36 @@ def smooth_lists(
     for track in range(len(sample_weights)):
         begin = offsets[track]
         length = offsets[track + 1] - begin if sample_weights[track] > 0 and not left[track] else 0
-        base = rows[begin]
         track_log = 0.0
         for t in range(length):
             when = np.uint64(min(t, times - 1))
+            prediction = arriving if t else start
             scale = 0.0
             for i in entries_of(rows, begin + t):
-                predicted[i - base] = arriving[states[i]] if t else start[states[i]]
-                scale += predicted[i - base] * seen[i]
+                scale += prediction[states[i]] * seen[i]
             if not scale > max(TOO_SMALL, surprising if t else 0.0):
                 left[track] = True
                 break
             track_log += math.log(scale)
             share = 1 / scale
+            slot = bounds[t]
             for i in entries_of(rows, begin + t):
-                beliefs[i - base] = predicted[i - base] * seen[i] * share
+                entries[slot] = i
+                predicted[slot] = prediction[states[i]]
+                beliefs[slot] = predicted[slot] * seen[i] * share
+                slot += np.uint64(beliefs[slot] > negligible)
+            bounds[t + 1] = slot
             if t + 1 == length:
                 break
             for i in entries_of(rows, begin + t + 1):
                 arriving[states[i]] = 0.0
-                if seen[i] > negligible:
-                    prefetch(policy, (min(t + 1, times - 1) * n_states + states[i]) * n_actions)
+                prefetch(policy, (min(t + 1, times - 1) * n_states + states[i]) * n_actions)
             probabilities = outcomes[min(t, len(outcomes) - 1)]
-            for i in entries_of(rows, begin + t):
-                for a in range(n_actions if beliefs[i - base] > negligible else 0):
-                    leaving = beliefs[i - base] * policy[when, states[i], a]
-                    for j in entries_of(starts, states[i] * n_actions + a):
+            for slot in entries_of(bounds, t):
+                s = states[entries[slot]]
+                for a in range(n_actions):
+                    leaving = beliefs[slot] * policy[when, s, a]
+                    for j in entries_of(starts, s * n_actions + a):
                         arriving[successors[j]] += leaving * probabilities[j]
         if left[track]:
             continue
@@ -83,27 +91,28 @@ def smooth_lists(
         for t in range(length - 1, -1, -1):
             when = np.uint64(min(t, times - 1))
             probabilities = outcomes[min(t, len(outcomes) - 1)]
-            for i in entries_of(rows, begin + max(t - 1, 0)):
-                if beliefs[i - base] > negligible:
-                    prefetch(counts, (min(t - 1, times - 1) * n_states + states[i]) * n_actions)
-            for i in entries_of(rows, begin + t):
-                s = states[i]
+            ending = sample_weights[track] if t + 1 == length else 0.0
+            for slot in range(bounds[max(t - 1, 0)], bounds[t]):
+                prefetch(counts, (min(t - 1, times - 1) * n_states + states[entries[slot]]) * n_actions)
+            for slot in entries_of(bounds, t):
+                s = states[entries[slot]]
+                belief = beliefs[slot]
                 posterior = 0.0
-                for a in range(n_actions if beliefs[i - base] > negligible else 0):
-                    onward = sample_weights[track] if t + 1 == length else 0.0
+                for a in range(n_actions):
+                    onward = ending
                     for j in entries_of(starts, s * n_actions + a):
                         onward += probabilities[j] * ahead[successors[j]]
-                    share = beliefs[i - base] * policy[when, s, a] * onward
+                    share = belief * policy[when, s, a] * onward
                     counts[when, s, a] += share
                     posterior += share
-                beliefs[i - base] = posterior
+                beliefs[slot] = posterior
                 if len(listed):
-                    listed[i] = posterior
-            for i in entries_of(rows, begin + min(t + 1, length - 1)):
-                ahead[states[i]] = 0.0
-            for i in entries_of(rows, begin + t):
+                    listed[entries[slot]] = posterior
+            for slot in range(bounds[t + 1], bounds[min(t + 2, length)]):
+                ahead[states[entries[slot]]] = 0.0
+            for slot in entries_of(bounds, t):
                 if t == 0:
-                    began[states[i]] += beliefs[i - base]
-                elif predicted[i - base] > TOO_SMALL:
-                    ahead[states[i]] = beliefs[i - base] / predicted[i - base]
+                    began[states[entries[slot]]] += beliefs[slot]
+                elif predicted[slot] > TOO_SMALL:
+                    ahead[states[entries[slot]]] = beliefs[slot] / predicted[slot]
     return log_likelihood

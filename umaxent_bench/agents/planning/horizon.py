@@ -5,7 +5,7 @@ import numpy as np
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
 
-from ..kernels.chain_planning import Slots, plan_in_slots
+from ..kernels.chain_planning import Slots, plan_in_slots, pull_back_in_slots
 from ..kernels.hessian import hessian
 from ..kernels.planning import Plan, back_up, reward_gradient, visit
 from ..model.mdp import MDP
@@ -16,7 +16,7 @@ _MANY_STATES = 1000
 
 class HorizonPlanner(Planner):
     _moves_before: Rows | None = None
-    _slots: tuple[Slots, Floats] | None = None  # With their scratch.
+    _slots: Slots | None = None
 
     @staticmethod
     def empty_plan(mdp: MDP) -> Plan:
@@ -33,8 +33,8 @@ class HorizonPlanner(Planner):
         if len(plan.outcomes) == 1 and plan.outcomes.base is not mdp.transition_rows.values:
             plan = plan._replace(outcomes=mdp.transition_rows.values[None])
         if self._repays_slots(plan):
-            self._slots = self._slots or (mdp.pattern.slots(self._onward), mdp.pattern.slot_scratch())
-            plan_in_slots(self._slots[0], reward, mdp.discount, self._slots[1], plan)
+            self._slots = self._slots or mdp.pattern.slots(self._onward)
+            plan_in_slots(self._slots, reward, mdp.discount, mdp.pattern.slot_scratch(), plan)
         else:
             self._slots = None
             back_up(self._onward, reward, mdp.discount, plan)
@@ -53,7 +53,11 @@ class HorizonPlanner(Planner):
     def _pull_back(self, taken: Floats, in_moves: Floats) -> Floats:
         policy, _, values, _ = self.latest
         gradient = np.zeros(taken.shape[1:])
-        reward_gradient(self._onward, policy, values, taken, self.mdp.discount, in_moves, gradient)
+        if self._slots and not len(in_moves):
+            scratch = self.mdp.pattern.slot_scratch()
+            pull_back_in_slots(self._slots, self.mdp.discount, scratch, policy, taken, gradient)
+        else:
+            reward_gradient(self._onward, policy, values, taken, self.mdp.discount, in_moves, gradient)
         return gradient
 
     def _information(self, visits: Floats) -> Floats:
