@@ -14,6 +14,7 @@ from .grids import draw_grids, draw_map
 from .pictures import draw_bars, draw_picture, draw_sketches
 from .rankings import RANKINGS
 from .results import Results
+from .styles import RC
 
 TIME_FIGURE = figures.Figure(
     "accuracy_against_time",
@@ -54,7 +55,11 @@ def drawings(results: Results) -> Iterator[Drawing]:
             png = io.BytesIO()
             pdf = io.BytesIO()
             figure = paint()
+            # While it has an engine, saving a figure draws it twice and lays it out afresh.
+            if engine := figure.get_layout_engine():
+                figure.set_dpi(RC["savefig.dpi"])
+                engine.execute(figure)
+                figure.set_layout_engine(None)
             figure.savefig(png, format="png", metadata={"Software": None})
-            figure.set_layout_engine("none")  # The layout is done, and is the slow part.
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
             yield Drawing(spec.name, spec.caption, png.getvalue(), pdf.getvalue())

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import Floats, Integers
 
 from ..experiments.intervals import skewed_mean_interval
 from .summary import failed_in
@@ -24,18 +24,21 @@ LEAST_TRIALS = 10  # With fewer, a mean has no interval, and no one leads.
 _CHANCE_IS_ONE = ("regret", "transfer", "new_map", RANKED)
 
 
-def interquartile_mean(scores: Floats, weights: Floats) -> Floats:
-    """Return the mean of the middle half of `scores`, for each row of `weights`, which count them.
+def interquartile_mean(scores: Floats, repeats: Integers) -> Floats:
+    """Return the mean of the middle half of `scores`, counted as in each column of `repeats`.
 
     As in rliable, a quarter of the count is rounded down, so that only whole scores are trimmed.
     """
     order = np.argsort(scores)
-    counts = weights.sum(axis=1, keepdims=True)
-    trimmed = counts // 4
-    kept = np.clip(np.cumsum(weights[:, order], axis=1), trimmed, counts - trimmed)
-    middle = np.diff(kept, axis=1, prepend=trimmed) / (counts - 2 * trimmed)
+    passed = np.cumsum(repeats[order], axis=0, dtype=repeats.dtype)
+    trimmed = passed[-1] // 4
+    middle = np.diff(passed.clip(trimmed, passed[-1] - trimmed), axis=0, prepend=trimmed[None])
+    scores = scores[order]
+    is_finite = np.isfinite(scores)
+    sums = np.einsum("i,ij->j", np.where(is_finite, scores, 0.0), middle)
     with np.errstate(invalid="ignore"):  # An infinite score outside the middle counts for nothing.
-        return np.asarray(np.where(middle > 1e-12, middle * scores[order], 0.0).sum(axis=1))
+        sums += np.where(middle[~is_finite] > 0, scores[~is_finite, None], 0.0).sum(axis=0)
+    return np.asarray(sums / (passed[-1] - 2 * trimmed))
 
 
 def _interval(resampled: Floats) -> Floats:
@@ -142,17 +145,16 @@ class Standings:
         scores = scores.groupby(level=["division", "trial"]).mean()
         return np.asarray(scores.groupby(level="trial").mean().to_numpy().T)
 
-    def _resampling(self, index: pd.MultiIndex) -> Floats:
-        """Return a first row of ones, then how often each resample holds each row."""
+    def _resampling(self, index: pd.MultiIndex) -> Integers:
+        """Return a first column of ones, then how often each resample holds each row."""
         worlds, trials = (pd.factorize(index.get_level_values(name))[0] for name in ("world", "trial"))
         rng = np.random.default_rng(0)
-        weights = np.ones((1 + _RESAMPLES, len(index)))
+        repeats = np.ones((len(index), 1 + _RESAMPLES), np.int32)
         for world in np.unique(worlds):
             own, which = np.unique(trials[worlds == world], return_inverse=True)
-            weights[1:, worlds == world] = rng.multinomial(
-                len(own), np.full(len(own), 1 / len(own)), _RESAMPLES
-            )[:, which]
-        return weights
+            drawn = rng.multinomial(len(own), np.full(len(own), 1 / len(own)), _RESAMPLES)
+            repeats[worlds == world, 1:] = drawn.T[which]
+        return repeats
 
     def _ranking(self, metric: str, column: str | None = None, group: Any = None) -> pd.DataFrame:
         """Return a row for each method.
@@ -170,9 +172,9 @@ class Standings:
         table["failed"] = failed.sum()
         sign = self.signs[metric]
         rivals = ~table.index.isin(self.controls) & (applied & ~failed).any().to_numpy()
-        weights, by_trial = self._resampling(scores.index), self._trial_means(scores)
+        repeats, by_trial = self._resampling(scores.index), self._trial_means(scores)
         middles = np.array(
-            [interquartile_mean(scores[method].to_numpy(), weights) for method in self.methods]
+            [interquartile_mean(scores[method].to_numpy(), repeats) for method in self.methods]
         )
         table["score"] = sign * middles[:, 0]
         table["mean"] = sign * by_trial.mean(axis=1)
@@ -200,10 +202,7 @@ class Standings:
     def profile(self, method: str, thresholds: Floats) -> tuple[Floats, Floats]:
         """Return the share of fits whose score is within each threshold, and its (2, ·) band."""
         scores = self._chosen(RANKED)[0][method]
-        weights = self._resampling(scores.index)
-        shares = (
-            weights
-            @ (scores.to_numpy()[:, None] <= thresholds)
-            / np.maximum(weights.sum(axis=1, keepdims=True), 1)
-        )
+        repeats = self._resampling(scores.index).T.astype(float)
+        within = repeats @ (scores.to_numpy()[:, None] <= thresholds)
+        shares = within / np.maximum(repeats.sum(axis=1, keepdims=True), 1)
         return shares[0], _interval(shares[1:].T)
