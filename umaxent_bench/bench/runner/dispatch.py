@@ -1,4 +1,4 @@
-"""Feeding tasks to a pool in batches, and surviving the death of a worker."""
+"""Running tasks in batches, here or in a pool, and surviving the death of a worker."""
 
 import math
 import pickle
@@ -14,13 +14,42 @@ from .stopping import grace, timed_out_message
 from .work import Finished, Job, Task, run_remotely
 
 _DIED = "the worker died while running this method"
+_BATCH_SECONDS_HERE = 0.05  # Starting and storing a batch costs as much as a small fit.
+
+
+class _Waiting(deque[Task]):
+    """Tasks that leave in batches, sized by what each method has taken so far."""
+
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        super().__init__(tasks)
+        self._costs = dict[str, float]()
+
+    def batch(self, seconds: float, workers: int = 1) -> list[Task]:
+        batch = list[Task]()
+        fair_share = math.ceil(len(self) / workers)
+        while len(batch) < fair_share and seconds > 0:
+            batch.append(self.popleft())
+            seconds -= self._costs.get(batch[-1].method, math.inf)
+        return batch
+
+    def learn_costs(self, finished: list[Finished]) -> None:
+        for task, _, seconds in finished:
+            self._costs[task.method] = (self._costs.get(task.method, seconds) + seconds) / 2
+
+
+def run_here(job: Job, tasks: Sequence[Task]) -> Iterator[list[Finished]]:
+    """Yield batches as they finish, in this process."""
+    waiting = _Waiting(tasks)
+    while waiting:
+        finished = job.run(waiting.batch(_BATCH_SECONDS_HERE))
+        waiting.learn_costs(finished)
+        yield finished
 
 
 def dispatch(job: Job, tasks: Sequence[Task], pool: Pool) -> Iterator[list[Finished]]:
     """Yield batches as they finish."""
     payload = pickle.dumps(replace(job, may_exit=pool.replaces_workers))
-    waiting = deque(tasks)
-    costs = dict[str, float]()
+    waiting = _Waiting(tasks)
     running: dict[Future[list[Finished]], list[Task]] = {}
     suspects: list[Task] = []
 
@@ -42,19 +71,10 @@ def dispatch(job: Job, tasks: Sequence[Task], pool: Pool) -> Iterator[list[Finis
             pool.check()
             raise
 
-    def next_batch(workers: int) -> list[Task]:
-        batch = list[Task]()
-        seconds = 0.0
-        fair_share = math.ceil(len(waiting) / workers)
-        while len(batch) < fair_share and seconds < pool.batch_seconds:
-            batch.append(waiting.popleft())
-            seconds += costs.get(batch[-1].method, math.inf)
-        return batch
-
     while waiting or running:
         workers = pool.workers()
         while waiting and len(running) < 2 * workers and not suspects:
-            batch = next_batch(workers)
+            batch = waiting.batch(pool.batch_seconds, workers)
             running[submit(batch)] = batch
         wait(running, timeout=1, return_when=FIRST_COMPLETED)
         for future in [future for future in running if future.done()]:
@@ -64,8 +84,7 @@ def dispatch(job: Job, tasks: Sequence[Task], pool: Pool) -> Iterator[list[Finis
             except pool.death:
                 suspects += batch
                 continue
-            for task, _, seconds in finished:
-                costs[task.method] = (costs.get(task.method, seconds) + seconds) / 2
+            waiting.learn_costs(finished)
             yield finished
         if suspects and not running:
             # One death fails every batch in flight. Run each fit alone to find the cause, if any.

@@ -14,7 +14,7 @@ from ..datasets import MissingDataError
 from ..experiments.contract import Experiment, Setting
 from ..worlds.catalogue import EVERY_WORLD, WORLDS
 from ..worlds.experts import EXPERTS
-from .dispatch import dispatch
+from .dispatch import dispatch, run_here
 from .plug_ins import Function, Runnable, resolved
 from .pools import DaskPool, LocalPool, Pool
 from .provenance import PACKAGE_FINGERPRINT, fingerprint, versions
@@ -144,7 +144,7 @@ class Run:
         self, tasks: list[Task], jobs: int, scheduler: str | None
     ) -> Generator[list[Finished], None, None]:
         if not tasks or (jobs == 1 and scheduler is None):
-            yield from (self.job.run([task]) for task in tasks)
+            yield from run_here(self.job, tasks)
             return
         if scheduler is None:  # Compile here once, instead of once in each worker.
             self.job.run(list({task.method: task for task in reversed(tasks)}.values()), only_warm_up=True)
