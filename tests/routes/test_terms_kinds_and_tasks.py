@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.special import logsumexp, softmax
 
 import umaxent_bench as ub
@@ -109,3 +110,25 @@ def test_weights_that_follow_the_effects_reach_the_same_fit(monkeypatch, kinds):
     assert (fit.converged, fit.iterations, fit.residual) == (True, len(seen), seen[-1])
     assert fit.iterations != plain.iterations
     assert_allclose(fit.reward, plain.reward, atol=1e-5)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_kind_with_no_share_may_rest_against_the_feasibility_boundary(sign):
+    """Its weights then have their prior's information, and the other kind's are as if it were alone."""
+    city, features, routes = drawn(3, 40)
+    features = features * sign
+    alone = ub.fit_routes(city, features, routes, prior_std=2, tol=1e-9)
+    problem = ub.fit_routes(city, features, routes, prior_std=2, kinds=2)._training.problem
+    inside, outside = 1.0, 0.0
+    for _ in range(30):
+        middle = (inside + outside) / 2
+        x = np.r_[alone.weights, middle * alone.weights, 0, -200]
+        is_feasible = problem.objective().evaluate(x)[0] < np.inf
+        inside, outside = (middle, outside) if is_feasible else (inside, middle)
+    x = np.r_[alone.weights, inside * alone.weights, 0, -200]
+    expected = block_diag(np.linalg.inv(alone.covariance("hessian")), np.eye(3) / 2**2)
+    for one_sided in (False, True):
+        derivatives = problem.derivatives(x, np.eye(8)[:6])
+        derivatives.one_sided = one_sided
+        assert_allclose(derivatives.information(), expected, rtol=1e-3, atol=1e-6)
+    assert_allclose(derivatives.outer_products("units")[3:], 0, atol=1e-12)

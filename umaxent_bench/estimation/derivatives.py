@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from umaxent_bench.core.arrays import DivergenceError
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.threads import in_parallel
 from umaxent_bench.kernels.optimise import Objective
@@ -27,6 +28,34 @@ def axes(parameters: Parameters, coordinates: Integers) -> Floats:
     directions = np.zeros((len(coordinates), parameters.size))
     directions[np.arange(len(coordinates)), coordinates] = 1 / parameters.ranges[coordinates]
     return directions
+
+
+def difference(function: Varying, x: Floats, nudge: Floats, here: Floats | None) -> Floats:
+    """Return the change in `function` over one `nudge`: forwards from its value `here`, or else centrally."""
+    ahead = function(x + nudge)
+    return (ahead - function(x - nudge)) / 2 if here is None else ahead - here
+
+
+def inner_difference(function: Varying, x: Floats, nudge: Floats, here: Floats | None) -> Floats:
+    """Return the `difference`, or the one on the inner side if `x` rests against the feasibility boundary."""
+
+    def if_feasible(point: Floats) -> Floats | None:
+        try:
+            values = function(point)
+        except DivergenceError:
+            return None
+        return None if values.size and np.isnan(values).all() else values
+
+    ahead = if_feasible(x + nudge)
+    if ahead is not None and here is not None:
+        return ahead - here
+    behind = if_feasible(x - nudge)
+    if ahead is not None and behind is not None:
+        return (ahead - behind) / 2
+    here = function(x) if here is None else here
+    if behind is not None:
+        return here - behind
+    return np.full_like(here, np.nan) if ahead is None else ahead - here
 
 
 @dataclass(eq=False)
@@ -105,14 +134,15 @@ class Derivatives:
 
         Many rows are shared among threads, and each share calls `make` for a function of its own.
         """
+        # A kind that has lost its share may rest against the boundary, and harms nothing there.
+        # Any other fit on an edge, such as that of a user's function's range, is not at a peak.
+        may_rest = self.pool.kinds.number > 1 and not self.parameters.calls_a_function
+        change = inner_difference if may_rest else difference
 
         def changes(directions: Floats) -> list[Floats]:
             function = make()
-            nudges = (STEP * direction for direction in directions)
-            if self.one_sided:
-                here = function(self.x)
-                return [(function(self.x + nudge) - here) / STEP for nudge in nudges]
-            return [(function(self.x + nudge) - function(self.x - nudge)) / (2 * STEP) for nudge in nudges]
+            here = function(self.x) if self.one_sided else None
+            return [change(function, self.x, STEP * direction, here) / STEP for direction in directions]
 
         directions = self.directions if along is None else along @ self.directions
         # A user's own function need not be safe to call from two threads.

@@ -11,6 +11,7 @@ from umaxent_bench.kernels.types import Floats, Mask
 from umaxent_bench.kernels.vectors import dot, factorise, reach, solve
 
 from .blocks import Weights
+from .derivatives import inner_difference
 from .problem import Problem
 from .unknown import WEIGHTS
 
@@ -74,10 +75,8 @@ class Hessian:
     def times(self, vector: Floats) -> Floats:
         """Return the product, in every coordinate."""
         step = _STEP / max(reach(vector, self._ranges), 1e-300)
-        ahead = self._gradient_at(self._x + step * vector)
-        if self._central:
-            return (ahead - self._gradient_at(self._x - step * vector)) * (self._n / (2 * step))
-        return (ahead - self._gradient) * (self._n / step)
+        here = None if self._central else self._gradient
+        return inner_difference(self._gradient_at, self._x, step * vector, here) * (self._n / step)
 
     def solve(
         self, target: Floats, start: Floats | None, is_enough: Callable[[float, float], bool], most: int
