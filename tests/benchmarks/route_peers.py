@@ -28,6 +28,7 @@ from umaxent_bench.estimation.pool import PooledLikelihood
 SYDNEY_WEIGHTS = np.array([-2.0, -4.0, -1.0, -0.8])
 BLOCKS = (8, 16, 64)  # Destinations that SciPy solves for at a time. Its fastest counts.
 PEER_TRIPS = 256  # On Sydney it solves for this many, and that part of its time is scaled up.
+WARM_TRIPS = 64  # An untimed fit to these compiles the kernels.
 
 
 def seconds(function):
@@ -139,6 +140,7 @@ def sydney(folder):
         trips = [trip[a : len(trip) - b] or trip for trip, (a, b) in zip(drawn, cuts, strict=True)]
         times.append(ratio(city, features, trips, SYDNEY_WEIGHTS, PEER_TRIPS))
     report("Sydney, 10,000 trips, one evaluation", times)
+    ub.fit_routes(city, features, drawn[:WARM_TRIPS], prior_std=5)
     fit, taken = seconds(lambda: ub.fit_routes(city, features, drawn, prior_std=None))
     print(
         f"That whole fit, on every core: {taken:.1f} s, {fit.iterations} evaluations, weights "
@@ -148,6 +150,7 @@ def sydney(folder):
     rng, fixes = np.random.default_rng(0), []
     while sum(map(len, fixes)) < 10_000:
         fixes.append(drive(city, drawn[len(fixes)], 60, 10, 20, rng))
+    ub.fit_routes(city, features, fixes[:WARM_TRIPS], ub.GPS(20), prior_std=5)
     fit, taken = seconds(lambda: ub.fit_routes(city, features, fixes, ub.GPS(20), prior_std=None))
     print(
         f"A GPS fit of {sum(map(len, fixes)):,} fixes in {len(fixes)} trips: {taken:.1f} s, {fit.iterations} "
