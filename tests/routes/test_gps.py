@@ -83,6 +83,25 @@ def test_a_wider_set_of_routes_changes_nothing(monkeypatch):
     assert np.all(np.abs(wider.weights - usual.weights) < 0.2 * usual.standard_errors())
 
 
+@pytest.mark.parametrize(
+    ("rounds_of", "prior_std", "cause"),
+    [
+        ("routes.fitting.gps_problem", 2, "the routes that match its fixes"),
+        ("routes.fitting.gps_problem", "auto", "the routes that match its fixes"),
+        ("estimation.scales", "auto", "the scales of its priors"),
+    ],
+)
+def test_a_fit_that_runs_out_of_rounds_says_of_what(rounds_of, prior_std, cause, monkeypatch):
+    city, features, _, trips = driven(4, 40)
+    monkeypatch.setattr(f"umaxent_bench.{rounds_of}._MOST_ROUNDS", 1)
+    monkeypatch.setattr("umaxent_bench.estimation.scales._have_settled", lambda *_: False)
+    if rounds_of != "estimation.scales":
+        monkeypatch.setattr("umaxent_bench.routes.fitting.gps_problem._LEAST_GAIN", -np.inf)
+    with pytest.warns(ub.ConvergenceWarning, match=cause):
+        fit = ub.fit_routes(city, features, trips, ub.GPS(), prior_std=prior_std)
+    assert not fit.converged
+
+
 @pytest.mark.parametrize("kinds", [None, 2])
 def test_the_gradient_with_terms_tasks_and_sample_weights(kinds, tmp_path):
     city, features, _, trips = driven(3, 30, seconds=40)

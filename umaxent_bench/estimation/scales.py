@@ -40,7 +40,7 @@ def choose_scales(descent: Descending, refit: Callable[[Problem], None]) -> Evid
     if descent.problem.settings.is_rough:
         refit(roughly(descent.problem, False))
     if not have_settled:
-        descent.solution = descent.solution._replace(converged=False)
+        descent.give_up("the scales of its priors did not settle. Give each prior_std")
     return evidence
 
 

@@ -94,7 +94,7 @@ def search(
     solution = descent.solution
     x = in_order_of_share(problem, solution.x) if problem.pool.kinds.own_weights else solution.x
     tables = problem.parameters.tables(x)
-    if trouble := problem.warning(tables, solution.converged) or _trouble(problem, solution):
+    if trouble := problem.warning(tables, solution.converged) or _trouble(descent):
         warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
     record = _record(descent, x, evidence)
     return record, problem.model(tables, record.terms), Training(problem, x, tables, record.terms)
@@ -189,13 +189,14 @@ def _record(descent: Descending, x: Floats, evidence: Evidence) -> Record:
     )
 
 
-def _trouble(problem: Problem, solution: Solution) -> str | None:
+def _trouble(descent: Descending) -> str | None:
+    if descent.why_given_up:
+        return f"the fit did not converge: {descent.why_given_up}"
+    problem, solution = descent.problem, descent.solution
     parameters, settings = problem.parameters, problem.settings
     lacks_prior = not isinstance(settings.prior_std, (float, int)) and not parameters.weights.precision.all()
     if not solution.converged:
         tol, max_iter = settings.tol, settings.max_iter
-        if solution.residual <= tol:
-            return "the fit did not converge: the scales of its priors did not settle. Give each prior_std"
         advice = "raise max_iter" if solution.iterations >= max_iter else "rescale the features, or raise tol"
         advice += ", or set prior_std" if lacks_prior else ""
         if solution.iterations < max_iter and parameters.calls_a_function:

@@ -34,6 +34,7 @@ class Descending:
         self.problem = problem
         self.solution = solution
         self.iterations = solution.iterations
+        self.why_given_up: str | None = None
         self._report = report
 
     def attempt(self, problem: Problem, start: Floats | None = None) -> Solution:
@@ -46,9 +47,16 @@ class Descending:
         refuse_if_infinite(problem, solution)
         self.problem = problem
         self.solution = solution
+        self.why_given_up = None
 
     def resume(self, problem: Problem, start: Floats | None = None) -> None:
         self.accept(problem, self.attempt(problem, start))
+
+    def give_up(self, why: str) -> None:
+        """Mark the solution as not converged, since the rounds around it ran out. The first cause stays."""
+        if self.solution.converged:
+            self.solution = self.solution._replace(converged=False)
+            self.why_given_up = why
 
     def spend(self) -> None:
         """Count an evaluation that did not move the solution."""

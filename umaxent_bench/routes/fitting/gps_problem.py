@@ -155,4 +155,4 @@ def match_until_settled(descent: Descending) -> None:
                 descent.resume(replace(problem, is_settled=True))
             keep_feasible(descent)
             return
-    descent.solution = descent.solution._replace(converged=False)
+    descent.give_up(f"the routes that match its fixes were still changing after {_MOST_ROUNDS} rounds")
