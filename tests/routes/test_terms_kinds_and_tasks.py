@@ -1,6 +1,6 @@
 """Routes with terms, kinds, tasks and sparse features in combination, against dense linear algebra."""
 
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,11 @@ from scipy.special import logsumexp, softmax
 import umaxent_bench as ub
 from tests.oracles import slope
 from tests.route_oracles import Dense, town, town_features
-from tests.routes.test_exact import drawn
+from tests.routes.test_exact import drawn, model
 from tests.support import real_data
 from umaxent_bench.bench.datasets.roads import read_shanghai
 from umaxent_bench.bench.methods.map_matching import route_errors
+from umaxent_bench.estimation import evidence
 
 
 @pytest.mark.parametrize(("kinds", "n_tasks", "is_sparse"), list(product([None, 2], [1, 2], [False, True])))
@@ -132,3 +133,25 @@ def test_a_kind_with_no_share_may_rest_against_the_feasibility_boundary(sign):
         derivatives.one_sided = one_sided
         assert_allclose(derivatives.information(), expected, rtol=1e-3, atol=1e-6)
     assert_allclose(derivatives.outer_products("units")[3:], 0, atol=1e-12)
+
+
+def test_probes_that_fail_late_leave_the_scale_near_where_sound_ones_put_it(monkeypatch):
+    city, features, _ = drawn(9, 1)
+    rng = np.random.default_rng(0)
+    table = np.column_stack([features, rng.normal(size=len(features))])
+    truth = model(city, table, [-1.2, 0.2, -2.0, 1.0])
+    routes = truth.simulate(*rng.choice(city.links.index, (2, 2000)), seed=0)
+    options = {"prior_std": 2, "terms": {"turn": ub.Effects("from", "to")}}
+    sound = ub.fit_routes(city, features, routes, **options).terms["turn"]
+
+    probe, calls = evidence._probe, count()
+
+    def fails_after_two_rounds(*arguments):
+        trace, solution = probe(*arguments)
+        return trace if next(calls) < 2 else np.nan, solution
+
+    monkeypatch.setattr(evidence, "_probe", fails_after_two_rounds)
+    fit = ub.fit_routes(city, features, routes, **options)
+    assert next(calls) > 2
+    assert fit.converged
+    assert fit.terms["turn"].prior_std == pytest.approx(sound.prior_std, rel=0.05)

@@ -7,6 +7,7 @@ where that equals |u|² (MacKay, 1992). docs/maths.md has the derivation.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -82,16 +83,25 @@ class Measured(NamedTuple):
     at: Callable[[Scales], Evidence] | None = None  # Predicts it at other scales, at no cost.
 
 
+@dataclass
+class Probed:
+    """What the probes of one round leave for the next."""
+
+    solutions: dict[Any, Floats] = field(default_factory=dict)  # By a block's key and a probe's number.
+    # By a block's key, the part of its rough count of parameters that the last sound probe bore out.
+    borne_out: dict[Any, float] = field(default_factory=dict)
+
+
 def measure(
     problem: Problem,
     x: Floats,
     blocks: Sequence[Weights],
     spent: Callable[[], None],
-    solved: dict[Any, Floats],
+    probed: Probed,
 ) -> Measured:
     """A block whose prior leaves it no room is left out.
 
-    `spent` is called for each evaluation, and `solved` keeps the probes' solutions for the next call.
+    `spent` is called for each evaluation, and `probed` is brought up to date.
     """
     parameters = problem.parameters
     among = movable(problem, x)
@@ -102,7 +112,7 @@ def measure(
         # Units that change kind make a mixture's own curvature negative in places, which a probe cannot mend.
         objective = Penalised(PooledLikelihood(problem.pool, holds_membership=True), parameters)
         return Measured(
-            _by_probes(problem, x, live, Hessian(problem, objective, x, among, spent=spent), solved)
+            _by_probes(problem, x, live, Hessian(problem, objective, x, among, spent=spent), probed)
         )
     free = np.flatnonzero(among)
     derivatives = problem.derivatives(x, axes(parameters, free))
@@ -151,7 +161,7 @@ def _on_the_quadratic(blocks: Sequence[Weights], curvature: Floats, pull: Floats
 
 
 def _by_probes(
-    problem: Problem, x: Floats, blocks: Sequence[Weights], hessian: Hessian, solved: dict[Any, Floats]
+    problem: Problem, x: Floats, blocks: Sequence[Weights], hessian: Hessian, probed: Probed
 ) -> Evidence:
     """For seeded random signs z in one block, the mean of z · B z is its trace (Hutchinson, 1989)."""
     parts = [problem.parameters.blocks[block] for block in blocks]
@@ -163,20 +173,23 @@ def _by_probes(
         for probe in range(probes):
             signs = 2.0 * rng.integers(2, size=block.size) - 1
             trace, solution = _probe(
-                hessian, len(x), part, signs / block.scale, solved.get((block.key, probe))
+                hessian, len(x), part, signs / block.scale, probed.solutions.get((block.key, probe))
             )
-            solved[block.key, probe] = solution.astype(np.float32)
+            probed.solutions[block.key, probe] = solution.astype(np.float32)
             solution[part] -= block.scale * signs  # Now - σ B z.
             effective[number] += trace / probes
             for other, own in enumerate(parts):
                 information[number, other] += (
                     dot(solution[own], solution[own]) / blocks[other].scale ** 2 / probes
                 )
+        shares = hessian.rough_shares(block, part)
         # B lies between B² and 1, unless the likelihood is far from concave here.
-        if not information[number, number] < _SLACK * effective[number]:
-            shares = hessian.rough_shares(block, part)
-            effective[number] = shares.sum()
-            information[number] = np.sum(shares**2) * (np.arange(len(blocks)) == number)
+        if information[number, number] < _SLACK * effective[number]:
+            probed.borne_out[block.key] = effective[number] / max(shares.sum(), effective[number])
+        else:  # The rough count takes coordinates as independent, and can be several times too high.
+            borne_out = probed.borne_out.get(block.key, 1.0)
+            effective[number] = borne_out * shares.sum()
+            information[number] = borne_out * np.sum(shares**2) * (np.arange(len(blocks)) == number)
     sizes = np.array(
         [dot(x[part], x[part]) / block.scale**2 for block, part in zip(blocks, parts, strict=True)]
     )

@@ -5,10 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from umaxent_bench.kernels.types import Floats
-
 from .blocks import Weights
-from .evidence import Evidence, Measured, Scales, measure
+from .evidence import Evidence, Measured, Probed, Scales, measure
 from .parameters import FIRST_SCALE
 from .problem import Problem, roughly
 from .solutions import Descending
@@ -47,7 +45,7 @@ def choose_scales(descent: Descending, refit: Callable[[Problem], None]) -> Evid
 def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Evidence, bool]:
     steps = _Damper()
     looks_ahead = True
-    probes: dict[Any, Floats] = {}
+    probed = Probed()
     for _ in range(_MOST_ROUNDS):
         problem = descent.problem
         blocks = [
@@ -55,7 +53,7 @@ def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Evid
         ]
         of_weights = [block for block in blocks if block.key == WEIGHTS]
         measured = measure(
-            problem, descent.solution.x, [*of_weights, *problem.parameters.terms], descent.spend, probes
+            problem, descent.solution.x, [*of_weights, *problem.parameters.terms], descent.spend, probed
         )
         if not descent.solution.converged:
             break
