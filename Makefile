@@ -8,7 +8,7 @@ copy = mkdir -p results/$(1) && (cd runs/$(1) && cp summary.csv claims.csv manif
 drop_notes = $(BIN)/python -c 'import json, pathlib; file = pathlib.Path("$(1)"); \
 	file.write_text(json.dumps((found := json.loads(file.read_bytes())) | {"notes": {"impossible_readings": found["notes"].get("impossible_readings")}}, indent=1) + "\n")'
 
-.PHONY: help reproduce robustness explore arena real-data test test-lowest test-wheel lint
+.PHONY: help reproduce robustness calibration explore arena real-data test test-lowest test-wheel lint
 .PHONY: bench bench-check bench-record bench-history bench-bisect bench-peers bench-release bench-gps bench-growth
 export BASE ONLY RANGE STEPS GOOD BAD
 
@@ -24,6 +24,10 @@ reproduce: $(READY)  ## Regenerate the paper's figures and verdicts in runs/, an
 robustness: $(READY)  ## Judge the paper's claims on 200 scenarios that vary every value that we reconstructed
 	$(BIN)/umaxent-bench robustness $(OPTIONS)
 	$(if $(OPTIONS),,mkdir -p results/robustness && cp runs/robustness/*.* results/robustness/)
+
+calibration: $(READY)  ## Measure how often the default intervals cover the truth, on simulated data
+	$(BIN)/umaxent-bench run calibration $(OPTIONS)
+	$(if $(OPTIONS),,$(call copy,calibration) && cp runs/calibration/tables.md results/calibration/)
 
 explore: publish-sensitivity publish-latent  ## Run the suites that go beyond the paper
 

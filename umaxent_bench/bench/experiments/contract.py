@@ -102,6 +102,7 @@ class Experiment(ABC, Generic[Scenario]):
     long_fits: ClassVar[bool] = False  # Whether each takes seconds.
     ranks: ClassVar[bool] = False  # Whether it has a leaderboard, worlds and metrics of users' own.
     seeds_methods_alike: ClassVar[bool] = False  # So that an entry cannot draw again under a new name.
+    compares_each_setting: ClassVar[bool] = False  # Whether `compare` judges each apart, or pools them.
 
     scenario: Scenario
     data: Any = field(default=None, init=False)
@@ -120,6 +121,10 @@ class Experiment(ABC, Generic[Scenario]):
     def sizes_of(self, setting: Setting, sizes: Sequence[int]) -> Sequence[int]:
         """Return those of the suite's sizes at which this setting runs."""
         return sizes
+
+    def trials_of(self, setting: Setting, trials: range) -> range:
+        """Return those of the suite's trials that this setting runs."""
+        return trials
 
     def runs(self, setting: Setting, method: str) -> bool:
         """Say whether a method, by its name before any sweep, runs in this setting."""
@@ -172,6 +177,10 @@ class Experiment(ABC, Generic[Scenario]):
 
     def caption(self, figure: int, text: str) -> str:
         return f"The paper's Figure {figure}. {text}" if self.is_the_papers else text
+
+    def own_table(self, summary: "pd.DataFrame") -> "tuple[str, pd.DataFrame] | None":
+        """Return a title and a table, to show in place of each metric's mean at each size."""
+        return None
 
     def claims(self, trials: "pd.DataFrame") -> Iterator[Claim]:
         return iter(())

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from umaxent_bench.kernels.types import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,13 @@ class Bars(Figure):
     """A panel for each metric, and a bar for each method. `<metric>_low` and `_high` are its interval."""
 
     panels: dict[str, str]  # The label of each metric.
+
+
+@dataclass(frozen=True)
+class Coverage(Figure):
+    """How often intervals cover their target, with a line for each row of the calibration suite's table."""
+
+    table: "pd.DataFrame"
 
 
 @dataclass(frozen=True)

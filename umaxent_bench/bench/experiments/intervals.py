@@ -41,6 +41,13 @@ def median_interval(values: Floats) -> tuple[float, float]:
     return float(ordered[rank]), float(ordered[-1 - rank])
 
 
+def binomial_interval(shares: Floats, trials: Floats) -> tuple[Floats, Floats]:
+    """Return Wilson's 95% interval for each share of successes."""
+    pull = 1.96**2 / trials
+    reach = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4)
+    return (shares + pull / 2 - reach) / (1 + pull), (shares + pull / 2 + reach) / (1 + pull)
+
+
 def skewed_mean_interval(values: Floats) -> tuple[Floats, Floats]:
     """Return 95% intervals for the means along the last axis, or NaN where a value is not finite.
 

@@ -55,7 +55,7 @@ def compare(base: Results, new: Results, tolerance: float) -> Comparison:
             "a folder has no trials.csv, so summaries are compared, unpaired; only large changes can show"
         )
         both = base.summary.merge(new.summary, on=[*cell, "method", "metric"], suffixes=("_base", "_new"))
-        changes = _unpaired(both, signs)
+        changes = _unpaired(_named_by_setting(both, new), signs)
     else:
         both = base.trials.merge(
             new.trials, on=[*cell, "trial", "method", "digest"], suffixes=("_base", "_new")
@@ -65,7 +65,7 @@ def compare(base: Results, new: Results, tolerance: float) -> Comparison:
                 notes.append(
                     f"{len(trials) - len(both):,} rows of the {name} run have no partner with the same data"
                 )
-        changes = _paired(both, signs)
+        changes = _paired(_named_by_setting(both, new), signs)
     if both.empty:
         raise ValueError(
             "nothing can be compared: no rows share a setting, size, method and data. Use the "
@@ -80,6 +80,13 @@ def compare(base: Results, new: Results, tolerance: float) -> Comparison:
     if not worse.any() and (table.empty or table["worse_by"].isna().all()):
         raise ValueError("nothing can be compared: every shared fit failed")
     return Comparison(table, notes)
+
+
+def _named_by_setting(both: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """Where each setting is judged apart, make it part of the method's name."""
+    if not results.experiment.compares_each_setting or both.empty:
+        return both
+    return both.assign(method=both[["method", *results.setting_columns]].astype(str).agg(", ".join, axis=1))
 
 
 def _more_trouble(method: str, kind: str, before: int, after: int) -> Iterator[tuple[Any, ...]]:

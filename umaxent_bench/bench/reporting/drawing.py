@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from ..experiments import figures
+from .coverage import draw_coverage
 from .curves import draw_accuracy_against_time, draw_curves, draw_drift
 from .fonts import lettering
 from .grids import draw_grids, draw_map
@@ -25,6 +26,7 @@ _PAINTERS: dict[type, Callable[[Any, Results], Figure]] = {
     figures.Drift: draw_drift,
     figures.Grids: draw_grids,
     figures.Map: draw_map,
+    figures.Coverage: draw_coverage,
     figures.Bars: draw_bars,
     figures.Picture: draw_picture,
     figures.Sketches: draw_sketches,

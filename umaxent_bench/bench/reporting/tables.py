@@ -55,6 +55,8 @@ def headline(results: Results) -> str:
     if results.standings:
         title, table = next(iter(leaderboard.tables(results.standings).items()))
         return f"{title}\n{table.to_string(index=False)}"
+    if own := results.experiment.own_table(results.summary):
+        return f"{own[0]}\n{own[1].to_string(index=False)}"
     return f"Mean {results.headline_metric}\n{short_table(results).to_string()}"
 
 
@@ -112,6 +114,8 @@ def failures(results: Results) -> pd.DataFrame:
 def exported(results: Results) -> dict[str, pd.DataFrame]:
     if results.standings:
         return leaderboard.tables(results.standings)
+    if own := results.experiment.own_table(results.summary):
+        return dict([own])
     tables = {"Verdicts": verdicts(results)} if len(results.claims) else {}
     tables |= {f"Mean {metric}": metric_table(results, metric) for metric in results.manifest["metrics"]}
     headline = results.headline_metric

@@ -100,7 +100,7 @@ class Run:
         wanted = [
             (setting, trial, experiment.sizes_of(setting, suite.sizes or []), methods_in(setting))
             for setting in settings
-            for trial in trials
+            for trial in experiment.trials_of(setting, trials)
         ]
 
         def cell(setting: Setting, trial: int, method: str, n: int) -> Cell:

@@ -1,12 +1,17 @@
 """Drawn towns, with two kinds of driver who have tastes that no feature shows."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 import umaxent_bench as ub
 from umaxent_bench.kernels.types import Floats
+from umaxent_bench.routes.network.network import Network
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BLOCK, _JITTER = 250.0, 50.0  # Metres.
 _CLOSED, _MAIN = 0.1, 0.25  # The shares of the streets that are missing, and of the rows that are main roads.
@@ -40,33 +45,36 @@ class Town(NamedTuple):
 
 
 def town(rng: np.random.Generator, side: int) -> Town:
-    city = _streets(rng, side)
+    city = streets(rng, side)
     features = city.turns.assign(link=1.0)[list(_WEIGHTS)].astype(float)
     effects = rng.normal(scale=_EFFECT_STD, size=len(city.links))[city.turns["to"]]
-    a_turn = city.turns[["from", "to"]].iloc[0].tolist()
     kinds = []
     for kind in range(2):
         weights = {name: rng.uniform(*ranges[kind]) for name, ranges in _WEIGHTS.items()} | {"effect": 1.0}
-        kinds.append(
-            ub.fit_routes(city, features.assign(effect=effects), [a_turn], prior_std=None, fixed=weights)
-        )
+        kinds.append(drivers(city, features.assign(effect=effects), weights))
     direct = rng.uniform(0.6, 0.85)
     return Town(city, features, kinds, np.array([direct, 1 - direct]))
 
 
-def _streets(rng: np.random.Generator, side: int) -> Any:
+def drivers(city: Network, features: "pd.DataFrame", weights: Mapping[str, float]) -> ub.RouteFit:
+    """Return the route model that has these weights, as a fit in which all of them are fixed."""
+    a_turn = city.turns[["from", "to"]].iloc[0].tolist()
+    return ub.fit_routes(city, features, [a_turn], prior_std=None, fixed=weights)
+
+
+def streets(rng: np.random.Generator, side: int) -> Network:
     """A jittered grid of two-way streets. Only those along a row may be missing, and never in the first."""
     import pandas as pd
 
     number = np.arange(side**2).reshape(side, side)
     places = _BLOCK * np.indices(number.shape).reshape(2, -1).T + rng.normal(scale=_JITTER, size=(side**2, 2))
-    streets = []
+    one_way = []
     for along_rows, lines in enumerate((number.T, number)):
         for place, line in enumerate(lines):
             is_main = rng.random() < _MAIN
             kept = rng.random(side - 1) >= _CLOSED * (along_rows and place > 0 and not is_main)
-            streets += [(*ends, is_main) for ends in zip(line[:-1][kept], line[1:][kept], strict=True)]
-    both_ways = streets + [(target, source, is_main) for source, target, is_main in streets]
+            one_way += [(*ends, is_main) for ends in zip(line[:-1][kept], line[1:][kept], strict=True)]
+    both_ways = one_way + [(target, source, is_main) for source, target, is_main in one_way]
     links = pd.DataFrame(both_ways, columns=["source", "target", "main"])
     lengths = np.linalg.norm(places[links["source"]] - places[links["target"]], axis=1)
     links["minutes"] = lengths / np.take(_METRES_A_MINUTE, links["main"].astype(int))
