@@ -6,6 +6,7 @@ Here are the weights, whose block serves the terms too.
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from umaxent_bench.core import limits
 from umaxent_bench.core.labels import place_of
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers, Mask
-from umaxent_bench.kernels.vectors import Curvature, penalise, penalty_of
+from umaxent_bench.kernels.vectors import Curvature, dot, penalise, penalty_of
 
 from .terms.contract import LEAST_SCALE
 from .unknown import WEIGHTS, TableValues
@@ -35,6 +36,13 @@ class Point(NamedTuple):
     inner: Any = None  # What its chain rule needs.
 
 
+class Tilt(NamedTuple):
+    """A linear addition to the weights' penalty, which laplace.py works out for a fit with terms."""
+
+    slope: Floats
+    origin: Floats  # Where it is 0.
+
+
 class Block(ABC):
     """`n` counts the trajectories.
 
@@ -50,6 +58,11 @@ class Block(ABC):
     @abstractmethod
     def has_prior(self) -> Any:
         """(size,) booleans."""
+
+    @property
+    def gaussian_precision(self) -> Floats:
+        """Each coordinate's, where its prior is a Gaussian around 0; and otherwise 0."""
+        return np.zeros(self.size)
 
     @abstractmethod
     def tables(self, x: Floats) -> TableValues:
@@ -109,6 +122,7 @@ class Weights(Block):
 
     name = WEIGHTS
     is_dropped = False
+    tilt: Tilt | None = None
 
     def __init__(
         self,
@@ -141,22 +155,34 @@ class Weights(Block):
         ranges = self.ranges if self.fixed is None else self.reported(self.ranges)
         precision = np.full(len(ranges), scale**-2)
         kind = _Dropped if self.key != WEIGHTS and scale <= LEAST_SCALE else Weights
-        return kind(self._names, ranges, precision, self._n, self.fixed, self.key)
+        return kind(self._names, ranges, precision, self._n, self.fixed, self.key).with_tilt(self.tilt)
+
+    def with_tilt(self, tilt: Tilt | None) -> "Weights":
+        tilted = copy(self)
+        tilted.tilt = tilt
+        return tilted
 
     @property
     def has_prior(self) -> Any:
         return self.precision > 0
 
+    @property
+    def gaussian_precision(self) -> Floats:
+        return self.precision
+
     def tables(self, x: Floats) -> TableValues:
         return {self.key: x if self.fixed is None else self.reported(x)}
 
     def penalty(self, x: Floats) -> float:
-        return penalty_of(x, self.ridge)
+        return penalty_of(x, self.ridge) + self._tilt_at(x)
 
     def descent(self, point: Point, gradients: Gradients) -> tuple[float, Floats]:
         gradient = np.empty(self.size)
         ascent = self.coordinates(gradients[self.key].gradient)
-        return penalise(point.x, self.ridge, ascent, gradient), gradient
+        penalty = penalise(point.x, self.ridge, ascent, gradient)
+        if self.tilt is None:
+            return penalty, gradient
+        return penalty + self._tilt_at(point.x), gradient + self.tilt.slope
 
     def curvature(self, point: Point, gradients: Gradients) -> Curvature:
         given = gradients[self.key].curvature()
@@ -196,6 +222,9 @@ class Weights(Block):
 
     def scatter(self) -> Floats:
         return 2 / self.ranges if self.key == WEIGHTS else np.full(self.size, min(self.scale / 3, 1.0))
+
+    def _tilt_at(self, x: Floats) -> float:
+        return 0.0 if self.tilt is None else dot(self.tilt.slope, x - self.tilt.origin)
 
 
 class _Dropped(Weights):

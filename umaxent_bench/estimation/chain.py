@@ -2,10 +2,11 @@
 
 Gradients are the dear part. So where a surrogate learned in the warm-up is close enough, paths follow that,
 and the true energy only accepts or refuses their ends. Either kind of move leaves the posterior exact.
+Such paths seldom reach a long tail, so each draw also makes the proposals of redraws.py.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from umaxent_bench.kernels.surrogate import WIDTH, Surrogate, glide
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import dot
 
+from .redraws import Redraw
 from .surrogate import fitted_pulls, surrogate_of
 
 _ACCEPTANCE = 0.85
@@ -26,6 +28,11 @@ _STAYING = 0.1  # The chance that all of a draw's cheap moves are refused.
 _LEAST_CHANCE, _MOST_MOVES = 0.15, 4  # With less, true moves do more for their cost.
 _ROUND = 8  # The fewest gradients between two fits of the surrogate.
 _TRUE_EVERY = 100  # So that the chain can reach, and leave, what the surrogate has never seen.
+_TAIL_CHANCE = 1e-3  # Of accepting a far proposal, which shows that there is a tail.
+_EARLY_DRAWS, _REDRAWS = (
+    200,
+    8,
+)  # With a tail, so many a draw; with none after the early draws, one in so many.
 
 
 class Energy(NamedTuple):
@@ -35,15 +42,18 @@ class Energy(NamedTuple):
     with_gradient: Callable[[Floats], tuple[float, Floats]]
 
 
-def run_chain(energy: Energy, size: int, kept: int, n: int, rng: np.random.Generator) -> Floats:
+def run_chain(
+    energy: Energy, size: int, kept: int, n: int, rng: np.random.Generator, redraws: Sequence[Redraw] = ()
+) -> Floats:
     """Warm up, and then draw the first `kept` coordinates."""
-    chain = _Chain(energy, size, rng)
+    chain = _Chain(energy, size, rng, redraws)
     surrogate, chance = _learn(chain, n) if size <= _MOST_DIMENSIONS else (None, 0.0)
     places = np.empty((n, kept))
     if surrogate is None or chance < _LEAST_CHANCE:
         chain.tune(min(max(n // 2, 40), 500))
         for number in range(n):
             chain.true_move(chain.step)
+            chain.redraw(number)
             places[number] = chain.place[:kept]
         return places
     moves = min(math.log(_STAYING) / math.log(max(1 - chance, _STAYING)), _MOST_MOVES)
@@ -52,6 +62,7 @@ def run_chain(energy: Energy, size: int, kept: int, n: int, rng: np.random.Gener
             chain.cheap_move(surrogate)
         if number % _TRUE_EVERY == _TRUE_EVERY // 2:
             chain.true_move(_GLIDING_STEP)
+        chain.redraw(number)
         places[number] = chain.place[:kept]
     return places
 
@@ -81,7 +92,11 @@ def _learn(chain: "_Chain", n: int) -> tuple[Surrogate, float]:
 class _Chain:
     """Each move returns the chance with which it was accepted."""
 
-    def __init__(self, energy: Energy, size: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, energy: Energy, size: int, rng: np.random.Generator, redraws: Sequence[Redraw]
+    ) -> None:
+        self._redraws = redraws
+        self._has_a_tail = False
         self._energy = energy
         self._rng = rng
         self.step = size**-0.25  # Of a true move.
@@ -124,6 +139,17 @@ class _Chain:
             if value < self._ceiling:
                 seen.append((place, gradient))
         return self._settle(place, value, gradient, before - value - dot(momentum, momentum) / 2)
+
+    def redraw(self, number: int) -> None:
+        """Make the proposals for the draw of this number: many if one has shown a tail, and else few."""
+        is_due = number < _EARLY_DRAWS or number % _REDRAWS == 0
+        for _ in range(_REDRAWS if self._has_a_tail else is_due and bool(self._redraws)):
+            redraw = self._redraws[int(self._rng.integers(len(self._redraws)))]
+            place, log_ratio = redraw.propose(self.place, self._rng)
+            value = self._energy.value(place)
+            chance = self._settle(place, value, None, self._value - value + log_ratio)
+            if chance > _TAIL_CHANCE and redraw.is_in_the_tail(place):
+                self._has_a_tail = True
 
     def _launch(self, longest_step: float, duration: float) -> tuple[Floats, float, int]:
         duration *= 0.7 + 0.6 * self._rng.random()  # Varying it avoids resonance.

@@ -18,6 +18,7 @@ from .parameters import Parameters
 from .pool import Pool
 
 Varying = Callable[[Floats], Floats]
+Difference = Callable[[Varying, Floats, Floats, Floats | None], Floats]
 
 STEP = 1e-5  # In a parameter's natural unit.
 _SHARE = 16  # Directions of a Jacobian that one thread takes at a time.
@@ -56,6 +57,16 @@ def inner_difference(function: Varying, x: Floats, nudge: Floats, here: Floats |
     if behind is not None:
         return here - behind
     return np.full_like(here, np.nan) if ahead is None else ahead - here
+
+
+def difference_rule(pool: Pool, parameters: Parameters) -> Difference:
+    """Choose how every derivative of a fit, large or small, treats the edge of the feasible parameters.
+
+    A kind that has lost its share may rest against the boundary, and harms nothing there. Any other fit on an
+    edge, such as that of a user's function's range, is not at a peak, so its derivatives are NaN.
+    """
+    may_rest = pool.kinds.number > 1 and not parameters.calls_a_function
+    return inner_difference if may_rest else difference
 
 
 @dataclass(eq=False)
@@ -134,10 +145,7 @@ class Derivatives:
 
         Many rows are shared among threads, and each share calls `make` for a function of its own.
         """
-        # A kind that has lost its share may rest against the boundary, and harms nothing there.
-        # Any other fit on an edge, such as that of a user's function's range, is not at a peak.
-        may_rest = self.pool.kinds.number > 1 and not self.parameters.calls_a_function
-        change = inner_difference if may_rest else difference
+        change = difference_rule(self.pool, self.parameters)
 
         def changes(directions: Floats) -> list[Floats]:
             function = make()

@@ -1,7 +1,8 @@
 """How far a fit can be trusted: its covariance, and what the data leave open."""
 
+from collections.abc import Hashable, Sequence
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
@@ -10,13 +11,25 @@ from umaxent_bench.core.caching import cached
 from umaxent_bench.core.labels import one_each
 from umaxent_bench.kernels.types import Floats, Mask
 
+from .covariances import Spread, excess_of_sandwich, inverse, levels_off, sandwich
 from .derivatives import Derivatives, axes
+from .hessian import movable
 from .profile import profile_directions
-from .sampling import posterior_draws
+from .redraws import MOST_TOGETHER
+from .reward_errors import Deviations, conditional_deviations
+from .sampling import Draws, for_sampling, posterior_draws
 from .search import Training
 from .table_blocks import Function, flat_values
 
-KINDS = ("hessian", "opg", "sandwich")
+if TYPE_CHECKING:
+    import pandas as pd
+
+KINDS = ("auto", "hessian", "opg", "sandwich")
+Groups = Union[Sequence[Hashable], np.ndarray, "pd.Series", None]
+# docs/calibration.md has the simulations behind these.
+_LEAST_UNITS, _UNITS_A_PARAMETER = 30, 10
+_LEAST_SHOWN = 1 / 3  # Of the information in any direction, which the units' scores must show.
+_DRAWS, _LEAST_HELD = 300, 0.8  # The Hessian's 95% intervals must hold this share of the posterior's draws.
 _LISTED = 12
 
 
@@ -69,57 +82,122 @@ class Diagnosis:
         self._scales = np.concatenate([scale for scale, _ in jacobians])
         self._to_reported = block_diag(*(matrix for _, matrix in jacobians))[:, self._free]
 
-    def covariance(self, kind: str, groups: Any = None) -> Floats:
+    def covariance(self, kind: str, groups: Groups) -> Floats:
         self._require_whole()
         return self._covariance(kind, groups)
 
-    def standard_errors(self, kind: str, groups: Any = None) -> Floats:
+    def standard_errors(self, kind: str, groups: Groups) -> Floats:
         return np.asarray(
             self._padded(np.sqrt(np.maximum(self._covariance(kind, groups).diagonal(), 0)), np.nan)
         )
 
-    def _covariance(self, kind: str, groups: Any) -> Floats:
-        """Directions with no information are left out, and the parameters that they move get infinity."""
-        arrays.one_of("kind", kind, KINDS)
-        if not self._problem.maximises_likelihood:
-            raise ValueError("standard errors need a likelihood fit: use fit_irl with estimator='likelihood'")
-        if groups is not None and kind != "sandwich":
-            raise ValueError(
-                f"groups needs kind='sandwich', not {kind!r}, which takes every trajectory as independent"
-            )
-        if not len(self._free):
-            return np.zeros((len(self._scales),) * 2)
-        score_covariance = None
-        if kind == "sandwich":
-            score_covariance = self._products("units") if groups is None else self._clustered(groups)
-        information = self._finite(self._products("steps") + self._prior if kind == "opg" else self.observed)
-        unbounded = self._flat_without_a_prior()
-        basis = np.linalg.svd(unbounded)[2][len(unbounded) :] if len(unbounded) else np.eye(len(self._free))
-        information = basis @ (information + information.T) @ basis.T / 2
-        # Scaled to a unit diagonal first, since a rare entry's curvature can be tiny and still exact.
-        sizes = np.sqrt(np.abs(information.diagonal())) + 1e-150
-        curvatures, directions = np.linalg.eigh(information / sizes / sizes[:, None])
-        directions = (directions.T / sizes) @ basis
-        curved = curvatures > 0
-        inverse = (directions[curved].T / curvatures[curved]) @ directions[curved]
-        if score_covariance is not None:
-            inverse = inverse @ (score_covariance + self._prior) @ inverse
-        jacobian = self._scales[:, None] * self._to_reported
-        covariance: Floats = jacobian @ inverse @ jacobian.T
-        bad = directions[~curved] / np.linalg.norm(directions[~curved], axis=1, keepdims=True)
-        lost = np.flatnonzero(self._moved_by(np.vstack([unbounded, bad])))
+    def deviations(self, kind: str, groups: Groups) -> Deviations:
+        """Return the same covariance for every coordinate, the terms' included."""
+        root, unbounded = self._spread(kind, groups)
+        return Deviations([*root @ self._directions, *self._of_terms], [*unbounded @ self._directions])
+
+    def kind_used(self, kind: str, groups: Groups) -> str:
+        """Say what "auto" stands for in this fit."""
+        if arrays.one_of("kind", kind, KINDS) != "auto":
+            return kind
+        if groups is not None:
+            return "sandwich"
+        if self._spread_of_draws is not None:
+            return "draws"
+        return "sandwich" if self._has_enough_units else "hessian"
+
+    def _covariance(self, kind: str, groups: Groups) -> Floats:
+        """The parameters that an unbounded direction moves get infinity."""
+        root, unbounded = self._spread(kind, groups)
+        reported = root @ (self._scales[:, None] * self._to_reported).T
+        covariance: Floats = reported.T @ reported
+        lost = np.flatnonzero(self._moved_by(unbounded))
         covariance[lost] = covariance[:, lost] = np.nan
         covariance[lost, lost] = np.inf
         return covariance
 
-    def draws(self, n: int, seed: int) -> Floats:
+    def _spread(self, kind: str, groups: Groups) -> Spread:
+        arrays.one_of("kind", kind, KINDS)
+        if not self._problem.maximises_likelihood:
+            raise ValueError("standard errors need a likelihood fit: use fit_irl with estimator='likelihood'")
+        if groups is not None and kind not in ("auto", "sandwich"):
+            raise ValueError(
+                f"groups needs kind='sandwich', not {kind!r}, which takes every trajectory as independent"
+            )
+        if not len(self._free):
+            return Spread(np.empty((0, 0)), np.empty((0, 0)))
+        if kind == "opg":
+            return inverse(self._finite(self._products("steps") + self._prior), self._flat_without_a_prior())
+        if groups is not None:
+            return sandwich(self._by_hessian, self._clustered(groups) + self._prior)
+        if kind == "sandwich":
+            return sandwich(self._by_hessian, self._unit_products)
+        return self._by_hessian if kind == "hessian" else self._automatic()
+
+    def _automatic(self) -> Spread:
+        by_draws = self._spread_of_draws
+        if not self._has_enough_units:
+            return by_draws or self._by_hessian
+        if by_draws:
+            excess = excess_of_sandwich(self._by_hessian, self._unit_products)
+            return by_draws._replace(root=np.vstack([by_draws.root, excess]))
+        # Terms were fitted to these same units, which shrinks their scores, so these may only widen.
+        least = 1.0 if self._has_terms else _LEAST_SHOWN
+        return sandwich(self._by_hessian, self._unit_products, least)
+
+    @property
+    def _has_enough_units(self) -> bool:
+        return self._parameters.n >= max(_LEAST_UNITS, _UNITS_A_PARAMETER * len(self._free))
+
+    @property
+    def _has_terms(self) -> bool:
+        return bool(movable(self._problem, self._x)[self._reported :].any())
+
+    @cached
+    def _by_hessian(self) -> Spread:
+        return inverse(self._finite(self.observed), self._flat_without_a_prior())
+
+    @cached
+    def _unit_products(self) -> Floats:
+        return self._finite(self._products("units") + self._prior)
+
+    @cached
+    def _of_terms(self) -> Floats:
+        return self._finite(conditional_deviations(unchanged(self._training).problem, self._x, self._free))
+
+    @cached
+    def _spread_of_draws(self) -> Spread | None:
+        """The posterior's spread about the fit, where it reaches far beyond the curvature's; or else None.
+
+        A few evaluations say whether that may be so, and only then are there any draws.
+        """
+        blocks = self._parameters.without_terms().blocks
+        are_gaussian = all(block.gaussian_precision.all() for block in blocks)
+        if not (0 < len(self._free) <= MOST_TOGETHER and are_gaussian) or self._has_terms:
+            return None
+        root, unbounded = self._by_hessian
+        if len(unbounded) or not levels_off(self._problem, self._x, root, self._directions):
+            return None
+        rows = self._scales > 0  # Those that are not fixed.
+        fitted = np.concatenate([block.reported(self._x[part]) for block, part in blocks.items()])
+        drawn = Diagnosis(for_sampling(self._training)).draws(_DRAWS, 0).values
+        offsets = (drawn - fitted)[:, rows] / self._scales[rows]
+        held = np.mean(np.abs(offsets) < 1.96 * np.linalg.norm(root, axis=0), axis=0)
+        if held.min() >= _LEAST_HELD:
+            return None
+        return Spread(offsets / np.sqrt(_DRAWS), unbounded)
+
+    def draws(self, n: int, seed: int) -> Draws:
         self._require_whole()
         if not self._problem.maximises_likelihood:
             raise ValueError("draws need a likelihood fit: use fit_irl with estimator='likelihood'")
         if len(self._free) and len(self._flat_without_a_prior()):
-            raise ValueError("draws need a prior, since the data leave some parameters open; set prior_std")
+            raise ValueError(
+                "draws need a prior, since the data leave some parameters open; set prior_std, and give each "
+                "Unknown a strength above 0"
+            )
         information = self._rough_information() if len(self._free) else np.empty((0, 0))
-        return posterior_draws(unchanged(self._training), self._directions, information, n, seed)
+        return posterior_draws(unchanged(self._training), self._free, self._directions, information, n, seed)
 
     def _rough_information(self) -> Floats:
         """One-sided differences will do if their error, which shows as asymmetry, leaves the peak a peak."""
@@ -199,7 +277,7 @@ class Diagnosis:
     def _products(self, of: Any) -> Floats:
         return self._derivatives().outer_products(of)
 
-    def _clustered(self, groups: Any) -> Floats:
+    def _clustered(self, groups: Groups) -> Floats:
         import pandas as pd
 
         derivatives = self._derivatives()

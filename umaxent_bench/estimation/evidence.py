@@ -2,7 +2,8 @@
 
 In coordinates u that are scaled by the priors, let H be the likelihood's curvature and B = H / (1 + H). A
 block's effective number of parameters is its part of B's trace. The marginal likelihood is flat in its scale
-where that equals |u|² (MacKay, 1992). docs/maths.md has the derivation.
+where that equals |u|² (MacKay, 1992). For a term, u is the posterior mean, since with sparse data the mode
+is far smaller. docs/maths.md has the derivation.
 """
 
 import math
@@ -14,20 +15,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core import limits
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import Floats, Mask
 from umaxent_bench.kernels.vectors import dot
 
+from . import laplace
 from .blocks import Weights
 from .derivatives import axes
 from .hessian import Hessian, movable
 from .objective import Penalised
 from .pool import PooledLikelihood
 from .problem import Problem
+from .unknown import WEIGHTS
 
 _FEW = 120  # Parameters, with terms, whose whole Hessian costs no more than some probes.
 _PROBES, _ONE_PROBE = 3, 500  # Past this many parameters in a block, one probe's errors average out.
 _MOST_PRODUCTS, _TRACE_ERROR = 50, 0.005
 _SLACK = 1.5  # For the errors of a probe.
+_NEGLIGIBLE_COUNT = 0.05  # With fewer effective parameters in all the terms, the correction is taken as 0.
+# The shift from mode to mean, as a share of the mode. It is of first order, and past this it runs away.
+_SHIFT_BOUNDS = -0.3, 0.5
 _LEAST_CURVATURE = 0.1  # Of the information's correlations. Two terms may be the same.
 
 Scales = Mapping[Any, float]  # By the key of a block.
@@ -81,6 +87,7 @@ NO_EVIDENCE = Evidence((), np.empty(0), np.empty(0), np.empty((0, 0)))
 class Measured(NamedTuple):
     here: Evidence
     at: Callable[[Scales], Evidence] | None = None  # Predicts it at other scales, at no cost.
+    tilt: Floats | None = None  # The gradient, in the weights, of what integrating out the terms adds.
 
 
 @dataclass
@@ -90,6 +97,7 @@ class Probed:
     solutions: dict[Any, Floats] = field(default_factory=dict)  # By a block's key and a probe's number.
     # By a block's key, the part of its rough count of parameters that the last sound probe bore out.
     borne_out: dict[Any, float] = field(default_factory=dict)
+    correction: laplace.Correction | None = None  # The last sound one.
 
 
 def measure(
@@ -108,12 +116,18 @@ def measure(
     live = [block for block in blocks if among[parameters.blocks[block]].any()]
     if not live:
         return Measured(NO_EVIDENCE)
+    effects = among & (np.arange(parameters.size) >= parameters.reported_size)
     if among.sum() > (_FEW if parameters.terms else limits.DIAGNOSED_WEIGHTS):
         # Units that change kind make a mixture's own curvature negative in places, which a probe cannot mend.
         objective = Penalised(PooledLikelihood(problem.pool, holds_membership=True), parameters)
-        return Measured(
-            _by_probes(problem, x, live, Hessian(problem, objective, x, among, spent=spent), probed)
-        )
+        hessian = Hessian(problem, objective, x, among, spent=spent)
+        evidence, pairs = _by_probes(problem, x, live, hessian, probed)
+        if not _needs_correction(evidence):
+            return Measured(evidence)
+        if pairs:
+            found = laplace.by_probes(hessian, effects, pairs, probed.correction)
+            probed.correction = found or probed.correction
+        return _corrected(Measured(evidence), problem, x, live, probed.correction)
     free = np.flatnonzero(among)
     derivatives = problem.derivatives(x, axes(parameters, free))
     derivatives.one_sided = bool(parameters.terms)  # Their scales are only wanted to a twentieth.
@@ -122,26 +136,74 @@ def measure(
         spent()
     if not np.isfinite(information).all():
         return Measured(NO_EVIDENCE)
+    information = (information + information.T) / 2 * np.outer(*[parameters.ranges[free]] * 2)
     own = np.concatenate([np.arange(parameters.size)[parameters.blocks[block]] for block in live])
-    curvature = _profiled(information, np.isin(free, own)) * np.outer(
-        parameters.ranges[own], parameters.ranges[own]
-    )
     precision = np.concatenate([block.precision for block in live])
-    # Scaled first, so that rounding in one block cannot swamp another.
-    sizes, directions = np.linalg.eigh(
-        (curvature - np.diag(precision)) / np.sqrt(np.outer(precision, precision))
+    sizes, directions = _data_curvature(
+        _profiled(information, np.isin(free, own), parameters.ranges[free]), precision
     )
     directions *= np.sqrt(precision)[:, None]
-    curvature = (directions * np.maximum(sizes, 0)) @ directions.T
+    curvature = (directions * sizes) @ directions.T
     at = partial(_on_the_quadratic, live, curvature, curvature @ x[own] + precision * x[own])
-    return Measured(at({}), at)
+    measured = Measured(at({}), at)
+    if not _needs_correction(measured.here):
+        return measured
+    across = np.zeros((parameters.size, effects.sum()))
+    across[free] = information[:, effects[free]]
+    precision = precision[effects[own]]
+    sizes, directions = _data_curvature(across[effects], precision)
+    root = (directions / np.sqrt(1 + sizes)) @ directions.T / np.sqrt(precision)[:, None]
+    hessian = Hessian(problem, derivatives.objective(), x, among, spent=spent)
+    return _corrected(measured, problem, x, live, laplace.by_dense_hessian(hessian, effects, root, across))
 
 
-def _profiled(information: Floats, own: Any) -> Floats:
+def _data_curvature(information: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """Return the eigenvalues, raised to at least 0, and eigenvectors of the likelihood's part, in u.
+
+    It is scaled first, so that rounding in one block cannot swamp another.
+    """
+    scaled = (information - np.diag(precision)) / np.sqrt(np.outer(precision, precision))
+    sizes, directions = np.linalg.eigh(scaled)
+    return np.maximum(sizes, 0), directions
+
+
+def _needs_correction(evidence: Evidence) -> bool:
+    return bool(evidence.effective[[key != WEIGHTS for key in evidence.keys]].sum() > _NEGLIGIBLE_COUNT)
+
+
+def _corrected(
+    measured: Measured,
+    problem: Problem,
+    x: Floats,
+    blocks: Sequence[Weights],
+    correction: laplace.Correction | None,
+) -> Measured:
+    """Put the posterior mean in place of the mode in each |u|². At other scales, the ratio is kept.
+
+    Where that ratio is large, it flattens the marginal likelihood about as much, so the information is cut
+    to match. That only lengthens the steps towards the same scales.
+    """
+    if correction is None:
+        return measured
+    parts = [problem.parameters.blocks[block] for block in blocks]
+    # Only the shift along the mode counts. The rest holds most of the probes' noise, which would not cancel.
+    along = [dot(x[part], correction.shift[part]) / max(dot(x[part], x[part]), 1e-300) for part in parts]
+    factors = (1 + np.clip(along, *_SHIFT_BOUNDS)) ** 2
+
+    def adjusted(evidence: Evidence) -> Evidence:
+        information = evidence.information / np.sqrt(np.maximum(np.outer(factors, factors), 1.0))
+        return evidence._replace(squared_size=factors * evidence.squared_size, information=information)
+
+    here, at, _ = measured
+    tilt = correction.tilt[: problem.parameters.weights.size].copy()
+    return Measured(adjusted(here), None if at is None else lambda scales: adjusted(at(scales)), tilt)
+
+
+def _profiled(information: Floats, own: Mask, ranges: Floats) -> Floats:
     """Return the information about some coordinates, where the others are free to follow them."""
-    information = (information + information.T) / 2
-    across = information[np.ix_(own, ~own)]
-    others = np.linalg.pinv(information[np.ix_(~own, ~own)], hermitian=True)
+    across = information[np.ix_(own, ~own)] / ranges[~own]
+    in_natural_units = information[np.ix_(~own, ~own)] / np.outer(ranges[~own], ranges[~own])
+    others = np.linalg.pinv(in_natural_units, hermitian=True)
     return np.asarray(information[np.ix_(own, own)] - across @ others @ across.T)
 
 
@@ -162,8 +224,14 @@ def _on_the_quadratic(blocks: Sequence[Weights], curvature: Floats, pull: Floats
 
 def _by_probes(
     problem: Problem, x: Floats, blocks: Sequence[Weights], hessian: Hessian, probed: Probed
-) -> Evidence:
-    """For seeded random signs z in one block, the mean of z · B z is its trace (Hutchinson, 1989)."""
+) -> tuple[Evidence, list[tuple[Floats, Floats]]]:
+    """For seeded random signs z in one block, the mean of z · B z is its trace (Hutchinson, 1989).
+
+    Also return pairs of vectors whose outer products estimate the terms' covariance; or none, if a probe of
+    a term met a saddle.
+    """
+    pairs = []
+    are_sound = True
     parts = [problem.parameters.blocks[block] for block in blocks]
     effective = np.zeros(len(blocks))
     information = np.zeros((len(blocks), len(blocks)))
@@ -176,6 +244,10 @@ def _by_probes(
                 hessian, len(x), part, signs / block.scale, probed.solutions.get((block.key, probe))
             )
             probed.solutions[block.key, probe] = solution.astype(np.float32)
+            if block.key != WEIGHTS:
+                pull = np.zeros(len(x))
+                pull[part] = signs * (block.scale / probes)
+                pairs.append((solution.copy(), pull))
             solution[part] -= block.scale * signs  # Now - σ B z.
             effective[number] += trace / probes
             for other, own in enumerate(parts):
@@ -187,6 +259,7 @@ def _by_probes(
         if information[number, number] < _SLACK * effective[number]:
             probed.borne_out[block.key] = effective[number] / max(shares.sum(), effective[number])
         else:  # The rough count takes coordinates as independent, and can be several times too high.
+            are_sound &= block.key == WEIGHTS
             borne_out = probed.borne_out.get(block.key, 1.0)
             effective[number] = borne_out * shares.sum()
             information[number] = borne_out * np.sum(shares**2) * (np.arange(len(blocks)) == number)
@@ -196,7 +269,9 @@ def _by_probes(
     # Each part between two blocks was measured twice. A solve's error only adds to it.
     roots = np.sqrt(information.diagonal())
     information = np.minimum(np.minimum(information, information.T), np.outer(roots, roots))
-    return Evidence([block.key for block in blocks], sizes, effective, information)
+    return Evidence(
+        [block.key for block in blocks], sizes, effective, information
+    ), pairs if are_sound else []
 
 
 def _probe(

@@ -15,10 +15,13 @@ from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.types import Floats
 
 from . import saving as saved_fits
-from .diagnostics import KINDS, Diagnosis, unchanged
+from .diagnostics import KINDS, Diagnosis, Groups, unchanged
+from .likelihood import Domain
 from .problem import Problem
 from .record import Record
-from .search import Start, Training, rival_solutions
+from .reward_errors import RewardErrors
+from .sampling import for_sampling
+from .search import ConvergenceWarning, Start, Training, rival_solutions
 from .terms.contract import LEAST_SCALE
 from .terms.fitted import FittedTerm
 from .unknown import WEIGHTS
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 
 Model = TypeVar("Model")
 _PRINTED_WEIGHTS = 20
+_LEAST_EFFECTIVE = 0.05  # As a share of the draws.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +42,7 @@ class Fit(arrays.Portable, Generic[Model]):
     _model: Model
     _training: Training | None  # A loaded fit has none.
     _codec: ClassVar[saved_fits.Codec]
+    _ignores_a_constant: ClassVar[bool] = True  # Added to the reward, so that errors are about its mean.
 
     @property
     def weights(self) -> Floats:
@@ -97,29 +102,72 @@ class Fit(arrays.Portable, Generic[Model]):
         """The learned vector of each `Parametric`, by the argument that it stood in."""
         return {name: self._record.learned[name].copy() for name in self._record.parametric}
 
-    def covariance(self, kind: str = "hessian", *, groups: Any = None) -> Floats:
+    def covariance(self, kind: str = "auto", *, groups: Groups = None) -> Floats:
         """Return the covariance of every parameter, in the order of `to_frame`: weights first.
 
-        "hessian" inverts the observed information, and "opg" the outer products of each step's score.
-        "sandwich" holds even if the model is wrong; with `groups`, (N,) labels such as the person, also if
-        the trajectories of one group are not independent; with G groups, use Student's t with G - 1 degrees
-        of freedom. Each adds the priors' information. A fixed
-        weight's variance is 0. With no prior, an undetermined parameter's is infinite.
-        The terms' own parameters are not listed, but what is unknown of them counts.
+        Parameters
+        ----------
+        kind
+            "hessian" inverts the observed information, and "opg" the outer products of each step's score.
+            "sandwich" holds even if the model is wrong, but needs more data. "auto" is the sandwich given 30
+            tracks, trips or counts, and 10 for each parameter, and the Hessian otherwise. Where a few weights
+            have a posterior far wider than those say, it is the spread of `draws` about the fit.
+        groups
+            (N,) labels, such as the person, within which trajectories need not be independent. With G
+            groups, use Student's t with G - 1 degrees of freedom.
+
+        Returns
+        -------
+        (parameters, parameters) array
+            The priors' information counts. A fixed weight's variance is 0. With no prior, an undetermined
+            parameter's is infinite. The terms' own parameters are not listed, but what is unknown of them
+            counts.
+
+        Examples
+        --------
+        >>> ub.fit_maxent([[0], [1]], [30, 70], prior_std=None).covariance().round(3)
+        array([[0.048]])
         """
         return self._diagnosis.covariance(kind, groups)
 
-    def standard_errors(self, kind: str = "hessian", *, groups: Any = None) -> Floats:
+    def standard_errors(self, kind: str = "auto", *, groups: Groups = None) -> Floats:
         """Return the square roots of the diagonal of `covariance`.
 
         Where learned tables are too large for that matrix, the weights have theirs, and the rest are NaN.
         """
         return self._diagnosis.standard_errors(kind, groups)
 
+    def term_errors(
+        self, name: str, *, kind: str = "auto", groups: Groups = None
+    ) -> "Floats | pd.Series | pd.DataFrame":
+        """Return the standard errors of one term.
+
+        Parameters
+        ----------
+        name
+            Its key in `terms`.
+        kind, groups
+            As for `covariance`.
+
+        Returns
+        -------
+        array, Series or DataFrame
+            In the form of `terms[name].values`. They are of those values less their mean; or, in a route
+            model, of the values themselves. Past 2,000 coefficients they are estimated, to about 7%.
+
+        Examples
+        --------
+        >>> own = {"own": ub.Effects("element", prior_std=1)}
+        >>> fit = ub.fit_maxent([[0], [0], [0]], [100, 400, 400], prior_std=1, terms=own)
+        >>> fit.term_errors("own").round(2).tolist()
+        [0.07, 0.05, 0.05]
+        """
+        return errors_of_term(self, name, kind, groups).values
+
     def draws(self, n: int, *, seed: int) -> Floats:
         """Return (n, parameters) draws from the posterior, in the order of `to_frame`.
 
-        They come from one Markov chain that starts at the fit, so they do not visit a far-off second peak.
+        They come from one Markov chain that starts at the fit, so they may miss a far-off second peak.
         It warns if they did not mix.
         """
         n = arrays.whole_number("n", n)
@@ -129,7 +177,15 @@ class Fit(arrays.Portable, Generic[Model]):
             n * sum(map(np.size, [self.weights, *self._record.learned.values()])),
             limits.CELLS,
         )
-        return self._diagnosis.draws(n, seed)
+        values, effective = Diagnosis(for_sampling(unchanged(self._trained()))).draws(n, seed)
+        if effective < _LEAST_EFFECTIVE * n:
+            warnings.warn(
+                f"the draws did not mix: {n:,} of them are worth about {effective:.0f} independent ones. "
+                "Draw more, or narrow the priors",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return values
 
     def identifiability(self) -> str:
         """Say which parameters the data cannot determine, whatever the priors do about it."""
@@ -148,11 +204,12 @@ class Fit(arrays.Portable, Generic[Model]):
         rows = rival_solutions(problem, x, count, arrays.whole_number("seed", seed, least=0))
         return pd.DataFrame(rows).astype({"solution": "Int64"}).rename_axis("restart")
 
-    def to_frame(self, *, errors: bool | str = False, groups: Any = None) -> "pd.DataFrame":
+    def to_frame(self, *, errors: bool | str = False, groups: Groups = None) -> "pd.DataFrame":
         """Return a row for each weight, then for each other learned parameter or probability.
 
         The value is in `weight`. With `errors`, which is True or a kind of `covariance`, there are also
-        `standard_error` and `determined`.
+        `standard_error` and `determined`. The kind that was used heads the table, and is in
+        `attrs["errors"]`.
         """
         import pandas as pd
 
@@ -161,9 +218,11 @@ class Fit(arrays.Portable, Generic[Model]):
             {"weight": values}, index=pd.Index(list(chain(*self._record.names)), name="feature")
         )
         if errors or groups is not None:
-            kind = arrays.one_of("errors", errors, KINDS) if isinstance(errors, str) else "hessian"
+            kind = arrays.one_of("errors", errors, KINDS) if isinstance(errors, str) else "auto"
             frame["standard_error"] = self.standard_errors(kind, groups=groups)
             frame["determined"] = ~self._diagnosis.undetermined() & np.isfinite(frame["standard_error"])
+            frame.attrs["errors"] = self._diagnosis.kind_used(kind, groups)
+            frame.columns.name = f"errors: {frame.attrs['errors']}"
         return frame
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -200,6 +259,15 @@ class Fit(arrays.Portable, Generic[Model]):
             )
         return self._training
 
+    def _domains(self) -> Sequence[Domain]:
+        """Those that the fit now applies to."""
+        return self._trained().problem.pool.domains
+
+    def _errors(self, kind: str, groups: Groups) -> RewardErrors:
+        training, terms = self._trained(), self._record.terms
+        deviations = self._diagnosis.deviations(kind, groups)
+        return RewardErrors(training.problem, deviations, terms, is_moved=terms is not training.terms)
+
     @cached
     def _diagnosis(self) -> Diagnosis:
         return Diagnosis(self._trained())
@@ -214,6 +282,13 @@ def load_one_of(kinds: Sequence[type[Fit[Any]]], path: str | os.PathLike[str]) -
 def model_of(fit: Fit[Model]) -> Model:
     """For the layers above, which need what a fit shows only after rounding."""
     return fit._model
+
+
+def errors_of_term(fit: Fit[Model], name: str, kind: str, groups: Groups = None) -> FittedTerm:
+    """Return a term with a standard error in place of each of its numbers."""
+    if name not in fit.terms:
+        raise ValueError(f"name is {name!r}, but this fit's terms are {list(fit.terms)}")
+    return fit._errors(kind, groups).of_term(name, fit._domains(), fit._ignores_a_constant)
 
 
 def labels_of(fit: Fit[Any]) -> Any:

@@ -11,19 +11,21 @@ from umaxent_bench.kernels.types import Floats, Mask
 from umaxent_bench.kernels.vectors import dot, factorise, reach, solve
 
 from .blocks import Weights
-from .derivatives import inner_difference
+from .derivatives import difference_rule
 from .problem import Problem
 from .unknown import WEIGHTS
 
 _STEP = 1e-4  # In natural units, of the coordinate that moves most.
 _LATELY, _NEAR, _EXACT = 5, 0.01, 1e-18
 _NEGLIGIBLE_SCALE = 1e-5
+_MOST_LANCZOS_STEPS, _DRAW_ERROR = 200, 3e-3
 
 
 class Solved(NamedTuple):
     solution: Floats
     reached: float  # The target times the solution, which rises to its true value with the error squared.
     converged: bool
+    residual: Floats  # The target less the product, in every coordinate, even those that were not solved for.
     # False if, before its rises grew small, it met a direction that does not curve down or is not feasible.
     is_near: bool = True
 
@@ -59,12 +61,13 @@ class Hessian:
         self._central = central
         self._spent = spent
         self._n = problem.parameters.n
-        self._ranges = problem.parameters.ranges
+        self.ranges = problem.parameters.ranges
+        self._difference = difference_rule(problem.pool, problem.parameters)
         self._objective = objective
         self._gradient = self._gradient_at(x)
         self._rough = self._objective.curvature()
         self._rough_diagonal = self._n * np.concatenate([self._rough[0].diagonal(), self._rough[1]])
-        factorise(*self._rough, self._ranges)
+        factorise(*self._rough, self.ranges)
 
     def rough_shares(self, block: Weights, part: slice) -> Floats:
         """Return roughly the data's share in the curvature of each coordinate, as if all were independent."""
@@ -74,47 +77,84 @@ class Hessian:
 
     def times(self, vector: Floats) -> Floats:
         """Return the product, in every coordinate."""
-        step = _STEP / max(reach(vector, self._ranges), 1e-300)
+        step = _STEP / max(reach(vector, self.ranges), 1e-300)
         here = None if self._central else self._gradient
-        return inner_difference(self._gradient_at, self._x, step * vector, here) * (self._n / step)
+        return self._difference(self._gradient_at, self._x, step * vector, here) * (self._n / step)
+
+    def gradient_change(self, step: Floats) -> Floats:
+        """Return the change in the gradient of minus the log posterior, over a step from `x`."""
+        return (self._gradient_at(self._x + step) - self._gradient) * self._n
 
     def solve(
-        self, target: Floats, start: Floats | None, is_enough: Callable[[float, float], bool], most: int
+        self,
+        target: Floats,
+        start: Floats | None,
+        is_enough: Callable[[float, float], bool],
+        most: int,
+        among: Mask | None = None,
     ) -> Solved:
         """Iterate until `is_enough(reached, lately)`, where the second is its rise in the last few steps.
 
-        That is about as much as is still to come (Hestenes and Stiefel, 1952).
+        That is about as much as is still to come (Hestenes and Stiefel, 1952). `among` narrows the
+        coordinates that are solved for.
         """
+        among = self._among if among is None else among
         solution = np.zeros(len(target))
-        residual = target * self._among
-        direction = np.zeros(len(target)) if start is None else start * self._among.astype(float)
+        residual = target.copy()
+        direction = np.zeros(len(target)) if start is None else start * among.astype(float)
+        is_warm = bool(direction.any())
         rises = list[float]()
         size = math.inf  # Of the last residual. The first direction is not conjugate to the start.
         for step in range(most):
-            if step or start is None:
-                eased = self._preconditioned(residual)
+            if step or not is_warm:
+                eased = self._preconditioned(residual, among)
                 before, size = size, dot(residual, eased)
                 if size <= _EXACT * sum(rises):
-                    return Solved(solution, sum(rises), True)
+                    return Solved(solution, sum(rises), True, residual)
                 direction *= size / before
                 direction += eased
             product = self.times(direction)
-            product *= self._among
             if not (bend := dot(direction, product)) > 0:
                 is_near = len(rises) > _LATELY and sum(rises[-_LATELY:]) < _NEAR * sum(rises)
-                return Solved(solution, sum(rises), False, is_near)
+                return Solved(solution, sum(rises), False, residual, is_near)
             length = dot(residual, direction) / bend
             solution += length * direction
             residual -= length * product
             rises.append(length * length * bend)
             if len(rises) > _LATELY and is_enough(sum(rises), sum(rises[-_LATELY:])):
-                return Solved(solution, sum(rises), True)
-        return Solved(solution, sum(rises), False)
+                return Solved(solution, sum(rises), True, residual)
+        return Solved(solution, sum(rises), False, residual)
 
-    def _preconditioned(self, residual: Floats) -> Floats:
-        eased = np.empty(len(residual))
-        solve(*self._rough, residual, eased)
-        eased *= self._among
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """Return a random vector whose covariance is the inverse, or NaN if that is not positive definite.
+
+        Lanczos's method applies the inverse square root to random signs (Chow and Saad, 2014).
+        """
+        from scipy.linalg import eigh_tridiagonal
+
+        scales = self._among / np.sqrt(np.where(self._among, self._rough_diagonal, 1.0))
+        length = math.sqrt(self._among.sum())
+        basis = [rng.choice([-1.0, 1.0], len(scales)) * self._among / length]
+        diagonal, beside = list[float](), list[float]()
+        mix = np.empty(0)
+        for _ in range(_MOST_LANCZOS_STEPS):
+            ahead = scales * self.times(scales * basis[-1])
+            diagonal.append(dot(ahead, basis[-1]))
+            sizes, mixes = eigh_tridiagonal(np.nan_to_num(diagonal), np.array(beside))
+            if not (np.isfinite(diagonal[-1]) and sizes[0] > 0):
+                return scales * np.nan
+            earlier, mix = np.append(mix, 0.0), mixes @ (mixes[0] / np.sqrt(sizes))
+            ahead -= diagonal[-1] * basis[-1] + (beside[-1] * basis[-2] if beside else 0.0)
+            beside.append(math.sqrt(dot(ahead, ahead)))
+            if np.linalg.norm(mix - earlier) < _DRAW_ERROR * np.linalg.norm(mix) or not beside[-1]:
+                break
+            basis.append(ahead / beside[-1])
+        return np.asarray(length * scales * sum(map(np.multiply, mix, basis)))
+
+    def _preconditioned(self, residual: Floats, among: Mask) -> Floats:
+        eased = residual * among
+        solve(*self._rough, eased, eased)
+        eased *= among
         eased /= self._n
         return eased
 

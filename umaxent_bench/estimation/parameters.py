@@ -10,7 +10,7 @@ from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.types import Floats, Integers
 
-from .blocks import Block, Weights, read_fixed
+from .blocks import Block, Tilt, Weights, read_fixed
 from .pool import Pool
 from .table_blocks import Function, Logits
 from .terms.contract import AUTO, BoundTerm, is_auto
@@ -108,6 +108,9 @@ class Parameters:
             for block in (self.weights, *self.terms)
         )
         return Parameters(weights, self.others, self.n, terms)
+
+    def with_tilt(self, tilt: Tilt | None) -> "Parameters":
+        return Parameters(self.weights.with_tilt(tilt), self.others, self.n, self.terms)
 
     def without_terms(self) -> "Parameters":
         return Parameters(self.weights, self.others, self.n)

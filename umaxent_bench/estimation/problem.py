@@ -108,6 +108,13 @@ class Problem(ABC):
         """Return a better start near one that the user did not choose."""
         return x
 
+    def subsample(self, size: int, x: Floats) -> "Problem | None":
+        """Return the problem of the weights alone on about `size` units, with the rest held as at `x`.
+
+        It is searched for other peaks, so None means that there are none to expect.
+        """
+        return None
+
     def log_likelihood(self, x: Floats, value: float) -> float | None:
         """Return the sum over the data, given the objective's `value` at `x`."""
         return self.parameters.n * (self.parameters.penalty(x) - value)

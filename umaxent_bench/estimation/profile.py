@@ -46,6 +46,6 @@ def profile_directions(problem: Problem, x: Floats, kept: Integers) -> Floats:
         def is_enough(explained: float, lately: float, alone: float = alone) -> bool:
             return lately < _ERROR * max(alone - explained, 1e-8 * abs(alone))
 
-        response, _, converged, _ = hessian.solve(product, None, is_enough, _MOST_PRODUCTS)
-        direction -= response if converged else np.nan
+        response = hessian.solve(product, None, is_enough, _MOST_PRODUCTS)
+        direction -= response.solution if response.converged else np.nan
     return directions

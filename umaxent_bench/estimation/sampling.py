@@ -1,28 +1,61 @@
 """Draws from a fit's posterior, by Hamiltonian Monte Carlo in units that make it nearly round."""
 
-import warnings
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.kernels.types import Floats, Mask
+from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from .chain import Energy, run_chain
 from .hessian import Hessian, movable
+from .parameters import Parameters
 from .problem import Problem
-from .search import ConvergenceWarning, Training
+from .redraws import redraws_of
+from .search import Training
+from .solutions import solve_from
+from .table_blocks import Logits
 
-_LEAST_EFFECTIVE = 0.05  # As a share of the draws.
+
+class Draws(NamedTuple):
+    values: Floats  # (n, parameters), as users know the parameters.
+    effective: float  # How many independent draws they are worth.
 
 
-def posterior_draws(training: Training, directions: Floats, information: Floats, n: int, seed: int) -> Floats:
-    """Return (n, parameters) draws, as users know the parameters.
+def for_sampling(training: Training) -> Training:
+    """Return the problem whose objective is the posterior's density in the coordinates, at its peak.
 
-    `information` is along `directions`, at the mode. The chain moves the terms too, but does not keep them.
+    Its weights need no tilt, since the chain moves the terms too. A mixture's shares are uniform a priori.
+    That adds nothing to a fit, but in their logits it is one imagined unit of each kind.
+    """
+    problem, x, tables, terms = training
+    parameters = problem.parameters
+    if (kinds := problem.pool.kinds.number) > 1:
+        *others, shares = parameters.others
+        assert isinstance(shares, Logits)
+        x, part = x.copy(), parameters.blocks[shares]
+        x[part] = shares.coordinates((parameters.n * shares.reported(x[part]) + 1) / (parameters.n + kinds))
+        others.append(shares.with_strength(kinds))
+        parameters = Parameters(parameters.weights, others, parameters.n, parameters.terms)
+        x = solve_from(replace(problem, parameters=parameters), x).x
+        tables = parameters.tables(x)
+    return Training(replace(problem, parameters=parameters.with_tilt(None)), x, tables, terms)
+
+
+def posterior_draws(
+    training: Training, free: Integers, directions: Floats, information: Floats, n: int, seed: int
+) -> Draws:
+    """Draw from the posterior of a `training` that `for_sampling` has prepared.
+
+    `information` is at the mode, along `directions`, of which there is one for each of the `free`
+    coordinates. The chain moves the terms too, but does not keep them.
     """
     problem, mode, *_ = training
     parameters = problem.parameters
     objective = problem.objective()
     sizes, mixes = np.linalg.eigh((information + information.T) / 2)
+    if parameters.has_prior()[free].all():  # The posterior is then proper, and any units will serve.
+        sizes = np.abs(sizes)
     if not sizes.min(initial=1.0) > 0:
         raise ValueError("there are no draws, since the fit is not at a peak of the posterior; set prior_std")
     to_x = directions.T @ (mixes / np.sqrt(sizes))
@@ -49,16 +82,15 @@ def posterior_draws(training: Training, directions: Floats, information: Floats,
 
     energy = Energy(lambda place: parameters.n * value_at(point(place)), with_gradient)
     rng = np.random.default_rng(seed)
-    places = run_chain(energy, kept + len(of_terms), kept, n, rng) if kept else np.zeros((n, 0))
-    if (effective := _effective_draws(places)) < _LEAST_EFFECTIVE * n:
-        warnings.warn(
-            f"the draws did not mix: {n:,} of them are worth about {effective:.0f} independent ones. Draw "
-            "more, or narrow the priors",
-            ConvergenceWarning,
-            stacklevel=4,
-        )
+    size = kept + len(of_terms)
+    precisions = np.concatenate([block.gaussian_precision for block in reported.blocks])[free]
+    redraws = redraws_of(precisions, parameters.ranges[free], mode[free], to_x[free], size)
+    places = run_chain(energy, size, kept, n, rng, redraws) if kept else np.zeros((n, 0))
     drawn = mode[: reported.size] + places @ to_x[: reported.size].T
-    return np.hstack([[block.reported(x) for x in drawn[:, part]] for block, part in reported.blocks.items()])
+    values = np.hstack(
+        [[block.reported(x) for x in drawn[:, part]] for block, part in reported.blocks.items()]
+    )
+    return Draws(values, _effective_draws(places))
 
 
 def _rough_stds(problem: Problem, mode: Floats, among: Mask) -> Floats:

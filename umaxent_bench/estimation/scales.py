@@ -1,11 +1,14 @@
-"""Choosing the scale of each prior that is "auto", by the marginal likelihood."""
+"""Choosing the scale of each prior that is "auto", by the marginal likelihood.
+
+Each round also renews the correction of the weights for the terms, which laplace.py describes.
+"""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .blocks import Weights
+from .blocks import Tilt, Weights
 from .evidence import Evidence, Measured, Probed, Scales, measure
 from .parameters import FIRST_SCALE
 from .problem import Problem, roughly
@@ -24,7 +27,7 @@ _PRICE = 1.0  # In nats. A scale is one more parameter, and a term must earn tha
 _WEAK = 20.0  # A term with more information than this about its scale is sure to.
 
 
-def chosen_blocks(problem: Problem) -> list[Weights]:
+def _chosen_blocks(problem: Problem) -> list[Weights]:
     parameters = problem.parameters
     weights = [parameters.weights] if is_auto(problem.settings.prior_std) and parameters.weights.size else []
     return weights + [block for block in parameters.terms if is_auto(block.key.prior_std)]
@@ -34,22 +37,24 @@ def choose_scales(descent: Descending, refit: Callable[[Problem], None]) -> Evid
     """Refit until the scales settle, and return the evidence there. If they do not, it has not converged."""
     if not descent.problem.maximises_likelihood:
         raise ValueError("prior_std='auto' needs a likelihood: use fit_irl with estimator='likelihood'")
-    evidence, have_settled = _settle(descent, refit)
+    measured, have_settled = _settle(descent, refit)
     if descent.problem.settings.is_rough:
-        refit(roughly(descent.problem, False))
+        refit(roughly(_with_tilt(descent, measured), False))
     if not have_settled:
         descent.give_up("the scales of its priors did not settle. Give each prior_std")
-    return evidence
+    return measured.here
 
 
-def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Evidence, bool]:
+def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Measured, bool]:
     steps = _Damper()
     looks_ahead = True
     probed = Probed()
     for _ in range(_MOST_ROUNDS):
         problem = descent.problem
         blocks = [
-            block for block in chosen_blocks(problem) if block.key == WEIGHTS or block.scale > 2 * LEAST_SCALE
+            block
+            for block in _chosen_blocks(problem)
+            if block.key == WEIGHTS or block.scale > 2 * LEAST_SCALE
         ]
         of_weights = [block for block in blocks if block.key == WEIGHTS]
         measured = measure(
@@ -65,10 +70,17 @@ def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Evid
         measured = measured if looks_ahead else measured._replace(at=None)
         wanted, gain = _wanted(blocks, measured)
         if not _have_settled(scales, wanted, gain, bool(problem.parameters.terms), measured.at is not None):
-            refit(_with_scales(problem, steps.taken(scales, wanted)))
+            refit(_with_scales(_with_tilt(descent, measured), steps.taken(scales, wanted)))
         elif not _drop_needless(descent, blocks, measured.here):
-            return measured.here, True
-    return measured.here, False
+            return measured, True
+    return measured, False
+
+
+def _with_tilt(descent: Descending, measured: Measured) -> Problem:
+    parameters = descent.problem.parameters
+    origin = descent.solution.x[: parameters.weights.size].copy()
+    tilt = None if measured.tilt is None else Tilt(measured.tilt / parameters.n, origin)
+    return replace(descent.problem, parameters=parameters.with_tilt(tilt))
 
 
 def _with_scales(problem: Problem, scales: Scales) -> Problem:

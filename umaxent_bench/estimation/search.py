@@ -12,9 +12,10 @@ from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import reach
 
 from .evidence import NO_EVIDENCE, Evidence, Scales
+from .peaks import on_the_best_peak
 from .problem import Callback, Problem, Report, roughly
 from .record import Record
-from .scales import choose_scales, chosen_blocks
+from .scales import choose_scales
 from .solutions import Descending, Solution, numbering, refuse_if_infinite, solve_from
 from .table_blocks import Function
 from .terms.contract import is_auto
@@ -64,15 +65,22 @@ def search(
     Terms join once the rest is fitted, unless the start has them, so that they take up only what is left.
     """
     restarts = arrays.whole_number("restarts", restarts, 0)
+    limits.check("restarts", restarts, limits.RESTARTS)
     seed = arrays.whole_number("seed", seed, 0)
     whole = problem.parameters
     if start and start.scales:
         chosen = {term: scale for term, scale in start.scales.items() if is_auto(term.prior_std)}
-        problem = replace(problem, parameters=whole.with_scales(chosen))
+        problem = roughly(replace(problem, parameters=whole.with_scales(chosen)))
     elif whole.terms:
         problem = replace(problem, parameters=whole.without_terms())
-    x = first_point(problem, seed) if start is None else start.x[: problem.parameters.size]
-    descent = _best_start(problem, x, restarts, seed, None if callback is None else numbering(callback))
+    x = _first_point(problem, seed) if start is None else start.x[: problem.parameters.size]
+    report = None if callback is None else numbering(callback)
+    solution = solve_from(problem, x, report)
+    if not solution.converged:
+        refuse_if_infinite(problem, solution)
+    if start is None:  # A user's own start may be meant for a particular peak.
+        solution = on_the_best_peak(problem, solution, report)
+    descent = Descending(problem, _best_of_restarts(problem, solution, restarts, seed, report), report)
     if check:
         check(descent)
     evidence = NO_EVIDENCE
@@ -85,10 +93,7 @@ def search(
 
         if len(descent.solution.x) < whole.size:
             problem = replace(descent.problem, parameters=whole)
-            refit(
-                roughly(problem, bool(chosen_blocks(problem))),
-                np.pad(descent.solution.x, (0, whole.size - len(x))),
-            )
+            refit(roughly(problem), np.pad(descent.solution.x, (0, whole.size - len(x))))
         evidence = choose_scales(descent, refit)
     problem = descent.problem
     solution = descent.solution
@@ -100,7 +105,7 @@ def search(
     return record, problem.model(tables, record.terms), Training(problem, x, tables, record.terms)
 
 
-def first_point(problem: Problem, seed: int) -> Floats:
+def _first_point(problem: Problem, seed: int) -> Floats:
     """Equal weights for every kind are a stationary point, so kinds start apart."""
     x = problem.improved_start(np.zeros(problem.parameters.size))
     kinds = problem.pool.kinds
@@ -126,12 +131,9 @@ def in_order_of_share(problem: Problem, x: Floats) -> Floats:
     return x
 
 
-def _best_start(problem: Problem, x: Floats, restarts: int, seed: int, report: Report | None) -> Descending:
-    if restarts:
-        limits.check("restarts", restarts, limits.RESTARTS)
-    best = solve_from(problem, x, report)
-    if not best.converged:
-        refuse_if_infinite(problem, best)
+def _best_of_restarts(
+    problem: Problem, best: Solution, restarts: int, seed: int, report: Report | None
+) -> Solution:
     if restarts:
         rng = np.random.default_rng(seed)
         for _ in range(restarts):
@@ -142,7 +144,7 @@ def _best_start(problem: Problem, x: Floats, restarts: int, seed: int, report: R
                 best.value,
             ):
                 best = other
-    return Descending(problem, best, report)
+    return best
 
 
 def _record(descent: Descending, x: Floats, evidence: Evidence) -> Record:

@@ -4,6 +4,7 @@ Their coordinates are 0 at the guess, and a change of 1 in any of them matters a
 """
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,12 @@ class Logits(Block):
     @property
     def has_prior(self) -> Any:
         return self.strength > 0
+
+    def with_strength(self, strength: float) -> "Logits":
+        other = copy(self)
+        other.strength = np.full(self.size, strength)
+        other._imagined = strength * self._guess.values
+        return other
 
     def tables(self, x: Floats) -> TableValues:
         return self.at(x).tables
@@ -230,6 +237,10 @@ class Function(Block):
     @property
     def has_prior(self) -> Any:
         return self._precision > 0
+
+    @property
+    def gaussian_precision(self) -> Floats:
+        return np.asarray(self._precision)
 
     def tables(self, x: Floats) -> TableValues:
         parameters = self.reported(x)

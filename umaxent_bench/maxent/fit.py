@@ -7,8 +7,10 @@ import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
+from umaxent_bench.estimation.diagnostics import Groups
 from umaxent_bench.estimation.fit import Fit, starting_point
 from umaxent_bench.estimation.problem import MAX_ITER, Callback
+from umaxent_bench.estimation.reward_errors import Reference
 from umaxent_bench.estimation.saving import Codec
 from umaxent_bench.estimation.search import search
 from umaxent_bench.kernels.types import Floats
@@ -51,6 +53,30 @@ class MaxEntFit(Fit[Distribution]):
         """The channel as a plain table, learned if it was unknown; or None."""
         _, rows, layout = self._model
         return None if rows is None or layout is None else layout.present(rows)
+
+    def reward_errors(
+        self, reference: Reference = None, *, kind: str = "auto", groups: Groups = None
+    ) -> Floats:
+        """Return the standard errors of the log-probabilities less their mean, terms included.
+
+        Parameters
+        ----------
+        reference
+            The position of an element, to subtract in place of the mean.
+        kind, groups
+            As for `covariance`.
+
+        Returns
+        -------
+        (X,) array
+
+        Examples
+        --------
+        >>> ub.fit_maxent([[0], [1]], [30, 70], prior_std=None).reward_errors(reference=0).round(2)
+        array([0.  , 0.22])
+        """
+        (elements,) = self._domains()
+        return self._errors(kind, groups).of_reward(elements, elements.reward, 0, reference, True)
 
 
 def fit_maxent(

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
+from umaxent_bench.estimation.diagnostics import Groups
 from umaxent_bench.estimation.fit import Fit
+from umaxent_bench.estimation.reward_errors import Reference
 from umaxent_bench.estimation.saving import Codec
 from umaxent_bench.estimation.terms import fitted
 from umaxent_bench.kernels.types import Floats
@@ -17,7 +20,8 @@ from ..files import saving as saved_agents
 from ..inference.beliefs import Inference
 from ..inference.tasks import agents_of
 from ..model import sensors
-from ..model.mdp import with_features_as
+from ..model.domain import StatesAndActions
+from ..model.mdp import reward_from, with_features_as
 from ..model.population import Population, Task, is_list_of_mdps, read_listed_kinds, read_tasks
 from ..model.recordings import read_sample
 from ..planning.behaviour import shown_policy
@@ -87,6 +91,42 @@ class AgentFit(Fit[Population]):
         )
         return Inference(model, sample)
 
+    def reward_errors(
+        self, reference: Reference = None, *, kind: str = "auto", groups: Groups = None
+    ) -> Floats | Sequence[Floats]:
+        """Return the standard errors of `reward`, terms included.
+
+        A constant can be added to a reward, so they are of the reward less its mean.
+
+        Parameters
+        ----------
+        reference
+            A state, or a pair of a state and an action, to subtract in place of the mean.
+        kind, groups
+            As for `covariance`.
+
+        Returns
+        -------
+        array
+            In the shape of `reward`. Past 2,000 coefficients of terms they are estimated, to about 7%.
+
+        Examples
+        --------
+        >>> mdp = ub.grid("A . B").mdp(horizon=8)
+        >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [0, 0, 1], 500, seed=0).states, prior_std=2)
+        >>> fit.standard_errors().round(1), fit.reward_errors(reference=0)[:, 0].round(1)
+        (array([1.2, 1.2, 1.2]), array([0. , 0.1, 0. ]))
+        """
+        errors, model, domains = self._errors(kind, groups), self._model, self._domains()
+
+        def of_kind(task: int, number: int) -> Floats:
+            domain = domains[model.domain_of(task, number)]
+            return errors.of_reward(domain, partial(reward_from, domain.mdp), number, reference, True)
+
+        return self._for_each_task(  # type: ignore[no-any-return]
+            lambda task: self._stacked([of_kind(task, number) for number in range(model.n_kinds)])
+        )
+
     def posterior(self, trajectory: int) -> Floats:
         """Return the (steps, S) chance of each state along a training trajectory, given all its steps."""
         problem, _, tables, terms = self._trained()
@@ -130,6 +170,9 @@ class AgentFit(Fit[Population]):
         return type(self)(
             self._record._replace(labels=None, terms=terms), moved._replace(terms=terms), self._training
         )
+
+    def _domains(self) -> list[StatesAndActions]:
+        return self._model.domains()
 
     def _lists_kinds(self) -> bool:
         return False

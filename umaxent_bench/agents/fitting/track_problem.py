@@ -30,8 +30,8 @@ from ..inference.smoothing import Agent
 from ..inference.tasks import for_each_kind, planner_in, refuse_impossible_in
 from ..model.mdp import MDP
 from ..model.population import Population, Task
-from ..model.sensors import Sensors
-from ..model.tracks import Part, Sample
+from ..model.sensors import Sensors, SymbolSensor
+from ..model.tracks import GAP, Part, Sample, Tracks
 from ..planning.arrival import ArrivalPlanner
 from .chain_likelihood import ChainLikelihood, scaled_pass_for_chain
 from .narrow_search import solve_narrowly, suits_narrowing
@@ -39,7 +39,7 @@ from .step_scores import StepDerivatives
 from .track_likelihood import TrackLikelihood, affords_hessian
 from .warm_start import suits_a_warm_start, warm_started
 
-_TASKS_TRIED = 8
+_TASKS_TRIED, _TASKS_SAMPLED = 8, 3
 _COLLAPSED = 1e-6  # Of a learned std, as a share of its guess.
 _NEARLY_UNDISCOUNTED = 1 - 1e-6
 
@@ -156,6 +156,29 @@ class TrackProblem(Problem):
         hurried = feasible_point(self.parameters, attempt, x)
         return x if hurried is None else hurried
 
+    def subsample(self, size: int, x: Floats) -> "TrackProblem | None":
+        """Other peaks arise where readings leave the path in doubt, and a few features must explain it.
+
+        With exact states, or with a weight for each state, simulations found none of any account.
+        """
+        data = self.data
+        population = data.population
+        has_few_features = population.tasks[0].mdps[0].feature_table.layout is not None
+        if not has_few_features or all(
+            _is_exact(population.tasks[one.task], one.tracks) for one in data.parts
+        ):
+            return None
+        largest = sorted(data.parts, key=lambda part: -part.tracks.total_weight)[:_TASKS_SAMPLED]
+        parts = [part._replace(tracks=part.tracks.subsample(size // len(largest))) for part in largest]
+        n = sum(part.tracks.total_weight for part in parts)
+        if data.learned_tables:
+            population = population._replace(tasks=data.filled(self.parameters.tables(x)))
+        few = TrackData(population, Sample(parts, sum(len(part.tracks) for part in parts), n))
+        pool = Pool(self.pool.domains, few.tasks(few.parts, n), n)
+        return TrackProblem(
+            pool, Parameters(self.parameters.weights, (), self.parameters.n), self.settings, few
+        )
+
     def refuse(self, tables: TableValues) -> None:
         super().refuse(tables)
         refuse_impossible_in(self.model(tables, {}), self.data.sample)
@@ -251,6 +274,17 @@ def read_tracks_problem(
 def _steps_summed(mdp: MDP, longest: int) -> float:
     """Return roughly over how many steps the rounding errors of a gradient add up."""
     return mdp.horizon or longest / (1e-2 if mdp.discount == 1 else (1 - mdp.discount) ** 0.5)
+
+
+def _is_exact(task: Task, tracks: Tracks) -> bool:
+    """Say whether some sensor gives the state itself at every step."""
+    return any(
+        isinstance(sensor, SymbolSensor)
+        and sensor.layout is None
+        and tracks.readings[key].ndim == 1
+        and tracks.readings[key].min(initial=0) != GAP
+        for key, sensor in task.sensors.items()
+    )
 
 
 def _can_diverge(mdp: MDP) -> bool:

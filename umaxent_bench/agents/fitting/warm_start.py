@@ -18,7 +18,7 @@ from ..model.mdp import MDP
 from ..model.tracks import Part, Tracks
 
 _MANY_TRACKS, _FEW_WEIGHTS = 8000, 30
-_STRIDE = 17  # A prime, lest the tracks come in cycles.
+_THINNING = 17
 _TOL, _MAX_ITER = 2e-3, 30  # Closer would only fit the subsample's own noise.
 _RANGE = 3.0  # In natural units. Further from the subsample's fit, its curvature says little.
 _BATCH_STEPS = 2 * 10**4
@@ -50,7 +50,7 @@ def warm_started(
     parameters = problem.parameters
     ranges = parameters.ranges
     zero = np.zeros(parameters.size)
-    few, _ = part.tracks.chosen(np.arange(0, len(part.tracks), _STRIDE), part.tracks.sample_weights)
+    few = part.tracks.subsample(len(part.tracks) // _THINNING)
     pool = problem.pool._replace(
         tasks=tasks_of([part._replace(tracks=few)], few.total_weight), n=few.total_weight
     )

@@ -107,6 +107,28 @@ class Tracks:
             offsets, steps, sample_weights[numbers] if len(sample_weights) else sample_weights
         ), steps
 
+    def subsample(self, size: int) -> "Tracks":
+        """Return about `size` tracks that stand for all, and that do not depend on their order.
+
+        The tracks are sorted by a random projection of their readings, and taken at equal steps of weight.
+        """
+        if len(self) <= size:
+            return self
+        steps = np.arange(self.offsets[-1]) - self.offsets[:-1].repeat(self.lengths)
+        projections = np.zeros(len(steps) + 1)  # The last is for an empty track at the end.
+        rng = np.random.default_rng(0)
+        for values in (*self.readings.values(), *([] if self.actions is None else [self.actions])):
+            if values.ndim == 2:
+                values = np.einsum(
+                    "sd,d", np.where(np.isfinite(values), values, 0), rng.random(values.shape[1])
+                )
+            projections[:-1] += values * rng.standard_normal(self.longest)[steps]
+        order = np.argsort(np.add.reduceat(projections, self.offsets[:-1]) * (self.lengths > 0))
+        weights = self.sample_weights[order] if len(self.sample_weights) else np.ones(len(self))
+        places = np.searchsorted(weights.cumsum(), (np.arange(size) + 0.5) * (self.total_weight / size))
+        counts = np.bincount(order[places], minlength=len(self)).astype(float)
+        return self.chosen(order[np.unique(places)], counts)[0]
+
     def _picked(self, offsets: Integers, steps: Any, sample_weights: Floats) -> "Tracks":
         readings = {key: values[steps] for key, values in self.readings.items()}
         return Tracks(

@@ -69,6 +69,12 @@ class Design(NamedTuple):
         of_rows = self._by_row(of_entries, len(self.table))
         return np.asarray(np.einsum("rc,rc,r->c", self.table, self.table, of_rows))
 
+    def unexplained(self) -> Floats:
+        """Return the share of each entry's prior variance that no coefficient holds, as for a new label."""
+        if self.table is None:
+            return np.asarray(self.rows < 0, float)
+        return np.asarray(np.maximum(1 - np.einsum("rc,rc->r", self.table, self.table), 0)[self.rows])
+
     def _by_row(self, of_entries: Floats, size: int) -> Floats:
         if of_entries.size > self.rows.size:
             of_entries = of_entries.sum(axis=-1)

@@ -12,7 +12,7 @@ from umaxent_bench.estimation.parameters import read_parameters
 from umaxent_bench.estimation.pool import Pool
 from umaxent_bench.estimation.problem import Callback, checked_settings
 from umaxent_bench.estimation.progress import shown
-from umaxent_bench.estimation.search import Start, first_point, search
+from umaxent_bench.estimation.search import search
 from umaxent_bench.estimation.terms.contract import bind
 from umaxent_bench.kernels.types import Floats
 
@@ -107,11 +107,8 @@ def fit_routes(
         problem = GPSProblem(*common, sensing=sensing).changed(parts=sensing.first_parts(city, hidden.number))
 
     start = starting_point(init, problem)
-    start = (
-        Start(first_point(problem, seed))
-        if start is None
-        else start._replace(x=problem.improved_start(start.x))
-    )
+    if start is not None:
+        start = start._replace(x=problem.improved_start(start.x))
     with shown(callback) as watch:
         check = keep_feasible if gps is None else match_until_settled
         record, model, training = search(problem, start, restarts, seed, watch, check)

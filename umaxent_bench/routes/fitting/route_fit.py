@@ -1,6 +1,6 @@
 """A fit to routes, and what it predicts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,15 +11,17 @@ import pandas as pd
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.labels import one_each, read_sample_weight
+from umaxent_bench.estimation.diagnostics import Groups
 from umaxent_bench.estimation.fit import Fit
 from umaxent_bench.estimation.kinds import log_shares
+from umaxent_bench.estimation.reward_errors import Reference
 from umaxent_bench.estimation.saving import Codec
 from umaxent_bench.estimation.terms import fitted
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..checking import check_table
 from ..choice import BestRoutes, drawn_routes, link_use
-from ..features import is_for_tasks, read_tables
+from ..features import TurnFeatures, is_for_tasks, read_tables
 from ..files import saving
 from ..gps.fixes import read_fixes
 from ..gps.lattices import Lattices
@@ -72,6 +74,7 @@ class RouteFit(Fit[RouteModel]):
     """
 
     _codec = Codec(saving.write, saving.read)
+    _ignores_a_constant = False  # It would be paid at every turn.
 
     @property
     def network(self) -> Network:
@@ -117,6 +120,40 @@ class RouteFit(Fit[RouteModel]):
             for kinds, numbers in tasks
         ]
         return RouteInference(self.network, self.shares, parts, listed)
+
+    def reward_errors(
+        self, reference: Reference = None, *, kind: str = "auto", groups: Groups = None
+    ) -> Floats | list[Floats]:
+        """Return the standard errors of `reward`, terms included.
+
+        Parameters
+        ----------
+        reference
+            The position of a turn in `city.turns`, whose reward is then subtracted from every other's.
+        kind, groups
+            As for `covariance`.
+
+        Returns
+        -------
+        array
+            In the shape of `reward`. Past 2,000 coefficients of terms they are estimated, to about 7%.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city, trips = ub.network(links), [[0, 1, 3]] * 75 + [[0, 2, 3]] * 25
+        >>> ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None).reward_errors().round(2)
+        array([0.46, 0.69, 0.23, 0.23])
+        """
+        errors = self._errors(kind, groups)
+        of_tasks = []
+        for table in self._model.tasks:
+            kinds = [
+                errors.of_reward(table, table.reward, k, reference, False) for k in range(len(self.shares))
+            ]
+            of_tasks.append(kinds[0] if len(kinds) == 1 else np.column_stack(kinds))
+        return of_tasks if self._model.has_tasks else of_tasks[0]
 
     def check(self, trips: Any, gps: GPS | None = None, *, task: Any = None, seed: int = 0) -> pd.DataFrame:
         """Return a table of how well the fit explains these trips, which are best held out from it.
@@ -243,6 +280,9 @@ class RouteFit(Fit[RouteModel]):
                 1, f"GPS: half of the fixes err by under {half:.3g} m, and 99% by under {most:.3g} m"
             )
         return "\n".join(lines)
+
+    def _domains(self) -> Sequence[TurnFeatures]:
+        return self._model.tasks
 
     def _follow(self, listed: Listed, gps: GPS, tasks: list[tuple[list[RouteSums], Any]]) -> GPSInference:
         known = self.gps or GPS()

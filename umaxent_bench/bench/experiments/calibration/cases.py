@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 import umaxent_bench as ub
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import Floats, Integers
 
 from ...methods.contract import stream
 
@@ -43,7 +43,7 @@ class Draw(NamedTuple):
 class Case:
     """One simulated data set. Up to three parameters are watched."""
 
-    data: Floats  # Only for its digest.
+    data: Floats | Integers  # Only for its digest.
     fit: Callable[..., AnyFit]  # It takes `init`.
     truth: Floats  # Of the watched parameters.
     rows_in: Callable[[AnyFit], list[int]] = lambda _: [0, 1, 2]  # Their rows in `to_frame`.
@@ -60,7 +60,7 @@ def drawn_effects(draw: Draw, scale: float, size: int) -> Floats:
     """Under a wrong model, three labels in four have no effect. The variance is the same."""
     rng = stream(*draw, "effects")
     if draw.condition == "wrong":
-        return scale * rng.choice([-2.0, 0.0, 2.0], size, p=[1 / 8, 3 / 4, 1 / 8])
+        return np.asarray(scale * rng.choice([-2.0, 0.0, 2.0], size, p=[1 / 8, 3 / 4, 1 / 8]))
     return scale * rng.normal(size=size)
 
 
