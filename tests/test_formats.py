@@ -11,6 +11,8 @@ import umaxent_bench as ub
 from tests.benchmarks import history
 from tests.support import ROOT
 from umaxent_bench.bench.reporting.results import read_results
+from umaxent_bench.estimation import scales
+from umaxent_bench.estimation.diagnostics import Diagnosis
 
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
 
@@ -62,8 +64,13 @@ def test_a_later_saved_fit(name, version):
 
 
 @pytest.mark.parametrize("release", ["047ab5f", "f42727c", "ed6b03e", "da40cdc"])
-def test_a_program_written_against_a_release_prints_what_it_did(release, capsys):
+def test_a_program_written_against_a_release_prints_what_it_did(release, capsys, monkeypatch):
     program = ROOT / f"tests/fixtures/programs/{release}.py"
+    runpy.run_path(program)
+    capsys.readouterr()
+    # CHANGELOG.md lists two defaults that moved. With those undone, every number must be the same.
+    monkeypatch.setattr(Diagnosis, "_automatic", property(lambda self: self._by_hessian))
+    monkeypatch.setattr(scales, "_with_tilt", lambda descent, _: descent.problem)
     runpy.run_path(program)
     found, expected = (
         json.loads(capsys.readouterr().out),

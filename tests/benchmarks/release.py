@@ -86,6 +86,37 @@ def draws(ub, seed):
     return 100 * taken / effective, 0
 
 
+def several_peaks(ub, seed):
+    """Twenty fits to 1,000 tracks of a sharp agent under a wide blur, for the cost of the second start."""
+    area = ub.grid(np.ones((6, 6), bool), slip=0.1)
+    rng, blur = np.random.default_rng(seed), area.blur(2)
+    mdps = [area.mdp(rng.normal(size=(36, 3)), horizon=12) for _ in range(20)]
+    data = [(mdp, ub.simulate(mdp, rng.normal(scale=3, size=3), 1000, blur, seed=seed)[2]) for mdp in mdps]
+    return warm(lambda: [ub.fit_irl(*one, blur, prior_std=3) for one in data])[1], 0  # The peaks may differ.
+
+
+def link_effects(ub, seed, scale="auto"):
+    """Five fits to 300 routes in examples/town, for the cost of the correction for terms."""
+    links, nodes = (
+        pd.read_csv(ROOT / f"examples/town/{name}.csv", index_col=0) for name in ("links", "nodes")
+    )
+    city, rng = ub.network(links, nodes), np.random.default_rng(seed)
+    features, samples = city.turns[["length", "main", "u_turn"]], []
+    for _ in range(5):
+        every = features.assign(effect=rng.normal(scale=0.5, size=len(links))[city.turns["to"]])
+        truth = dict(zip(every, [-0.015, 0.8, -3, 1], strict=True))
+        drivers = ub.fit_routes(
+            city, every, [city.turns.iloc[0][["from", "to"]].tolist()], prior_std=1, fixed=truth
+        )
+        samples.append(drivers.simulate(*rng.integers(len(links), size=(2, 300)), seed=seed))
+    options = {"prior_std": 5, "terms": {"link": ub.Effects("to", prior_std=scale)}}
+    return warm(lambda: [ub.fit_routes(city, features, routes, **options) for routes in samples])[1], 0
+
+
+def given_link_effects(ub, seed):
+    return link_effects(ub, seed, scale=0.5)
+
+
 def in_a_process(tree, job, seed, cores=ONE_CORE):
     """Return the seconds, the answer and the peak megabytes."""
     command = [tree.python, "-m", "tests.benchmarks.release", str(tree.folder), job.__name__, str(seed)]
@@ -157,6 +188,11 @@ JOBS = {
     "A fit to 16,384 tracks on 12 states": lambda tree, seed: in_a_process(tree, many_tracks, seed),
     "A fit that learns a whole channel": lambda tree, seed: in_a_process(tree, learned_channel, seed),
     "A mixture of two kinds": lambda tree, seed: in_a_process(tree, two_kinds, seed),
+    "Safer defaults: the second start": lambda tree, seed: in_a_process(tree, several_peaks, seed),
+    "Safer defaults: link effects": lambda tree, seed: in_a_process(tree, link_effects, seed),
+    "Safer defaults: link effects of a given scale": lambda tree, seed: in_a_process(
+        tree, given_link_effects, seed
+    ),
     "100 effective draws": lambda tree, seed: in_a_process(tree, draws, seed),
     "The README's example, the first time": first_run,
     "make reproduce, on every core": reproduce,

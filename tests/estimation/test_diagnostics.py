@@ -27,7 +27,7 @@ def test_irl_standard_errors_invert_the_observed_information():
     hessian = slope(
         lambda w: slope(lambda v: model.infer(v, tracks)[0] - v @ v / 8, w, 1e-3), fit.weights, 1e-3
     )
-    assert_allclose(fit.standard_errors(), np.sqrt(np.diag(np.linalg.inv(-hessian))), rtol=1e-4)
+    assert_allclose(fit.standard_errors("hessian"), np.sqrt(np.diag(np.linalg.inv(-hessian))), rtol=1e-4)
 
 
 def coverage(fits, truth):
@@ -141,6 +141,6 @@ def test_the_three_kinds_of_covariance(e_step, per_action):
 
     prior, steps, tracks = np.eye(2) / 4, slope(by_step, fit.weights), slope(by_track, fit.weights)
     inverse = np.linalg.inv(prior - slope(lambda w: slope(by_track, w, 1e-3).sum(axis=1), fit.weights, 1e-3))
-    assert_allclose(fit.covariance(), inverse, rtol=1e-4)
+    assert_allclose(fit.covariance("hessian"), inverse, rtol=1e-4)
     assert_allclose(fit.covariance("opg"), np.linalg.inv(steps @ steps.T + prior), rtol=1e-6)
     assert_allclose(fit.covariance("sandwich"), inverse @ (tracks @ tracks.T + prior) @ inverse, rtol=1e-4)

@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.special import logsumexp, softmax
 
 import umaxent_bench as ub
 from umaxent_bench.estimation import chain
+from umaxent_bench.routes.features import TurnFeatures
 
 GRID = np.linspace(-12, 20, 3201)
 
@@ -45,8 +48,13 @@ def test_an_unknown_start_has_its_dirichlet_posterior():
     assert stats.kstest(draws[:, 1], stats.beta(6, 2).cdf).statistic < 0.04
 
 
-def test_draws_that_do_not_mix_are_a_warning():
-    # The likelihood levels off, so the posterior is a narrow peak on a plain as wide as the prior.
+def test_a_plateau_as_wide_as_a_huge_prior_is_crossed():
+    fit = ub.fit_maxent([[0], [1]], [3, 7], [[0.8, 0.2], [0.2, 0.8]], prior_std=1e4)
+    assert np.median(fit.draws(1000, seed=0)) == pytest.approx(0.6745e4, rel=0.15)
+
+
+def test_draws_that_do_not_mix_are_a_warning(monkeypatch):
+    monkeypatch.setattr(chain._Chain, "redraw", lambda *_: None)
     fit = ub.fit_maxent([[0], [1]], [3, 7], [[0.8, 0.2], [0.2, 0.8]], prior_std=1e4)
     with pytest.warns(ub.ConvergenceWarning, match="did not mix"):
         fit.draws(500, seed=0)
@@ -103,3 +111,67 @@ def test_the_value_alone_is_the_objectives():
     problem, x, *_ = fit._training
     x = x + np.random.default_rng(0).normal(0, 0.3, len(x))
     assert problem.value_function()(x) == pytest.approx(problem.objective().evaluate(x)[0], rel=1e-13)
+
+
+def office_log_likelihood(features, channel, transitions, tracks, weights):
+    """For many rows of weights at once, by plain soft value iteration and the forward algorithm."""
+    rewards, value, policies = weights @ features.T, np.zeros((len(weights), len(features))), []
+    for _ in range(tracks.shape[1]):
+        q = rewards[..., None] + np.einsum("sat,wt->wsa", transitions, value)
+        value = logsumexp(q, axis=2)
+        policies.insert(0, np.exp(q - value[..., None]))
+    belief, total = np.broadcast_to(np.eye(len(features))[0], (len(weights), len(tracks), len(features))), 0
+    for readings, policy in zip(tracks.T, policies, strict=True):
+        belief = belief * channel[:, readings].T
+        total += np.log(belief.sum(axis=2)).sum(axis=1)
+        belief = belief / belief.sum(axis=2, keepdims=True) @ np.einsum("wsa,sat->wst", policy, transitions)
+    return total
+
+
+@pytest.mark.parametrize(("size", "seed"), [(1, 2), (1, 6), (1, 9), (3, 4)])
+def test_the_tails_of_draws_match_a_grids(size, seed):
+    office = ub.grid(["S...#..C", "....#...", "..D....."], slip=0.1)
+    features = np.column_stack([office.marked(mark) for mark in "CDS"[:size]])
+    mdp, blur = office.mdp(features, horizon=16, start="S"), office.blur(1.0)
+    tracks = ub.simulate(mdp, [2.5, 1, -1][:size], 20 + seed, blur, seed=seed).observations
+    draws = ub.fit_irl(mdp, tracks, blur, prior_std=5).draws(3000, seed=0)
+
+    # The cells are narrow around the truth, and wide in the tails.
+    edges = np.linspace(-16, 16, 321) if size == 1 else np.sinh(np.linspace(-2.7, 2.7, 33)) * 2 + 0.5
+    middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+    points, cells = (np.stack(np.meshgrid(*[one] * size), -1).reshape(-1, size) for one in (middles, widths))
+    moves = mdp.transitions.toarray().reshape(len(features), 4, -1)
+    logs = office_log_likelihood(features, blur, moves, tracks, points) - np.sum(points**2, axis=1) / 50
+    mass = softmax(logs) * cells.prod(axis=1)
+    for edge in edges:
+        assert_allclose(np.mean(draws < edge, axis=0), mass @ (points < edge) / mass.sum(), atol=0.05)
+
+
+def test_a_kind_with_no_share_has_a_dirichlet_posterior():
+    line = ub.grid("A . . . B")
+    mdps = [line.mdp({"goal": goal}, horizon=10) for goal in "AB"]
+    tracks = ub.simulate(mdps[0], [4], 30, seed=0).states
+    fit = ub.fit_mixture(mdps, tracks, prior_std=2, fixed={"goal": 4})
+    assert fit.shares[1] < 1e-5
+    assert stats.kstest(fit.draws(2000, seed=0)[:, 2], stats.beta(1, 31).cdf).statistic < 0.05
+
+
+def test_a_needless_kind_with_its_own_weights_still_gives_draws():
+    mdp = ub.grid("A . . . B").mdp({"b": "B"}, horizon=10)
+    fit = ub.fit_mixture(
+        mdp, ub.simulate(mdp, [2], 40, seed=0).states, kinds=2, prior_std=2, init=[[2], [-3]]
+    )
+    assert fit.shares[1] < 1e-4
+    draws = fit.draws(500, seed=0)
+    assert_allclose(draws[:, 2:].sum(axis=1), 1)
+    assert np.median(np.sum(draws[:, :2] * draws[:, 2:], axis=1)) == pytest.approx(2, abs=0.5)
+
+
+def test_a_prior_far_wider_than_a_route_weight_is_not_tried_in_full(monkeypatch):
+    links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "metres": [100, 200, 300, 100]})
+    city, tried = ub.network(links), []
+    fit = ub.fit_routes(city, city.turns[["metres"]], [[0, 1, 3]] * 30 + [[0, 2, 3]] * 10, prior_std=5)
+    reward = TurnFeatures.reward
+    monkeypatch.setattr(TurnFeatures, "reward", lambda self, w: tried.append(w[0]) or reward(self, w))
+    assert fit.draws(300, seed=0).mean() == pytest.approx(-0.0113, abs=0.001)
+    assert np.abs(tried).max() < 0.5

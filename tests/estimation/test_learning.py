@@ -374,7 +374,7 @@ FLIP = np.array([[0.9, 0.1], [0.1, 0.9]])
         (lambda: fitting(sample_weight=[1, 1]), "sample_weight has 2 entries, but there are 1 trajectories"),
         (lambda: fitting(prior_std=[1, 0]), "prior_std[1] is 0.0"),
         (lambda: fitting(init=[1, 2, 3]), "init has 3 entries, but there are 2 weights"),
-        (lambda: fitting().covariance("robust"), "kind must be 'hessian', 'opg' or 'sandwich'"),
+        (lambda: fitting().covariance("robust"), "kind must be 'auto', 'hessian', 'opg' or 'sandwich'"),
     ],
 )
 def test_bad_input_names_the_place(attempt, message):

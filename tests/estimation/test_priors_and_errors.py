@@ -42,7 +42,7 @@ def test_a_held_maxent_weight(estimator):
     best = minimize(loss, np.zeros(2), jac=lambda x: slope(loss, x), tol=1e-9).x
     errors = np.sqrt(np.diag(np.linalg.inv(slope(lambda x: slope(loss, x, 1e-4), best, 1e-4))))
     assert_allclose(fit.weights, np.insert(best, 1, 0.7), atol=1e-6)
-    assert_allclose(fit.standard_errors(), np.insert(errors, 1, 0), rtol=1e-4)
+    assert_allclose(fit.standard_errors("hessian"), np.insert(errors, 1, 0), rtol=1e-4)
     assert fit.aic == pytest.approx(4 + 2 * loss(best))
     assert "(fixed)" in repr(fit)
 
@@ -97,7 +97,7 @@ def test_the_automatic_prior_is_mackays_fixed_point(fixed, tmp_path):
         ),
     ):
         fit, free = fit_with("auto"), [0, 2] if fixed else [0, 1, 2]
-        determined = len(free) - fit.covariance().diagonal()[free].sum() / fit.prior_std**2
+        determined = len(free) - fit.covariance("hessian").diagonal()[free].sum() / fit.prior_std**2
         assert fit.prior_std**2 == pytest.approx(np.sum(fit.weights[free] ** 2) / determined, rel=2e-3)
         assert_allclose(fit.weights, fit_with(fit.prior_std).weights, atol=1e-6)
         fit.save(tmp_path / "fit.npz")
@@ -122,7 +122,7 @@ def test_errors_clustered_by_group():
     shown = fit.to_frame(errors="sandwich", groups=pd.Series(groups).sample(frac=1, random_state=0))
     assert_allclose(shown["standard_error"], np.sqrt(expected.diagonal()), rtol=1e-6)
     plain = ub.fit_irl(mdp_of(MODEL), TRACKS, MODEL.channel, prior_std=2)
-    of_prior = plain.covariance() @ plain.covariance() / 4
+    of_prior = plain.covariance("hessian") @ plain.covariance("hessian") / 4
     clustered, unclustered = (
         plain.covariance("sandwich", groups=one) - of_prior for one in (range(40), None)
     )
@@ -138,7 +138,7 @@ def test_errors_clustered_by_group():
         ({"fixed": [0]}, repr, "fixed must map"),
         ({"prior_std": "best"}, repr, "None or 'auto'"),
         ({"prior_std": "auto", "estimator": "em"}, repr, "does not take prior_std='auto'"),
-        ({}, lambda fit: fit.covariance(groups=range(40)), "groups needs kind='sandwich'"),
+        ({}, lambda fit: fit.covariance("hessian", groups=range(40)), "groups needs kind='sandwich'"),
         ({}, lambda fit: fit.covariance("sandwich", groups=[0] * 40), "only one group"),
         ({}, lambda fit: fit.covariance("sandwich", groups=[1, None] * 20), r"groups\[1\] is missing"),
         ({}, lambda fit: fit.covariance("sandwich", groups=[0, 1]), r"groups must have shape \(40,\)"),

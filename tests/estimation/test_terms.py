@@ -47,15 +47,18 @@ def test_effects_and_a_smooth_through_a_channel_are_features_with_a_prior():
     def loss(u):
         return u @ u / 2 - maxent_log_likelihood(every, counts, channel, u)
 
-    u = minimize(loss, np.zeros(14), jac=lambda u: slope(loss, u), tol=1e-8).x
+    def given_the_weights(terms):
+        return loss(np.r_[fit.weights / 2, terms])
+
+    mode = minimize(given_the_weights, np.zeros(12), jac=lambda u: slope(given_the_weights, u), tol=1e-8).x
+    u = np.r_[fit.weights / 2, mode]
     covariance = np.linalg.inv(slope(lambda u: slope(loss, u, 1e-4), u, 1e-4))
-    assert_allclose(fit.weights, 2 * u[:2], atol=1e-5)
     assert_allclose(fit.terms["group"].values[list("abc")], 0.6 * u[2:5], atol=1e-5)
     assert_allclose(fit.terms["shape"].values, 0.9 * root @ u[5:], atol=1e-5)
-    assert_allclose(fit.standard_errors(), 2 * covariance.diagonal()[:2] ** 0.5, rtol=1e-3)
+    assert_allclose(fit.standard_errors("hessian"), 2 * covariance.diagonal()[:2] ** 0.5, rtol=1e-3)
     effective = 1 - covariance.diagonal()
-    assert fit.terms["group"].effective_parameters == pytest.approx(effective[2:5].sum(), rel=1e-3)
-    assert fit.aic == pytest.approx(2 * (2 + effective[2:].sum()) - 2 * fit.log_likelihood, abs=0.02)
+    assert fit.terms["group"].effective_parameters == pytest.approx(effective[2:5].sum(), rel=0.02)
+    assert fit.aic == pytest.approx(2 * (2 + effective[2:].sum()) - 2 * fit.log_likelihood, abs=0.1)
 
 
 @pytest.mark.parametrize("size", [40, 130], ids=["by the Hessian", "by probes"])
@@ -182,9 +185,15 @@ def test_a_new_likelihood_gets_priors_terms_and_errors():
     every, precisions = np.hstack([features, np.eye(4)[groups]]), np.repeat([1 / 4, 4], [2, 4])
     x = np.r_[fit.weights, fit.terms["group"].values]
     p = 1 / (1 + np.exp(-every @ x))
-    assert_allclose((heads - p) @ every, precisions * x, atol=1e-7)
+    slopes = (heads - p) @ every - precisions * x
+    assert_allclose(slopes[2:], 0, atol=1e-7)
     covariance = np.linalg.inv((every.T * p * (1 - p)) @ every + np.diag(precisions))
-    assert_allclose(fit.covariance(), covariance[:2, :2], rtol=1e-4)
+    # The weights also answer to half the log determinant of the groups' information, as those follow them.
+    information = np.linalg.inv(covariance)
+    of_log_det = (p * (1 - p) * (1 - 2 * p) / information.diagonal()[2:][groups]) @ every / 2
+    following = information[:2, 2:] / information.diagonal()[2:]
+    assert_allclose(slopes[:2], of_log_det[:2] - following @ of_log_det[2:], atol=4e-3)
+    assert_allclose(fit.covariance("hessian"), covariance[:2, :2], rtol=1e-4)
 
 
 def test_scales_settle_where_looking_ahead_swings_between_two_peaks():
@@ -202,7 +211,7 @@ def test_a_solve_that_meets_a_saddle_late_keeps_its_trace(reach, is_near):
         evaluate=lambda x: (x @ (curvatures * x) / 2, curvatures * x),
         curvature=lambda: (np.empty((0, 0)), np.ones(200)),
     )
-    problem = SimpleNamespace(parameters=SimpleNamespace(n=1, ranges=np.ones(200)))
+    problem = SimpleNamespace(pool=Pool((), (), 1), parameters=SimpleNamespace(n=1, ranges=np.ones(200)))
     hessian = Hessian(problem, objective, np.zeros(200), np.ones(200, bool))
     found = hessian.solve(np.append(reach, np.ones(199)), None, lambda *_: False, 50)
     assert (found.converged, found.is_near) == (False, is_near)

@@ -78,7 +78,7 @@ def test_the_likelihood_its_gradient_and_the_flows(seed):
     )
     products, groups = (scores * counts) @ scores.T + np.eye(2) / 4, np.arange(len(routes)) % 5
     summed = (scores * counts) @ np.eye(5)[groups]
-    assert_allclose(best.covariance(), hessian, rtol=1e-4)
+    assert_allclose(best.covariance("hessian"), hessian, rtol=1e-4)
     assert_allclose(best.covariance("opg"), np.linalg.inv(products), rtol=1e-5)
     assert_allclose(best.covariance("sandwich"), hessian @ products @ hessian, rtol=1e-4)
     assert_allclose(

@@ -50,7 +50,7 @@ def test_a_combination(kinds, n_tasks, is_sparse, tmp_path):
     x = np.r_[fit.weights.ravel(), effects.ravel()]
     gradient = slope(lambda x: counts @ logsumexp(joint(x), axis=1), x)
     assert fit.converged
-    assert_allclose(gradient, x / np.repeat([1, 0.3**2], [fit.weights.size, effects.size]), atol=1e-5)
+    assert_allclose(gradient[fit.weights.size :], effects.ravel() / 0.3**2, atol=1e-5)
     assert_allclose(fit.shares, np.average(softmax(joint(x), axis=1), 0, counts), atol=1e-6)
 
     fit.save(tmp_path / "fit.npz")

@@ -1,5 +1,6 @@
 """`umaxent-bench fit`: the solvers on people's own CSV tables."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,7 @@ def maxent(
     tol: options.Tol = 1e-8,
     max_iter: options.MaxIter = 10_000,
     errors: options.Errors = True,
+    error_kind: options.ErrorKindOption = options.ErrorKind.auto,
     restarts: options.Restarts = 0,
     seed: options.Seed = 0,
     out: options.Out = None,
@@ -67,8 +69,7 @@ def maxent(
             seed=seed,
         )
     tables = {written: long_form(fit.channel, element=elements, observation=symbols)} if written else {}
-    if terms_out:
-        tables[terms_out] = terms.terms_table(fit, pd.DataFrame({"element": elements.labels}))
+    of_terms = partial(terms.terms_table, fit.terms, pd.DataFrame({"element": elements.labels}), None, ())
     distribution = pd.DataFrame(
         {"probability": fit.distribution}, index=pd.Index(elements.labels, name="element")
     )
@@ -76,8 +77,19 @@ def maxent(
     names = {"elements": elements.labels, "symbols": [[None, symbols.labels]]}
     present(
         fit,
-        Wanted(errors, True, restarts, seed, out, plot, save, options.prior_std_of(prior_std) == "auto"),
+        Wanted(
+            error_kind.value if errors else None,
+            True,
+            restarts,
+            seed,
+            out,
+            plot,
+            save,
+            terms_out,
+            options.prior_std_of(prior_std) == "auto",
+        ),
         tables,
+        of_terms,
         names,
         f"\n{as_text(likeliest_first)}",
     )
@@ -125,6 +137,7 @@ def irl(
     tol: options.Tol = 1e-6,
     max_iter: options.MaxIter = 10_000,
     errors: options.Errors = True,
+    error_kind: options.ErrorKindOption = options.ErrorKind.auto,
     restarts: options.Restarts = 0,
     seed: options.Seed = 0,
     out: options.Out = None,
@@ -208,21 +221,21 @@ def irl(
         "symbols": [[key, one.labels] for key, one in symbols.items()],
     } | ({"task_column": task, "tasks": tasks.labels} if tasks else {})
     wanted = Wanted(
-        errors,
+        error_kind.value if errors else None,
         estimator == Estimator.likelihood,
         restarts,
         seed,
         out,
         plot,
         save,
+        terms_out,
         options.prior_std_of(prior_std) == "auto",
     )
     epilogue = "" if files or tasks or data.actions is None else _choices_alone(fit, data)
     tables = {path: learned(name) for name, path in written.items()}
-    if terms_out:
-        entries = pd.MultiIndex.from_product([states.labels, actions.labels], names=list(columns)).to_frame()
-        tables[terms_out] = terms.terms_table(fit, entries, task, tasks.labels if tasks else ())
-    present(fit, wanted, tables, names, epilogue)
+    entries = pd.MultiIndex.from_product([states.labels, actions.labels], names=list(columns)).to_frame()
+    of_terms = partial(terms.terms_table, fit.terms, entries, task, tasks.labels if tasks else ())
+    present(fit, wanted, tables, of_terms, names, epilogue)
 
 
 def _choices_alone(fit: Any, data: Any) -> str:

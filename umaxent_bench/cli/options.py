@@ -17,6 +17,13 @@ class Estimator(StrEnum):
     em = "em"
 
 
+class ErrorKind(StrEnum):
+    auto = "auto"
+    hessian = "hessian"
+    opg = "opg"
+    sandwich = "sandwich"
+
+
 def table(columns: str) -> Any:
     return typer.Option(metavar="CSV", help=f"Columns: {columns}")
 
@@ -31,7 +38,10 @@ Fixed = Annotated[
 EstimatorOption = Annotated[Estimator, typer.Option(help="em is the paper's algorithm.")]
 Tol = Annotated[float, typer.Option(help="The largest residual that counts as converged.")]
 MaxIter = Annotated[int, typer.Option(help="The most evaluations of the residual.")]
-Errors = Annotated[bool, typer.Option(help="Standard errors cost up to four evaluations a parameter.")]
+Errors = Annotated[bool, typer.Option(help="Give standard errors, of the weights and of any terms.")]
+ErrorKindOption = Annotated[
+    ErrorKind, typer.Option(help="auto is the sandwich if there is enough data for it, and else the Hessian.")
+]
 Restarts = Annotated[
     int, typer.Option(min=0, help="Also fit from this many random points, and keep the best.")
 ]

@@ -16,22 +16,30 @@ from umaxent_bench.bench.reporting.exports import to_csv
 from umaxent_bench.core import limits
 from umaxent_bench.core.arrays import OutOfRangeError
 from umaxent_bench.core.writing import write_file
-from umaxent_bench.estimation.fit import Fit, with_labels
+from umaxent_bench.estimation.fit import Fit, errors_of_term, with_labels
+from umaxent_bench.estimation.terms.fitted import FittedTerms
 
 from .options import FAILED
 
 _PRINTED_ROWS = 100
 _QUIET_SECONDS = 5
+_ERRORS = {
+    "hessian": "from the Hessian, which takes the model to be right",
+    "opg": "from the outer products of the scores",
+    "sandwich": "by the sandwich, which holds even if the model is wrong",
+    "draws": "from draws, since the posterior is far wider than its peak shows",
+}
 
 
 class Wanted(NamedTuple):
-    errors: bool
+    errors: str | None  # Their kind.
     has_errors: bool  # Whether the estimator gives any.
     restarts: int
     seed: int
     out: Path | None
     plot: Path | None
     save: Path | None
+    terms_out: Path | None
     chose_prior: bool
 
 
@@ -67,38 +75,62 @@ def as_text(table: pd.DataFrame) -> str:
 
 
 def present(
-    fit: Fit[Any], wanted: Wanted, tables: Mapping[Path, pd.DataFrame | bytes], names: Any, epilogue: str
+    fit: Fit[Any],
+    wanted: Wanted,
+    tables: Mapping[Path, pd.DataFrame | bytes],
+    of_terms: Callable[[FittedTerms], pd.DataFrame | bytes],
+    names: Any,
+    epilogue: str,
 ) -> None:
-    """Files are written first, so that nothing which follows can lose the fit."""
+    """Files are written first, so that nothing which follows can lose the fit.
+
+    `of_terms` makes the table of the terms, given their errors. It is written again once those are known.
+    """
     for path, learned in tables.items():
-        path.parent.mkdir(exist_ok=True)
-        write_file(path, learned if isinstance(learned, bytes) else to_csv(learned))
+        _write(path, learned)
     if wanted.save is not None:
         with_labels(fit, names).save(wanted.save)
+    if wanted.terms_out is not None:
+        with warnings.catch_warnings(action="ignore"):
+            _write(wanted.terms_out, of_terms({}))
     with progress() as report:
         report("Checking the fit")
         table, notes = _checked(fit, wanted)
-    if wanted.out is not None:
-        write_file(wanted.out, to_csv(table.reset_index()))
+        if wanted.out is not None:
+            _write(wanted.out, table.reset_index())
+        term_errors = {}
+        if wanted.errors and "standard_error" in table and (wanted.terms_out or wanted.plot):
+            try:
+                term_errors = {name: errors_of_term(fit, name, wanted.errors) for name in fit.terms}
+            except OutOfRangeError as error:
+                notes.append(f"Note: for the terms, {error}.")
+        if wanted.terms_out is not None:
+            _write(wanted.terms_out, of_terms(term_errors))
     if wanted.plot is not None:
         from umaxent_bench.bench.reporting.weights import plot_weights
 
-        plot_weights(table, wanted.plot)
+        plot_weights(table, fit.terms, term_errors, wanted.plot)
     outcome = "Converged" if fit.converged else "Did not converge"
     print(f"{outcome} in {fit.iterations} iterations. Log-likelihood {fit.log_likelihood:.4f}\n")
     print(as_text(table), "", *notes, *filter(None, [epilogue]), sep="\n")
     raise typer.Exit(0 if fit.converged else FAILED)
 
 
+def _write(path: Path, content: pd.DataFrame | bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
+    write_file(path, content if isinstance(content, bytes) else to_csv(content))
+
+
 def _checked(fit: Fit[Any], wanted: Wanted) -> tuple[pd.DataFrame, list[str]]:
     has_errors = wanted.errors and wanted.has_errors and fit.weights.size <= limits.DIAGNOSED_WEIGHTS
     shares = fit.weights.shape[:-1]
     try:
-        table = fit.to_frame(errors=has_errors)
-        notes = [fit.identifiability()] if wanted.errors and len(table) <= limits.DIAGNOSED_WEIGHTS else []
+        table = fit.to_frame(errors=wanted.errors if wanted.errors and has_errors else False)
+        notes = [f"The standard errors are {_ERRORS[table.attrs['errors']]}."] if has_errors else []
+        notes += [fit.identifiability()] if wanted.errors and len(table) <= limits.DIAGNOSED_WEIGHTS else []
     except OutOfRangeError as error:  # The fit itself stands.
         table, notes = fit.to_frame(errors=False), [f"Note: {error}."]
-    table = pd.concat([table.head(fit.weights.size), table.tail(sum(shares))])
+    table = pd.concat([table.head(fit.weights.size), table.tail(sum(shares))]).rename_axis(columns=None)
     notes += [f"Term {name!r}: {term!r}." for name, term in fit.terms.items()]
     if wanted.chose_prior and fit.prior_std:
         notes.append(f"The prior's standard deviation was chosen as {fit.prior_std:.4g}.")

@@ -2,12 +2,17 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from . import options, terms
 from .options import table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from umaxent_bench.estimation.terms.fitted import FittedTerms
 
 _MAPS = "CSV|GEOJSON|GPKG"
 
@@ -75,6 +80,7 @@ def routes(
     tol: options.Tol = 1e-6,
     max_iter: options.MaxIter = 1000,
     errors: options.Errors = True,
+    error_kind: options.ErrorKindOption = options.ErrorKind.auto,
     restarts: options.Restarts = 0,
     seed: options.Seed = 0,
     out: options.Out = None,
@@ -156,10 +162,6 @@ def routes(
             )
         report("Finding the routes")
         tables = _routes_and_flows(fit, data, routes_out, flows_out, map_out)
-        if terms_out:
-            tasks = streets.tasks.labels if streets.tasks else ()
-            of_turns = terms.terms_table(fit, fit.network.turns[["from", "to"]], task, tasks)
-            tables[terms_out] = _by_link(of_turns, task) if options.is_a_map(terms_out) else of_turns
         tables = {path: _as_its_name_says(fit, path, found) for path, found in tables.items()}
         if left_out and fit.left_out is not None:
             tables[left_out] = fit.left_out.reset_index()
@@ -168,8 +170,18 @@ def routes(
             with held_out.naming_impossible_steps():
                 checked = fit.check(held_out.trips, fit.gps, task=held_out.tasks, seed=seed)
             notes.append(f"\nOn {check}:\n{checked.to_string(na_rep='', float_format='{:.4g}'.format)}")
-    wanted = Wanted(errors, True, restarts, seed, out, plot, save, prior == "auto")
-    present(fit, wanted, tables, None, "\n".join(filter(None, notes)))
+
+    def of_terms(term_errors: "FittedTerms") -> "pd.DataFrame | bytes":
+        assert terms_out
+        tasks = streets.tasks.labels if streets.tasks else ()
+        of_turns = terms.terms_table(fit.terms, fit.network.turns[["from", "to"]], task, tasks, term_errors)
+        if not options.is_a_map(terms_out):
+            return of_turns
+        return _as_its_name_says(fit, terms_out, _by_link(of_turns, task))
+
+    kind = error_kind.value if errors else None
+    wanted = Wanted(kind, True, restarts, seed, out, plot, save, terms_out, prior == "auto")
+    present(fit, wanted, tables, of_terms, None, "\n".join(filter(None, notes)))
 
 
 def _routes_and_flows(

@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from umaxent_bench.estimation.terms.fitted import FittedTerms
 
 Smooth = Annotated[
     list[str] | None,
@@ -14,7 +19,8 @@ Smooth = Annotated[
     ),
 ]
 TermsOut = Annotated[
-    Path | None, typer.Option(metavar="CSV", help="Write what each term adds to the reward here.")
+    Path | None,
+    typer.Option(metavar="CSV", help="Write what each term adds to the reward, and its error, here."),
 ]
 
 
@@ -63,21 +69,27 @@ def _named(flag: str, text: str, kind: str, choices: Sequence[str]) -> list[str]
     return list(dict.fromkeys(found))
 
 
-def terms_table(fit: Any, entries: Any, task_column: str | None = None, tasks: Sequence[str] = ()) -> Any:
-    """`entries` is a frame that names each entry of the reward. The result adds a column for each term."""
+def terms_table(
+    terms: "FittedTerms",
+    entries: "pd.DataFrame",
+    task_column: str | None,
+    tasks: Sequence[str],
+    errors: "FittedTerms",
+) -> "pd.DataFrame":
+    """`entries` names each entry of the reward. The result adds columns for each term and its errors."""
     import pandas as pd
 
+    columns = {"": terms, " error": errors}
     tables = []
     for number, task in enumerate(tasks or [None]):
         table = entries.reset_index(drop=True)
-        for name, term in fit.terms.items():
-            kinds = term.coefficients.shape[1:]
-            values = term.rewards[number].reshape(-1, *kinds)
-            values = values.repeat(len(table) // len(values), axis=0)  # It may not depend on the action.
-            if kinds:
-                table = table.assign(**{f"{name} {kind}": own for kind, own in enumerate(values.T)})
-            else:
-                table = table.assign(**{name: values})
+        for suffix, own_terms in columns.items():
+            for name, term in own_terms.items():
+                kinds = term.coefficients.shape[1:]
+                values = term.rewards[number].reshape(-1, *kinds or [1])
+                values = values.repeat(len(table) // len(values), axis=0)  # It may not depend on the action.
+                names = [f"{name} {kind}" for kind in range(*kinds)] if kinds else [name]
+                table[[f"{one}{suffix}" for one in names]] = values
         if task is not None:
             table.insert(0, task_column, task, allow_duplicates=True)
         tables.append(table)

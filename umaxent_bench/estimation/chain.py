@@ -95,7 +95,7 @@ class _Chain:
     def __init__(
         self, energy: Energy, size: int, rng: np.random.Generator, redraws: Sequence[Redraw]
     ) -> None:
-        self._redraws = redraws
+        self._redraws = list(redraws)
         self._has_a_tail = False
         self._energy = energy
         self._rng = rng
@@ -144,12 +144,14 @@ class _Chain:
         """Make the proposals for the draw of this number: many if one has shown a tail, and else few."""
         is_due = number < _EARLY_DRAWS or number % _REDRAWS == 0
         for _ in range(_REDRAWS if self._has_a_tail else is_due and bool(self._redraws)):
-            redraw = self._redraws[int(self._rng.integers(len(self._redraws)))]
+            which = int(self._rng.integers(len(self._redraws)))
+            redraw = self._redraws[which]
             place, log_ratio = redraw.propose(self.place, self._rng)
             value = self._energy.value(place)
-            chance = self._settle(place, value, None, self._value - value + log_ratio)
-            if chance > _TAIL_CHANCE and redraw.is_in_the_tail(place):
-                self._has_a_tail = True
+            if self._settle(place, value, None, self._value - value + log_ratio) > _TAIL_CHANCE:
+                self._has_a_tail |= redraw.is_in_the_tail(place)
+                if redraw.is_too_narrow_for(place):
+                    self._redraws[which] = redraw.in_full()
 
     def _launch(self, longest_step: float, duration: float) -> tuple[Floats, float, int]:
         duration *= 0.7 + 0.6 * self._rng.random()  # Varying it avoids resonance.

@@ -1,5 +1,6 @@
 """Covariances from a fit's information and scores: the inverse, and the sandwich (White, 1982)."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from .problem import Problem
 # So many standard errors from a Gaussian's peak, its log density has fallen by 4.5 nats. A fall of less than
 # the second number is the mark of a long tail.
 _STANDARD_ERRORS, _LEAST_FALL = 3.0, 2.75
+_LARGE_RATIO = 1.5
+_LEAST_FREEDOM, _AMPLE_FREEDOM = 2.0, 10.0  # With one degree, the interval would be six times as wide.
 
 
 class Spread(NamedTuple):
@@ -33,26 +36,42 @@ def inverse(information: Floats, flat: Floats) -> Spread:
     return Spread(directions[curved] / np.sqrt(curvatures[curved])[:, None], np.vstack([flat, bad]))
 
 
-def sandwich(by_hessian: Spread, products: Floats, least: float = 0.0) -> Spread:
-    """`products` is the covariance of the total score, which equals the information if the model is right.
+class Sandwich(NamedTuple):
+    """The sandwich, along directions in which it is a multiple of the Hessian's covariance."""
 
-    Along a direction in which it is under `least` times that, the Hessian's variance is kept. Such scores
-    have not met the rare events, such as a U-turn, that the information expects.
-    """
-    ratios, directions = _against_the_information(by_hessian, products)
-    return by_hessian._replace(root=np.sqrt(np.where(ratios < least, 1.0, ratios))[:, None] * directions)
+    ratios: Floats  # Of the variance of the total score to the information: 1 if the model is right.
+    by_hessian: Spread  # Its root has a row for each ratio.
 
+    @classmethod
+    def of(cls, by_hessian: Spread, products: Floats) -> "Sandwich":
+        """`products` is the covariance of the total score."""
+        ratios, mixes = np.linalg.eigh(by_hessian.root @ products @ by_hessian.root.T)
+        return cls(np.maximum(ratios, 0), by_hessian._replace(root=mixes.T @ by_hessian.root))
 
-def excess_of_sandwich(by_hessian: Spread, products: Floats) -> Floats:
-    """Return the root of what the sandwich adds to the Hessian's covariance, where it adds anything."""
-    ratios, directions = _against_the_information(by_hessian, products)
-    return np.asarray(np.sqrt(np.maximum(ratios - 1, 0))[:, None] * directions)
+    def spread(self) -> Spread:
+        return self.by_hessian._replace(root=np.sqrt(self.ratios)[:, None] * self.by_hessian.root)
 
+    def excess(self) -> Floats:
+        """Return the root of what it adds to the Hessian's covariance, where it adds anything."""
+        return self._replace(ratios=np.maximum(self.ratios - 1, 0)).spread().root
 
-def _against_the_information(by_hessian: Spread, products: Floats) -> tuple[Floats, Floats]:
-    """Return the generalised eigenvalues, and eigenvectors that are again a root of the inverse."""
-    ratios, mixes = np.linalg.eigh(by_hessian.root @ products @ by_hessian.root.T)
-    return np.maximum(ratios, 0), mixes.T @ by_hessian.root
+    def guarded(self, least: float, scores_along: Callable[[Floats], tuple[Floats, Floats]]) -> "Sandwich":
+        """Mend the directions in which too few units inform it. `scores_along` gives scores and weights.
+
+        Where the ratio is under `least`, the units have not met the rare events, such as a U-turn, that the
+        information expects, so the Hessian stands. Where a handful of outliers make it large, it has only as
+        many degrees of freedom (Satterthwaite, 1946), and is widened to match Student's interval.
+        """
+        from scipy.special import stdtrit
+
+        ratios = np.where(self.ratios < least, 1.0, self.ratios)
+        large = np.flatnonzero(ratios > _LARGE_RATIO)
+        if len(large):
+            scores, weights = scores_along(self.by_hessian.root[large])
+            freedom = (scores**2 @ weights) ** 2 / (scores**4 @ weights)
+            widening = (stdtrit(np.maximum(freedom, _LEAST_FREEDOM), 0.975) / stdtrit(np.inf, 0.975)) ** 2
+            ratios[large] += (ratios[large] - 1) * np.where(freedom < _AMPLE_FREEDOM, widening - 1, 0.0)
+        return self._replace(ratios=ratios)
 
 
 def levels_off(problem: Problem, x: Floats, root: Floats, directions: Floats) -> bool:

@@ -125,7 +125,11 @@ class Derivatives:
         """Return each unit's, in the caller's order."""
         return self._in_order([task.sample_weights for task in self.pool.tasks])
 
-    def unit_scores(self, combine: Varying) -> Floats:
+    def scores_along(self, along: Floats) -> tuple[Floats, Floats]:
+        """Return the (mixes, units) scores along these mixes of the directions, and each unit's weight."""
+        return self.unit_scores(lambda logs: logs, along), self.sample_weights()
+
+    def unit_scores(self, combine: Varying, along: Floats | None = None) -> Floats:
         """Return the Jacobian of any linear function of the units' log-likelihoods."""
         counted = self.sample_weights() > 0
 
@@ -133,8 +137,8 @@ class Derivatives:
             joint, shared = self._joint_logs(x)
             return combine(np.where(counted, mixed(joint)[0] + shared, 0.0))
 
-        if self.by_kind is None:
-            return self.jacobian(lambda: combined)
+        if self.by_kind is None or along is not None:
+            return self.jacobian(lambda: combined, along)
         together, others = self.by_kind
         return np.array(
             [*map(combine, self._weight_scores(together)), *self.jacobian(lambda: combined, others)]
@@ -167,7 +171,10 @@ class Derivatives:
         """
         size = self.parameters.weights.size
         kinds = self.pool.kinds
-        if not (kinds.own_weights and size and np.count_nonzero(self.directions[:size]) == size):
+        first = self.directions[:size]
+        if not (
+            kinds.own_weights and np.count_nonzero(first) == np.count_nonzero(first.diagonal()) == size > 0
+        ):
             return None
         each = np.eye(len(self.directions))
         return each[:size].reshape(kinds.number, size // kinds.number, -1).sum(axis=0), each[size:]

@@ -11,7 +11,7 @@ from umaxent_bench.core.caching import cached
 from umaxent_bench.core.labels import one_each
 from umaxent_bench.kernels.types import Floats, Mask
 
-from .covariances import Spread, excess_of_sandwich, inverse, levels_off, sandwich
+from .covariances import Sandwich, Spread, inverse, levels_off
 from .derivatives import Derivatives, axes
 from .hessian import movable
 from .profile import profile_directions
@@ -27,9 +27,10 @@ if TYPE_CHECKING:
 KINDS = ("auto", "hessian", "opg", "sandwich")
 Groups = Union[Sequence[Hashable], np.ndarray, "pd.Series", None]
 # docs/calibration.md has the simulations behind these.
-_LEAST_UNITS, _UNITS_A_PARAMETER = 30, 10
+_LEAST_UNITS, _UNITS_A_PARAMETER = 50, 10
 _LEAST_SHOWN = 1 / 3  # Of the information in any direction, which the units' scores must show.
 _DRAWS, _LEAST_HELD = 300, 0.8  # The Hessian's 95% intervals must hold this share of the posterior's draws.
+_LEAST_MEMBERS = 0.01  # Of a kind that has any share.
 _LISTED = 12
 
 
@@ -111,10 +112,18 @@ class Diagnosis:
         root, unbounded = self._spread(kind, groups)
         reported = root @ (self._scales[:, None] * self._to_reported).T
         covariance: Floats = reported.T @ reported
-        lost = np.flatnonzero(self._moved_by(unbounded))
+        lost = np.flatnonzero(self._moved_by(unbounded) | self._collapsed_shares())
         covariance[lost] = covariance[:, lost] = np.nan
         covariance[lost, lost] = np.inf
         return covariance
+
+    def _collapsed_shares(self) -> Mask:
+        """Mark the shares that have reached 0 or 1, where curvature says nothing of their error."""
+        marked = np.zeros(len(self._scales), bool)
+        if (kinds := self._problem.pool.kinds).number > 1 and self._is_whole:
+            shares = kinds.shares(self._training.tables).values
+            marked[-kinds.number :] = self._parameters.n * np.minimum(shares, 1 - shares) < _LEAST_MEMBERS
+        return marked
 
     def _spread(self, kind: str, groups: Groups) -> Spread:
         arrays.one_of("kind", kind, KINDS)
@@ -129,21 +138,22 @@ class Diagnosis:
         if kind == "opg":
             return inverse(self._finite(self._products("steps") + self._prior), self._flat_without_a_prior())
         if groups is not None:
-            return sandwich(self._by_hessian, self._clustered(groups) + self._prior)
+            return Sandwich.of(self._by_hessian, self._clustered(groups) + self._prior).spread()
         if kind == "sandwich":
-            return sandwich(self._by_hessian, self._unit_products)
-        return self._by_hessian if kind == "hessian" else self._automatic()
+            return self._sandwich.spread()
+        return self._by_hessian if kind == "hessian" else self._automatic
 
+    @cached
     def _automatic(self) -> Spread:
         by_draws = self._spread_of_draws
         if not self._has_enough_units:
             return by_draws or self._by_hessian
-        if by_draws:
-            excess = excess_of_sandwich(self._by_hessian, self._unit_products)
-            return by_draws._replace(root=np.vstack([by_draws.root, excess]))
         # Terms were fitted to these same units, which shrinks their scores, so these may only widen.
         least = 1.0 if self._has_terms else _LEAST_SHOWN
-        return sandwich(self._by_hessian, self._unit_products, least)
+        sandwich = self._sandwich.guarded(least, self._derivatives().scores_along)
+        if by_draws:
+            return by_draws._replace(root=np.vstack([by_draws.root, sandwich.excess()]))
+        return sandwich.spread()
 
     @property
     def _has_enough_units(self) -> bool:
@@ -158,8 +168,8 @@ class Diagnosis:
         return inverse(self._finite(self.observed), self._flat_without_a_prior())
 
     @cached
-    def _unit_products(self) -> Floats:
-        return self._finite(self._products("units") + self._prior)
+    def _sandwich(self) -> Sandwich:
+        return Sandwich.of(self._by_hessian, self._finite(self._products("units") + self._prior))
 
     @cached
     def _of_terms(self) -> Floats:

@@ -109,7 +109,7 @@ class Fit(arrays.Portable, Generic[Model]):
         ----------
         kind
             "hessian" inverts the observed information, and "opg" the outer products of each step's score.
-            "sandwich" holds even if the model is wrong, but needs more data. "auto" is the sandwich given 30
+            "sandwich" holds even if the model is wrong, but needs more data. "auto" is the sandwich given 50
             tracks, trips or counts, and 10 for each parameter, and the Hessian otherwise. Where a few weights
             have a posterior far wider than those say, it is the spread of `draws` about the fit.
         groups
@@ -195,7 +195,8 @@ class Fit(arrays.Portable, Generic[Model]):
         """Fit again from `count` random points. Row 0 is this fit.
 
         Rows with the same `solution` reached the same one. `objective` is the log-likelihood
-        plus the priors' terms, so higher is better.
+        plus the priors' terms, so higher is better. With terms, each row is a joint peak of the weights and
+        the terms, so its weights lack the fit's correction for them.
         """
         import pandas as pd
 

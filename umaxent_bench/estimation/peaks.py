@@ -23,7 +23,7 @@ from .solutions import Solution, solve_from
 _MOST_WEIGHTS = 30  # Among more, a few random candidates cannot find another peak.
 _CANDIDATES = 24
 _WIDEST = 10.0  # In natural units. It bounds the candidates' size where the prior does not.
-_SAME_DIRECTION = 0.8  # A cosine.
+_SAME_DIRECTION = 0.7  # A cosine.
 _ROUGH_TOL, _ROUGH_EVALUATIONS = 0.2, 30  # The first is over √n, as is the noise in a mean gradient.
 _HOPELESS = 3.0  # Nats by which a point may trail on the subsample.
 _SHARE_ROUNDS, _LEAST_GAIN = 10, 1.0  # Of EM for the shares; and the nats that an exchange must gain.
@@ -37,7 +37,7 @@ class _Effort(NamedTuple):
 
 # A thorough search takes milliseconds, which goes unnoticed in a small fit and is little beside a large one.
 # Between the two, a brief one keeps it under 30% of the fit's time.
-_THOROUGH, _BRIEF = _Effort(128, 4, math.inf), _Effort(32, 3, 3.0)
+_THOROUGH, _BRIEF = _Effort(128, 5, math.inf), _Effort(32, 3, 3.0)
 _BRIEF_FROM, _BRIEF_BELOW = 1000, 6000  # Tracks.
 
 
@@ -98,6 +98,8 @@ def _from_a_subsample(problem: Problem, solution: Solution) -> Iterator[Floats]:
     peaks = [(solution.x[:size], own_value)]
     values = np.array([value_at(one) for one in candidates])
     values[count * (values - own_value) > effort.trail] = math.inf
+    own = solution.x[:size] / np.abs(candidates).max(axis=0)
+    values[directions @ own > _SAME_DIRECTION * np.linalg.norm(own)] = math.inf  # They would lead back.
     for number in _best_apart(values, directions, effort.solves):
         weights, _, _, _, value = quasi_newton(
             small, objective, candidates[number], _ROUGH_TOL / math.sqrt(count), _ROUGH_EVALUATIONS, None

@@ -11,19 +11,21 @@ from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import dot
 
 MOST_TOGETHER = 6  # A redraw of more parameters would hardly ever be accepted.
-# In natural units. A wider prior is narrowed for the proposals, since huge weights are slow to evaluate.
+# In natural units. Huge weights are slow to evaluate, so a wider prior is narrowed until a tail shows.
 _WIDEST = 20.0
-_TAIL = 4.5  # Standard deviations of the peak's Gaussian, in any one direction.
+_TAIL = 6.0  # Standard deviations of the peak's Gaussian, in any one direction.
 
 
 class Redraw:
     """Redraws some parameters that have Gaussian priors, in a chain whose peak is about a standard normal.
 
     Those parameters are `offsets + rows @ place`, in their priors' standard deviations. Each row of `steps`
-    is the move that adds 1 to one of them, and changes no other parameter.
+    is the move that adds 1 to one of them, and changes no other parameter. The true prior is
+    `narrowing` times as wide.
     """
 
-    def __init__(self, offsets: Floats, rows: Floats, steps: Floats) -> None:
+    def __init__(self, offsets: Floats, rows: Floats, steps: Floats, narrowing: float = 1.0) -> None:
+        self._narrowing = narrowing
         self._offsets = offsets
         self._rows = rows
         self._steps = steps
@@ -38,6 +40,16 @@ class Redraw:
         else:
             new = place + (normal - self._basis.dot(place)).dot(self._basis)
         return new, self._log_density(place) - self._log_density(new)
+
+    def is_too_narrow_for(self, place: Floats) -> bool:
+        """Say whether its prior was narrowed, and this place lies beyond that prior's standard deviation."""
+        return self._narrowing > 1 and bool(np.abs(self._offsets + self._rows.dot(place)).max() > 1)
+
+    def in_full(self) -> "Redraw":
+        """Return the proposal from the true prior."""
+        return Redraw(
+            self._offsets / self._narrowing, self._rows / self._narrowing, self._steps * self._narrowing
+        )
 
     def is_in_the_tail(self, place: Floats) -> bool:
         return bool(np.abs(self._basis.dot(place)).max() > _TAIL)
@@ -60,7 +72,8 @@ def redraws_of(precisions: Floats, ranges: Floats, mode: Floats, to_x: Floats, s
     offsets = mode[chosen] * roots
     rows = np.pad(to_x[chosen] * roots[:, None], padding)
     steps = np.pad(np.linalg.inv(to_x).T[chosen] / roots[:, None], padding)
-    singly = [Redraw(offsets[[k]], rows[[k]], steps[[k]]) for k in range(len(chosen))]
+    narrowings = roots / np.sqrt(precisions[chosen])
+    singly = [Redraw(offsets[[k]], rows[[k]], steps[[k]], narrowings[k]) for k in range(len(chosen))]
     if not 1 < len(chosen) <= MOST_TOGETHER:
         return singly
     return singly + [Redraw(offsets, rows, steps)] * len(singly)

@@ -25,8 +25,8 @@ class Draws(NamedTuple):
 def for_sampling(training: Training) -> Training:
     """Return the problem whose objective is the posterior's density in the coordinates, at its peak.
 
-    Its weights need no tilt, since the chain moves the terms too. A mixture's shares are uniform a priori.
-    That adds nothing to a fit, but in their logits it is one imagined unit of each kind.
+    A mixture's shares are uniform a priori. That adds nothing to a fit, but in their logits it is one
+    imagined unit of each kind.
     """
     problem, x, tables, terms = training
     parameters = problem.parameters
@@ -39,7 +39,7 @@ def for_sampling(training: Training) -> Training:
         parameters = Parameters(parameters.weights, others, parameters.n, parameters.terms)
         x = solve_from(replace(problem, parameters=parameters), x).x
         tables = parameters.tables(x)
-    return Training(replace(problem, parameters=parameters.with_tilt(None)), x, tables, terms)
+    return Training(replace(problem, parameters=parameters), x, tables, terms)
 
 
 def posterior_draws(

@@ -97,6 +97,8 @@ def search(
         evidence = choose_scales(descent, refit)
     problem = descent.problem
     solution = descent.solution
+    if problem.parameters.weights.tilt is not None:  # It served only to find the weights.
+        problem = replace(problem, parameters=problem.parameters.with_tilt(None))
     x = in_order_of_share(problem, solution.x) if problem.pool.kinds.own_weights else solution.x
     tables = problem.parameters.tables(x)
     if trouble := problem.warning(tables, solution.converged) or _trouble(descent):
@@ -178,7 +180,7 @@ def _record(descent: Descending, x: Floats, evidence: Evidence) -> Record:
         descent.solution.converged,
         descent.iterations,
         descent.solution.residual,
-        problem.log_likelihood(x, descent.solution.value),
+        problem.log_likelihood(descent.solution.x, descent.solution.value),
         prior_std,
         n_free,
         parameters.n,

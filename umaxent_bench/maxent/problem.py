@@ -117,6 +117,13 @@ class _CountDerivatives(Derivatives):
     def flat_directions(self) -> Floats:
         return null_directions(self._products(self._symbol_probabilities(self.x)), self.parameters.n)
 
+    def scores_along(self, along: Floats) -> tuple[Floats, Floats]:
+        changes = self.jacobian(lambda: self._symbol_probabilities, along)
+        seen = self.data.frequencies > 0
+        return changes[:, seen] / self._symbol_probabilities(self.x)[
+            seen
+        ], self.data.n * self.data.frequencies[seen]
+
     def sample_weights(self) -> Floats:
         raise ValueError("groups needs trajectories, and counts do not say which observation came from whom")
 

@@ -15,6 +15,7 @@ from ..kernels.tracks import first_copies, longest_of
 GAP = -1
 NO_ACTIONS: Integers = np.empty(0, np.int32)
 _LISTED = 5
+_PROJECTED_STEPS = 2 * 10**4  # At a time, to bound the memory.
 
 
 class ImpossibleTrackError(ValueError):
@@ -110,30 +111,39 @@ class Tracks:
     def subsample(self, size: int) -> "Tracks":
         """Return about `size` tracks that stand for all, and that do not depend on their order.
 
-        The tracks are sorted by a random projection of their readings, and taken at equal steps of weight.
+        The tracks are sorted by a projection of their readings, and taken at equal steps of weight.
         """
         if len(self) <= size:
             return self
-        steps = np.arange(self.offsets[-1]) - self.offsets[:-1].repeat(self.lengths)
-        projections = np.zeros(len(steps) + 1)  # The last is for an empty track at the end.
-        rng = np.random.default_rng(0)
-        for values in (*self.readings.values(), *([] if self.actions is None else [self.actions])):
-            if values.ndim == 2:
-                values = np.einsum(
-                    "sd,d", np.where(np.isfinite(values), values, 0), rng.random(values.shape[1])
-                )
-            projections[:-1] += values * rng.standard_normal(self.longest)[steps]
-        order = np.argsort(np.add.reduceat(projections, self.offsets[:-1]) * (self.lengths > 0))
+        order = np.argsort(np.concatenate([batch._projections() for batch in self.batches(_PROJECTED_STEPS)]))
         weights = self.sample_weights[order] if len(self.sample_weights) else np.ones(len(self))
         places = np.searchsorted(weights.cumsum(), (np.arange(size) + 0.5) * (self.total_weight / size))
         counts = np.bincount(order[places], minlength=len(self)).astype(float)
         return self.chosen(order[np.unique(places)], counts)[0]
+
+    def _projections(self) -> Floats:
+        """Return a number for each track that depends on its readings alone, and seldom equals another's."""
+        steps = np.arange(self.offsets[-1]) - self.offsets[:-1].repeat(self.lengths)
+        of_steps = np.zeros(len(steps) + 1)  # The last is for an empty track at the end.
+        every = *self.readings.values(), *([] if self.actions is None else [self.actions])
+        for number, values in enumerate(every):
+            if values.ndim == 2:
+                values = np.einsum(
+                    "sd,d", np.where(np.isfinite(values), values, 0), _jumble(values.shape[1], 0)
+                )
+            of_steps[:-1] += values * _jumble(self.longest, number)[steps]
+        return np.asarray(np.add.reduceat(of_steps, self.offsets[:-1]) * (self.lengths > 0))
 
     def _picked(self, offsets: Integers, steps: Any, sample_weights: Floats) -> "Tracks":
         readings = {key: values[steps] for key, values in self.readings.items()}
         return Tracks(
             offsets, readings, None if self.actions is None else self.actions[steps], sample_weights
         )
+
+
+def _jumble(size: int, shift: int) -> Floats:
+    """Return fixed numbers with no pattern. A generator would take longer to seed."""
+    return np.asarray(np.sin(np.arange(1.0, size + 1) ** 2 + shift))
 
 
 class Part(NamedTuple):
