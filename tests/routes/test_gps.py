@@ -40,7 +40,7 @@ def driven(side, n, seconds=20, seed=0, weights=TRUTH, **logger):
 @pytest.fixture(scope="module")
 def tiny():
     city, features, routes, trips = driven(2, 60, seconds=35, std=25, tails=0.1)
-    fit = ub.fit_routes(city, features, trips, ub.GPS(25), prior_std=2)
+    fit = ub.fit_routes(city, features, trips, ub.GPS(25), prior_std=2, strays=False)
     dense = Dense(city.links.index, city.turns, features @ fit.weights)
     some = [trip for trip, route in zip(trips, routes, strict=True) if len(trip) > 2 and len(route) < 4][:10]
     return fit, some, [Enumeration(dense, lines_of(*town(2)), fit.gps.sensor, trip, 7) for trip in some]
@@ -86,8 +86,8 @@ def test_a_wider_set_of_routes_changes_nothing(monkeypatch):
 @pytest.mark.parametrize(
     ("rounds_of", "prior_std", "cause"),
     [
-        ("routes.fitting.gps_problem", 2, "the routes that match its fixes"),
-        ("routes.fitting.gps_problem", "auto", "the routes that match its fixes"),
+        ("routes.fitting.rounds", 2, "the routes that match its fixes"),
+        ("routes.fitting.rounds", "auto", "the routes that match its fixes"),
         ("estimation.scales", "auto", "the scales of its priors"),
     ],
 )
@@ -96,7 +96,7 @@ def test_a_fit_that_runs_out_of_rounds_says_of_what(rounds_of, prior_std, cause,
     monkeypatch.setattr(f"umaxent_bench.{rounds_of}._MOST_ROUNDS", 1)
     monkeypatch.setattr("umaxent_bench.estimation.scales._have_settled", lambda *_: False)
     if rounds_of != "estimation.scales":
-        monkeypatch.setattr("umaxent_bench.routes.fitting.gps_problem._LEAST_GAIN", -np.inf)
+        monkeypatch.setattr("umaxent_bench.routes.fitting.rounds._LEAST_GAIN", -np.inf)
     with pytest.warns(ub.ConvergenceWarning, match=cause):
         fit = ub.fit_routes(city, features, trips, ub.GPS(), prior_std=prior_std)
     assert not fit.converged

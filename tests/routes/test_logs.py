@@ -89,7 +89,7 @@ def test_a_fleets_log_is_cut_at_stops_and_silences(clean, caplog):
     _, _, trips, _ = clean
     rng, rows = np.random.default_rng(0), []
     for number, trip in enumerate(list(trips.values())[:6]):
-        trip = parked(trip, 8, 900, rng) if number == 0 else parked(trip, 8, 90, rng) if number == 1 else trip
+        trip = parked(trip, 8, 900, rng) if number == 0 else parked(trip, 8, 30, rng) if number == 1 else trip
         rows.append(trip.assign(taxi="AB"[number % 2], time=trip["time"] + 4000 * number))
     log = pd.concat([*rows, pd.DataFrame({"x": 0.0, "y": [0, np.nan], "time": 1e5, "taxi": "A"})]).sample(
         frac=1, random_state=0

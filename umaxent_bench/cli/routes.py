@@ -49,10 +49,25 @@ def routes(
         Path | None, table("trip; time or step; and x and y, or lon and lat. In place of --trips.")
     ] = None,
     split_by: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
-            metavar="COLUMN", help="--fixes is a log of these vehicles, to be cut at stops and silences."
+            metavar="COLUMN",
+            help="--fixes is a log of these vehicles, to be cut at stops and silences. May be repeated.",
         ),
+    ] = None,
+    stop: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="A stop this long ends a trip. [default: about 60]"),
+    ] = None,
+    silence: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="So does a longer gap. [default: from the log's gaps]"),
+    ] = None,
+    radius: Annotated[
+        float | None, typer.Option(metavar="METRES", help="Of a stop. [default: from the log's scatter]")
+    ] = None,
+    strays: Annotated[
+        bool | None, typer.Option(help="Allow for trips with no destination. [default: only with --fixes]")
     ] = None,
     time: Annotated[str | None, typer.Option(metavar="COLUMN", help="Of --fixes. [default: time]")] = None,
     gps_std: Annotated[
@@ -93,7 +108,10 @@ def routes(
         Path | None, typer.Option("--map", metavar="PNG|PDF|SVG", help="Draw those flows here.")
     ] = None,
     terms_out: terms.TermsOut = None,
-    left_out: Annotated[Path | None, _output("Write what each trip of --fixes lost here.")] = None,
+    left_out: Annotated[
+        Path | None, _output("Write what each trip lost, and whether it strayed, here.")
+    ] = None,
+    fixes_out: Annotated[Path | None, _output("Write each fix's matched link and place here.")] = None,
     check: Annotated[
         Path | None, _output("Say how well the fit explains these trips, a file like --trips or --fixes.")
     ] = None,
@@ -113,12 +131,15 @@ def routes(
 
     if (trips is None) == (fixes is None):
         raise ValueError("give either --trips or --fixes")
-    if trips and (gps_std is not None or spacing is not None or learn_std or split_by or time or left_out):
-        raise ValueError("--gps-std, --learn-std, --spacing, --split-by, --time and --left-out need --fixes")
+    if trips and (gps_std is not None or spacing is not None or learn_std or split_by or time or fixes_out):
+        raise ValueError("--gps-std, --learn-std, --spacing, --split-by, --time and --fixes-out need --fixes")
+    cutting = {"stop": stop, "silence": silence, "radius": radius}
+    if not split_by and any(value is not None for value in cutting.values()):
+        raise ValueError("--stop, --silence and --radius need --split-by")
     maps = [routes_out, flows_out, terms_out]
     options.check_picture("--map", map_out)
     options.check_outputs(
-        [links, nodes, trips, fixes, check], [out, map_out, left_out, save], plot, maps=maps
+        [links, nodes, trips, fixes, check], [out, map_out, left_out, fixes_out, save], plot, maps=maps
     )
     if any(map(options.is_a_map, maps)):
         geopandas()
@@ -135,7 +156,9 @@ def routes(
         data, held_out = (
             path
             and (
-                read_fixes_table(path, streets, split_by, time) if fixes else read_routes_table(path, streets)
+                read_fixes_table(path, streets, split_by or (), time, cutting)
+                if fixes
+                else read_routes_table(path, streets)
             )
             for path in (trips or fixes, check)
         )
@@ -152,6 +175,7 @@ def routes(
                 prior_std=prior,
                 terms=terms.terms_of(names, columns, effects, smooth, terms_out, kind_effects),
                 kinds=kinds,
+                strays=strays,
                 task=data.tasks,
                 fixed=options.fixed_weights(fixed, names),
                 tol=tol,
@@ -163,8 +187,11 @@ def routes(
         report("Finding the routes")
         tables = _routes_and_flows(fit, data, routes_out, flows_out, map_out)
         tables = {path: _as_its_name_says(fit, path, found) for path, found in tables.items()}
-        if left_out and fit.left_out is not None:
-            tables[left_out] = fit.left_out.reset_index()
+        if left_out:
+            lost = fit.infer(data.trips, task=data.tasks).left_out if fit.left_out is None else fit.left_out
+            tables[left_out] = lost.reset_index()
+        if fixes_out:
+            tables[fixes_out] = fit.infer(data.trips, fit.gps, task=data.tasks).fixes()
         notes = [_about_the_fixes(fit)]
         if held_out:
             with held_out.naming_impossible_steps():
@@ -230,11 +257,17 @@ def _about_the_fixes(fit: Any) -> str:
     from umaxent_bench.core.tables import Names
     from umaxent_bench.routes.gps.losses import in_words
 
+    strays = fit.left_out["stray"] if fit.left_out is not None else None
+    of_strays = (
+        ""
+        if strays is None or not strays.any()
+        else f"\nAbout {strays.sum():,.0f} of the trips are strays, with no destination."
+    )
     if fit.gps is None:
-        return ""
+        return of_strays
     lost = fit.left_out.query("unconnected").index
     which = f": {Names('trips', lost)}" if len(lost) else ""
     return (
         f"\nFixes are {fit.gps.spacing:.0f} m apart, with an error of {fit.gps.std:.1f} m.\n"
-        f"{in_words(fit.left_out.to_numpy(int)).capitalize()}{which}."
+        f"{in_words(fit.left_out.drop(columns='stray').to_numpy(int)).capitalize()}{which}.{of_strays}"
     )

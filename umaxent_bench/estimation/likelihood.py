@@ -97,6 +97,10 @@ class Likelihood(ABC):
         """Return the same for the linear weights, as a matrix or its diagonal. It only speeds the search."""
         return None
 
+    def hold_membership(self) -> None:
+        """If it is a mixture itself, keep each unit shared out as the next evaluation shares it."""
+        return
+
     def release(self) -> None:
         """Free what the next `set_reward` can make again."""
         return

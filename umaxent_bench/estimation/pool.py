@@ -101,6 +101,8 @@ class _Mixture:
         self._held: tuple[Floats, Floats] | None = None
         self._task = task
         self.likelihoods = task.likelihoods()
+        for likelihood in self.likelihoods if holds_membership else ():
+            likelihood.hold_membership()
 
     def evaluate(self, tables: TableValues) -> _Sum:
         pool = self._pool

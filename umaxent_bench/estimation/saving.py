@@ -19,7 +19,7 @@ from .record import Record
 from .terms import fitted
 
 KIND = "umaxent-bench fit"
-FORMAT = 3
+FORMAT = 4
 Header = Mapping[str, Any]
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError),  # From a header that is wrong.
@@ -60,9 +60,10 @@ def load(path: str | os.PathLike[str], codecs: Mapping[str, Codec]) -> tuple[str
             header, archive = unpacked(file)
             if header["kind"] != KIND:
                 raise ValueError("it holds something else")
-            if header["format"] in (1, 2, FORMAT):
+            if header["format"] in range(1, FORMAT + 1):
                 header = _from_format_1(header) if header["format"] == 1 else header
                 header = _from_format_2(header) if header["format"] < 3 else header
+                header = _from_format_3(header) if header["format"] < 4 else header
                 record = _record(header, archive)
                 return header["type"], record, codecs[header["type"]].read(header, archive, record)
         except _DAMAGE as error:
@@ -89,6 +90,11 @@ def _from_format_2(header: Header) -> dict[str, Any]:
         newer |= {"features": [header["features"]], "has_tasks": False}
         newer |= dict.fromkeys(["shares", "sensor", "nodes", "trip_ids"])
     return newer
+
+
+def _from_format_3(header: Header) -> dict[str, Any]:
+    """A route fit had no strays."""
+    return {**header, "strays": None}
 
 
 def _record(header: Header, archive: Archive) -> Record:

@@ -12,6 +12,7 @@ from .trips import UNSEEN, Routes
 
 class ExactRoutes:
     """A route's log-likelihood is the reward of its turns, plus log (M G) for each stretch, less log G.
+    Each piece of a route that was cut counts as a route.
 
     Between two links that differ, M G is G. From a link back to itself it is G - 1, which would cancel,
     so that is summed over the first turns instead.
@@ -22,20 +23,21 @@ class ExactRoutes:
         owners = routes.owners
         size = len(routes.starts) - 1
         n_links = len(network.ids)
-        seen = np.flatnonzero((np.diff(owners) == 0) & (links[:-1] != UNSEEN) & (links[1:] != UNSEEN))
+        seen = np.flatnonzero((np.diff(owners) == 0) & (links[:-1] >= 0) & (links[1:] >= 0))
         turns = network.find_turns(links[seen], links[seen + 1])
-        self._turns = sparse.csr_array(
+        # The (trips, turns) counts of what was seen.
+        self.use = sparse.csr_array(
             (np.ones(len(seen)), (owners[seen], turns)), shape=(size, len(network.before))
         )
 
         gaps = np.flatnonzero(links == UNSEEN)
         circles = gaps[links[gaps - 1] == links[gaps + 1]]
         stretches = gaps[links[gaps - 1] != links[gaps + 1]]
-        ended = np.arange(size if given_ends else 0)
-        firsts = np.concatenate([stretches - 1, routes.starts[ended]])
-        lasts = np.concatenate([stretches + 1, routes.starts[ended + 1] - 1])
+        begins, ends = routes.piece_ends() if given_ends else np.empty((2, 0), np.int64)
+        firsts = np.concatenate([stretches - 1, begins])
+        lasts = np.concatenate([stretches + 1, ends])
         distinct, pair_of = np.unique(links[firsts] * n_links + links[lasts], return_inverse=True)
-        signs = np.concatenate([np.ones(len(stretches)), -np.ones(len(ended))])
+        signs = np.concatenate([np.ones(len(stretches)), -np.ones(len(begins))])
         self._signs = sparse.csr_array((signs, (owners[firsts], pair_of)), shape=(size, len(distinct)))
         self._pairs = Pairs(network, *np.divmod(distinct, n_links))
 
@@ -48,7 +50,7 @@ class ExactRoutes:
         self._ways_back = Pairs(network, network.after[self._first_turns], starts[self._circle_of])
 
     def logs(self, sums: RouteSums) -> Floats:
-        logs = self._turns @ sums.rewards + self._signs @ sums.solve(self._pairs).logs
+        logs = self.use @ sums.rewards + self._signs @ sums.solve(self._pairs).logs
         if len(self._circle_owners):
             logs += np.bincount(self._circle_owners, self._circles(sums)[0], len(logs))
         return np.asarray(logs)
@@ -57,7 +59,7 @@ class ExactRoutes:
         """Return what `evaluate` takes: the weighted counts of the turns seen, of the pairs and of the
         circles.
         """
-        return sample_weights @ self._turns, sample_weights @ self._signs, sample_weights[self._circle_owners]
+        return sample_weights @ self.use, sample_weights @ self._signs, sample_weights[self._circle_owners]
 
     def evaluate(
         self, sums: RouteSums, weighted: tuple[Floats, Floats, Floats], in_pivots: Floats | None = None

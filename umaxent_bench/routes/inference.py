@@ -15,18 +15,24 @@ from umaxent_bench.kernels.types import Floats, Integers
 from .choice import BestRoutes, link_use
 from .exact import ExactRoutes
 from .gps.lattices import LEFT_OUT, Lattices
-from .gps.losses import left_out_frame
+from .gps.losses import left_out_frame, refuse_a_broken_map
 from .kernels.lattice import Posterior
-from .network.network import Network
+from .kernels.tidying import WILD
+from .model import RouteModel
+from .strays import Strays
 from .sums import RouteSums
-from .trips import UNSEEN, Listed, Routes
+from .trips import BREAK, UNSEEN, Listed, Routes
+
+_REASONS = "", "waiting", "off_map", "outliers", "repeated", "incomplete"  # By the code of a fix's fate.
 
 
 class Part(NamedTuple):
     """The trips of one task."""
 
     numbers: Integers | None  # Theirs among all the trips, unless they are all.
-    kinds: Sequence[Any]  # The same trips under each kind's reward, as `ExactTrips` or `TripsByGPS`.
+    kinds: Sequence[
+        Any
+    ]  # The same trips as `ExactTrips` or `TripsByGPS`: for each kind, and then for any strays.
 
 
 class RouteInference:
@@ -36,9 +42,14 @@ class RouteInference:
     numbered from 0 in the order given.
     """
 
-    def __init__(self, network: Network, shares: Floats, parts: Sequence[Part], listed: Listed) -> None:
-        self._network = network
-        self._log_shares = log_shares(shares)[:, None]
+    def __init__(
+        self, model: RouteModel, parts: Sequence[Part], listed: Listed, lost: Integers | None = None
+    ) -> None:
+        """`lost` counts the faults of exact routes."""
+        self._network = model.network
+        self._shares = model.shares
+        self._log_shares = log_shares(model.shares_with_strays())[:, None]
+        self._lost = lost
         self._parts = parts
         self._size = len(listed.trips)
         self._ids = listed.ids
@@ -57,16 +68,26 @@ class RouteInference:
 
     @property
     def membership(self) -> Any:
-        """(N, kinds) probability that each trip is of each kind; NaN for one that has no route."""
-        table = np.where(self._mixed[0] > -np.inf, self._mixed[1], np.nan).T
+        """(N, kinds) probability that each trip is of each kind; NaN for one that has no route.
+
+        A stray shows nothing of its driver's kind, so it has the kinds' shares.
+        """
+        of_kinds = self._mixed[1][: len(self._shares)] + self._shares[:, None] * self._stray_probabilities
+        table = np.where(self._mixed[0] > -np.inf, of_kinds, np.nan).T
         return table if self._ids is None else pd.DataFrame(table, self._ids).rename_axis(columns="kind")
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """A row for each trip, as in the fit's own `left_out`."""
+        assert self._lost is not None
+        return left_out_frame(self._lost, self._stray_probabilities, self._ids, by_gps=False)
 
     def path(self, trip: Any) -> list[Any]:
         """Return the most probable route, as link ids. The pieces of a broken trip follow one another."""
         pieces = self.pieces(self._number_of(trip))
         if not pieces:
             raise _no_route(trip)
-        return self._network.ids_of(_joined(pieces))
+        return self._network.ids_of(joined(pieces))
 
     def links(self, trip: Any) -> pd.Series:
         """Return the number of times that the trip is expected to have used each link, by link id."""
@@ -80,7 +101,7 @@ class RouteInference:
 
     def to_frame(self) -> pd.DataFrame:
         """Return every trip's `path` as rows of `trip`, `order` and `link`. One with no route has none."""
-        routes = Routes.of([_joined(self.pieces(number)) for number in range(len(self))])
+        routes = Routes.of([joined(self.pieces(number)) for number in range(len(self))])
         owners = routes.owners
         return pd.DataFrame(
             {
@@ -90,11 +111,25 @@ class RouteInference:
             }
         )
 
+    def fixes(self) -> pd.DataFrame:
+        raise ValueError("these trips are exact routes, which have no fixes; use to_frame()")
+
     def pieces(self, number: int) -> list[Integers]:
         """For the package: the places of the links of each piece of the most probable route."""
         kinds, place = self._locate(number)
         candidates = [[kind.path(place)] for kind in kinds]
-        return [np.array(likeliest([kind.sums for kind in kinds], self._log_shares, candidates)[0])]
+        if not candidates[0][0]:
+            return []
+        route = np.array(likeliest([kind.sums for kind in kinds], self._log_shares, candidates)[0])
+        return [piece[piece != BREAK] for piece in np.split(route, np.flatnonzero(route == BREAK))]
+
+    def drawn_pieces(self, rng: np.random.Generator) -> list[list[Integers]]:
+        """For the package: each trip's pieces, which for fixes are drawn from the posterior."""
+        return [self.pieces(number) for number in range(len(self))]
+
+    @property
+    def _stray_probabilities(self) -> Floats:
+        return np.asarray(self._mixed[1][len(self._shares) :].sum(axis=0))
 
     def _number_of(self, trip: Any) -> int:
         if self._ids is not None:
@@ -131,7 +166,56 @@ class GPSInference(RouteInference):
             own = np.arange(len(self)) if numbers is None else numbers
             each = np.array([kind.left_out() for kind in kinds])
             counts[own] = each[self._mixed[1][:, own].argmax(axis=0), own]
-        return left_out_frame(counts, self._ids)
+        return left_out_frame(counts, self._stray_probabilities, self._ids, by_gps=True)
+
+    def fixes(self) -> pd.DataFrame:
+        """Return a row for each fix, with its place on its trip's most probable route.
+
+        Returns
+        -------
+        DataFrame
+            `trip`; `fix`, its position among that trip's fixes as given; `time`, in seconds, if it has one;
+            `link`; `along`, the metres from that link's start; `x` and `y` of that place, in the nodes'
+            coordinates; and `left_out`. That is "" for a fix that was matched, and otherwise the name of a
+            column of `left_out`, or "incomplete" for one that lacks its place or its time.
+        """
+        fixes = self._parts[0].kinds[0].followed.tidied.fixes
+        trip_of = fixes.trip_of
+        fates, links, along = np.zeros_like(trip_of), np.full(len(trip_of), -1), np.full(len(trip_of), np.nan)
+        likeliest_kinds = self._mixed[1].argmax(axis=0)[trip_of]
+        for numbers, kinds in self._parts:
+            for number, kind in enumerate(kinds):
+                own = (likeliest_kinds == number) & (numbers is None or np.isin(trip_of, numbers))
+                if own.any():
+                    fates[own], links[own], along[own] = (values[own] for values in kind.matched_fixes())
+        is_unconnected = (fates == WILD) & (self._mixed[0][trip_of] == -np.inf)
+        assert self._network.geometry is not None
+        places = np.full((len(links), 2), np.nan)
+        places[links >= 0] = self._network.geometry.places_along(links[links >= 0], along[links >= 0])
+        table = pd.DataFrame(
+            {
+                "trip": trip_of if self._ids is None else self._ids.to_flat_index().take(trip_of),
+                "fix": fixes.rows,
+                "time": np.where(fixes.is_timed[trip_of], fixes.times, np.nan),
+                "link": pd.Series(self._network.ids_of(links), dtype=object).where(links >= 0, None),
+                "along": along,
+                "x": places[:, 0],
+                "y": places[:, 1],
+                "left_out": np.where(is_unconnected, "unconnected", np.take(_REASONS, fates)),
+            }
+        )
+        return table.iloc[np.lexsort((fixes.rows, trip_of))].reset_index(drop=True)
+
+    def drawn_pieces(self, rng: np.random.Generator) -> list[list[Integers]]:
+        """The likeliest route has fewer loops and detours than a typical one, so it would not compare."""
+        refuse_a_broken_map([[kind.followed for kind in kinds] for _, kinds in self._parts])
+        kind_of = (self._mixed[1].cumsum(axis=0)[:-1] < rng.random(len(self))).sum(axis=0)
+        pieces = dict[int, list[Integers]]()
+        for numbers, kinds in self._parts:
+            of_kinds = [kind.drawn_pieces(rng) for kind in kinds]
+            own = range(len(self)) if numbers is None else numbers.tolist()
+            pieces |= {number: of_kinds[kind_of[number]][number] for number in own}
+        return [pieces[number] for number in range(len(self))]
 
     def pieces(self, number: int) -> list[Integers]:
         """With kinds, it is the likeliest kind's."""
@@ -140,14 +224,14 @@ class GPSInference(RouteInference):
         return list(kind.best_pieces[number])
 
 
-def _joined(pieces: Sequence[Integers]) -> Integers:
+def joined(pieces: Sequence[Integers]) -> Integers:
     """A piece may begin on the link at which the one before it ended."""
     later = (own[int(own[0] == before[-1]) :] for before, own in pairwise(pieces))
     return np.concatenate([np.empty(0, np.int64), *pieces[:1], *later])
 
 
 def _no_route(trip: Any) -> ValueError:
-    return ValueError(f"trip {trip!r} has no route: it has no two fixes that a road joins")
+    return ValueError(f"trip {trip!r} has no route: it is empty, or has no two fixes that a road joins")
 
 
 def likeliest(
@@ -162,13 +246,19 @@ def likeliest(
 
 
 class ExactTrips:
-    def __init__(self, sums: RouteSums, routes: Routes) -> None:
+    def __init__(self, sums: RouteSums, routes: Routes, strays: Strays | None) -> None:
+        """`strays` is given if the `sums` are theirs."""
+        self._strays = strays
         self.sums = sums
         self._routes = routes
 
     @cached
     def logs(self) -> Floats:
-        return ExactRoutes(self.sums.network, self._routes).logs(self.sums)
+        routes = ExactRoutes(self.sums.network, self._routes)
+        logs = routes.logs(self.sums) + (
+            self._strays.for_circling(self.sums, routes.use) if self._strays else 0.0
+        )
+        return np.where(np.diff(self._routes.starts) > 0, logs, -np.inf)
 
     def path(self, trip: int) -> list[int]:
         given = self._routes.chosen([trip]).links.tolist()
@@ -181,7 +271,8 @@ class ExactTrips:
         route = self._routes.chosen([trip])
         filled = ExactRoutes(self.sums.network, route, given_ends=False)
         _, counts = filled.evaluate(self.sums, filled.weighted(np.ones(1)))
-        return link_use(self.sums.network, counts, route.links[:1], np.ones(1))
+        firsts = route.links[route.piece_ends()[0]]
+        return link_use(self.sums.network, counts, firsts, np.ones(len(firsts)))
 
     @cached
     def _best(self) -> BestRoutes:
@@ -192,9 +283,15 @@ class TripsByGPS:
     """A trip is scored in pieces between its stops, but its route is found through them."""
 
     def __init__(
-        self, sums: RouteSums, numbers: Integers | None, build: Callable[[bool], Lattices], stops: int
+        self,
+        sums: RouteSums,
+        numbers: Integers | None,
+        build: Callable[[bool], Lattices],
+        stops: int,
+        strays: Strays | None,
     ) -> None:
-        """`build` takes whether to cut at the stops."""
+        """`build` takes whether to cut at the stops. `strays` is given if the `sums` are theirs."""
+        self._strays = strays
         self._sums = sums
         self._own = slice(None) if numbers is None else numbers
         self._build = build
@@ -202,17 +299,30 @@ class TripsByGPS:
 
     @cached
     def logs(self) -> Floats:
-        return self._scored.trip_logs(self._posterior)[self._own]
+        logs = self._scored.trip_logs(self._posterior)
+        if self._strays:
+            logs += self._strays.for_circling(self._sums, self._scored.use(self._posterior))
+        return logs[self._own]
 
     @cached
     def best_pieces(self) -> list[list[Integers]]:
-        return self._followed.best_pieces(self._sums)
+        return self.followed.pieces_along(self._best_edges)
+
+    def drawn_pieces(self, rng: np.random.Generator) -> list[list[Integers]]:
+        return self.followed.pieces_along(self.followed.drawn_edges(self._followed_posterior, rng))
+
+    def matched_fixes(self) -> tuple[Integers, Integers, Floats]:
+        return self.followed.matched_fixes(self._best_edges)
+
+    @cached
+    def _best_edges(self) -> Integers:
+        return self.followed.best_edges(self._sums)
 
     def left_out(self) -> Integers:
         return self._scored.left_out(self._posterior)
 
     def use(self, trip: int) -> Floats:
-        lattices = self._followed
+        lattices = self.followed
         alone = np.zeros(len(lattices.has_a_piece))
         alone[np.arange(len(alone))[self._own][trip]] = 1
         turns = lattices.turn_counts(self._followed_posterior, alone)
@@ -233,9 +343,9 @@ class TripsByGPS:
         return self._scored.posterior(self._sums)
 
     @cached
-    def _followed(self) -> Lattices:
+    def followed(self) -> Lattices:
         return self._build(False) if self._has_stops else self._scored
 
     @cached
     def _followed_posterior(self) -> Posterior:
-        return self._followed.posterior(self._sums) if self._has_stops else self._posterior
+        return self.followed.posterior(self._sums) if self._has_stops else self._posterior

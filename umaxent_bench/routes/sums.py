@@ -117,16 +117,21 @@ class Factored:
     def link_of(self, node: int) -> object:
         return self.network.ids_of(np.flatnonzero(self.network.elimination.rank == node))[0]
 
-    def _loop_through(self, node: int) -> DivergenceError:
-        """One less the pivot is the sum over the loops through this node, by way of earlier ones."""
-        loops = 1 - self.pivots[node]
+    def loop_use(self, node: int) -> Floats:
+        """Return each turn's mean use in the loops through this node, by way of earlier ones.
+
+        One less the node's pivot is the sum over those loops.
+        """
         adjoint = np.zeros(len(self.factors))
-        adjoint[node - len(self.pivots)] = -1 / loops
+        adjoint[node - len(self.pivots)] = -1 / (1 - self.pivots[node])
+        return self.counts(adjoint, node)
+
+    def _loop_through(self, node: int) -> DivergenceError:
         return DivergenceError(
             f"going round and round through link {self.link_of(node)!r} would pay without bound. Every loop "
             "must cost something: add a feature that is 1 for every turn, or one for U-turns",
-            math.log(loops),
-            self.counts(adjoint, node),
+            math.log(1 - self.pivots[node]),
+            self.loop_use(node),
         )
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.labels import by_task, one_each
-from umaxent_bench.kernels.types import Integers
+from umaxent_bench.kernels.types import Integers, Mask
 
 from .network.network import Network, as_id
 
-UNSEEN = -1
+UNSEEN, BREAK = -1, -2  # Between two links of a route: a stretch that was not seen, and a cut.
+MOST_FAULTY = 0.05  # Of the trips. More than this is no slip, but the wrong map or the wrong ids.
 
 
 def read_tasks(task: Any, size: int, labels: Any, n_tasks: int, has_tasks: bool) -> list[tuple[int, Any]]:
@@ -66,10 +67,10 @@ def listed_trips(trips: Any) -> Listed:
 
 
 class Routes(NamedTuple):
-    """Exact routes end to end. Each begins and ends with a link, and has no two unseen stretches in a row."""
+    """Exact routes end to end. Each is empty, or has a link at each end and no two marks in a row."""
 
     starts: Integers
-    links: Integers  # UNSEEN for a stretch.
+    links: Integers  # Or a mark: UNSEEN or BREAK.
 
     @property
     def owners(self) -> Integers:
@@ -78,6 +79,13 @@ class Routes(NamedTuple):
     @classmethod
     def of(cls, routes: Sequence[Any]) -> "Routes":
         return cls(np.cumsum([0, *map(len, routes)]), np.concatenate([np.empty(0, np.int64), *routes]))
+
+    def piece_ends(self) -> tuple[Integers, Integers]:
+        """Return the places of the first and the last link of each piece."""
+        cuts = np.flatnonzero(self.links == BREAK)
+        has_links = np.diff(self.starts) > 0
+        firsts = np.concatenate([self.starts[:-1][has_links], cuts + 1])
+        return np.sort(firsts), np.sort(np.concatenate([self.starts[1:][has_links], cuts]) - 1)
 
     def chosen(self, numbers: Any) -> "Routes":
         if numbers is None:
@@ -100,18 +108,44 @@ class ImpossibleRouteError(ValueError):
         return f"trips: trip {self.trip!r}, at place {self.place}, {self.cause}"
 
 
-def read_routes(city: Network, listed: Listed) -> Routes:
-    """Read routes of link ids; or, if they are not that, of node ids."""
+class Faults(NamedTuple):
+    """What was wrong with some exact routes. Each array has a count for each trip."""
+
+    unknown: Integers  # Ids that the network lacks.
+    breaks: Integers
+    empty: Integers
+    first: ValueError | None
+
+    @property
+    def trips(self) -> int:
+        return int(np.count_nonzero(self.unknown + self.breaks + self.empty))
+
+    @property
+    def are_many(self) -> bool:
+        return self.trips > MOST_FAULTY * len(self.empty)
+
+    @property
+    def summary(self) -> str | None:
+        if self.first is None:
+            return None
+        example = str(self.first).removeprefix("trips: ")
+        return f"{self.trips:,} of {len(self.empty):,} trips were cut or left out; {example}"
+
+
+def read_routes(city: Network, listed: Listed) -> tuple[Routes, Faults]:
+    """Read routes of link ids, or else of node ids. A few faulty ones are cut at each fault."""
     given = [_steps(listed, number) for number in range(len(listed.trips))]
-    try:
-        known = {**city.code_of, None: UNSEEN}
-        return _checked(
-            city, listed, [_codes(known, listed, number, own) for number, own in enumerate(given)]
-        )
-    except ImpossibleRouteError:
-        if (by_nodes := _links_between_nodes(city, listed, given)) is None:
-            raise
-    return _checked(city, listed, by_nodes)
+    known = {**city.code_of, None: UNSEEN}
+    errors = list[ImpossibleRouteError]()
+    coded = [_codes(known, listed, number, own, errors) for number, own in enumerate(given)]
+    routes, faults = _checked(city, listed, coded, errors)
+    if faults.are_many and (by_nodes := _links_between_nodes(city, listed, given)) is not None:
+        routes, faults = _checked(city, listed, *by_nodes)
+    if faults.first is not None and faults.are_many:
+        if faults.trips > 1 and isinstance(faults.first, ImpossibleRouteError):
+            faults.first.cause += f". {faults.trips:,} of the {len(given):,} trips have a fault"
+        raise faults.first
+    return routes, faults
 
 
 def _steps(listed: Listed, number: int) -> list[Any]:
@@ -130,63 +164,90 @@ def _steps(listed: Listed, number: int) -> list[Any]:
     return list(trip.tolist() if hasattr(trip, "tolist") else trip)
 
 
-def _checked(city: Network, listed: Listed, routes: list[Integers]) -> Routes:
-    """Refuse a route with a turn or an unseen stretch that the network does not have."""
+def _checked(
+    city: Network, listed: Listed, routes: list[Integers], errors: list[ImpossibleRouteError]
+) -> tuple[Routes, Faults]:
+    """Cut each route at every BREAK, and at each turn or unseen stretch that the network does not have.
+
+    `errors` has the cause of each BREAK, or at least of each trip's first.
+    """
     given = Routes.of(routes)
-    owners = given.owners
-    seen = np.flatnonzero(given.links != UNSEEN)
-    if (counts := np.bincount(owners[seen], minlength=len(routes))).min() == 0:
-        raise ValueError(f"{listed.name_of(int(counts.argmin()))} has no link")
+    owners, links = given.owners, given.links
+    seen = np.flatnonzero(links >= 0)
     # A matcher that labels each fix names a link again and again.
-    again = seen[1:][(np.diff(seen) == 1) & (np.diff(owners[seen]) == 0) & (np.diff(given.links[seen]) == 0)]
-    again = again[city.find_turns(given.links[again], given.links[again]) < 0]
+    again = seen[1:][(np.diff(seen) == 1) & (np.diff(owners[seen]) == 0) & (np.diff(links[seen]) == 0)]
+    again = again[city.find_turns(links[again], links[again]) < 0]
     steps = (np.diff(owners[seen]) == 0) & ~np.isin(seen[1:], again)
-    before = seen[:-1][steps]
-    after = seen[1:][steps]
-    _refuse_impossible(city, listed, given, before, after)
-    kept = np.ones(len(owners), bool)
-    kept[again] = False
-    kept &= given.links != UNSEEN
-    kept[before[after > before + 1] + 1] = True
-    return Routes(np.searchsorted(owners[kept], np.arange(len(routes) + 1)), given.links[kept])
+    before, after = seen[:-1][steps], seen[1:][steps]
+    breaks_so_far = np.cumsum(links == BREAK)
+    is_cut = breaks_so_far[after] > breaks_so_far[before]
+    is_impossible = ~is_cut & ~_are_possible(city, links[before], links[after], after > before + 1)
+    is_cut |= is_impossible
+
+    def per_trip(places: Integers) -> Integers:
+        return np.bincount(owners[places], minlength=len(routes))
+
+    empty = (per_trip(seen) == 0).astype(np.int64)
+    first: ValueError | None = errors[0] if errors else None
+    if first is None and empty.any():
+        first = ValueError(f"{listed.name_of(int(empty.argmax()))} has no link")
+    if first is None and is_impossible.any():
+        step = int(is_impossible.argmax())
+        first = _impossible_step(city, listed, given, int(before[step]), int(after[step]))
+
+    kept = np.setdiff1d(seen, again, assume_unique=True)
+    marked = is_cut | (after > before + 1)
+    places = np.searchsorted(kept, after[marked])
+    mended = np.insert(links[kept], places, np.where(is_cut[marked], BREAK, UNSEEN))
+    starts = np.searchsorted(
+        np.insert(owners[kept], places, owners[after[marked]]), np.arange(len(routes) + 1)
+    )
+    unknown = per_trip(np.flatnonzero(links == BREAK))
+    return Routes(starts, mended), Faults(unknown, per_trip(after[is_cut]), empty, first)
 
 
-def _codes(known: Mapping[Any, int], listed: Listed, number: int, links: list[Any]) -> Integers:
+def _codes(
+    known: Mapping[Any, int],
+    listed: Listed,
+    number: int,
+    links: list[Any],
+    errors: list[ImpossibleRouteError],
+) -> Integers:
+    """An id that is not `known` becomes a BREAK, and the trip's first such is added to `errors`."""
     try:
         return np.array([known[link] for link in links], np.int64)
     except (KeyError, TypeError):
         import pandas as pd
 
         ids = [as_id(link) for link in links]
-        codes = [UNSEEN if pd.isna(link) is True else known.get(link) for link in ids]
-    if None in codes:
-        place = codes.index(None)
+        codes = [UNSEEN if pd.isna(link) is True else known.get(link, BREAK) for link in ids]
+    if BREAK in codes:
+        place = codes.index(BREAK)
         is_a_position = isinstance(ids[place], tuple) and len(ids[place]) == 2
         cause = (
             f"has {ids[place]!r}, which is not the id of a link"
             + ". For positions, pass gps=GPS()" * is_a_position
         )
-        raise ImpossibleRouteError(listed.id_of(number), place, cause)
+        errors.append(ImpossibleRouteError(listed.id_of(number), place, cause))
     return np.array(codes, np.int64)
 
 
-def _links_between_nodes(city: Network, listed: Listed, given: list[list[Any]]) -> list[Integers] | None:
+def _links_between_nodes(
+    city: Network, listed: Listed, given: list[list[Any]]
+) -> tuple[list[Integers], list[ImpossibleRouteError]] | None:
     """Return None unless nearly every step is between two nodes that a link joins."""
     if city.ends is None:
         return None
-    nodes = city.ends.ids.tolist()
-    known = {node: code for code, node in enumerate(nodes)} | {None: UNSEEN}
-    try:
-        paths = [_codes(known, listed, number, own).tolist() for number, own in enumerate(given)]
-    except ImpossibleRouteError:
-        return None
+    known = city.code_of_node | {None: UNSEEN}
+    paths = [_codes(known, listed, number, own, []).tolist() for number, own in enumerate(given)]
     between: dict[tuple[int, int], list[int]] = {}
     for link, ends in enumerate(zip(city.ends.sources.tolist(), city.ends.targets.tolist(), strict=True)):
         between.setdefault(ends, []).append(link)
-    moves = [move for path in paths for move in pairwise(path) if UNSEEN not in move and move[0] != move[1]]
+    moves = [move for path in paths for move in pairwise(path) if UNSEEN not in move]
+    moves = [move for move in moves if move[0] != move[1] or BREAK in move]
     if sum(move in between for move in moves) <= 0.9 * len(moves):
         return None
-    routes = list[Integers]()
+    routes, errors = list[Integers](), list[ImpossibleRouteError]()
     for number, path in enumerate(paths):
         route = []
         for place, move in enumerate(pairwise(path), 1):
@@ -197,40 +258,38 @@ def _links_between_nodes(city: Network, listed: Listed, given: list[list[Any]]) 
                     if links
                     else "no link joins them"
                 )
-                raise ImpossibleRouteError(
-                    listed.id_of(number),
-                    place,
-                    f"goes from node {nodes[move[0]]!r} to node {nodes[move[1]]!r}, but {cause}",
-                )
+                source, target = given[number][place - 1 : place + 1]
+                cause = f"goes from node {source!r} to node {target!r}, but {cause}"
+                errors.append(ImpossibleRouteError(listed.id_of(number), place, cause))
+                links = [BREAK]
             route += links
         routes.append(np.array(route, np.int64))
-    return routes
+    return routes, errors
 
 
-def _refuse_impossible(
-    city: Network, listed: Listed, routes: Routes, before: Integers, after: Integers
-) -> None:
-    """These are the places of neighbours among the links that were seen."""
-    sources = routes.links[before]
-    targets = routes.links[after]
-    unseen = after > before + 1
+def _are_possible(city: Network, sources: Integers, targets: Integers, unseen: Mask) -> Mask:
+    """Say whether a turn joins each two links; or, across an `unseen` stretch, any route."""
     possible = city.find_turns(sources, targets) >= 0
     far = unseen & ~possible
     possible[far] = city.connects(sources[far], targets[far])
     for step in np.flatnonzero(far & (sources == targets)).tolist():  # It must go round a loop.
         onward = city.after[city.before == sources[step]]
         possible[step] = city.connects(onward, np.full(len(onward), sources[step])).any()
-    if not possible.all():
-        step = int(possible.argmin())
-        trip = int(routes.owners[after[step]])
-        source, target = city.ids_of([sources[step], targets[step]])
-        cause = (
-            "no route joins them"
-            if unseen[step]
-            else "there is no such turn. Put None where links were not seen"
-        )
-        raise ImpossibleRouteError(
-            listed.id_of(trip),
-            int(after[step] - routes.starts[trip]),
-            f"goes from link {source!r} to link {target!r}, but {cause}",
-        )
+    return possible
+
+
+def _impossible_step(
+    city: Network, listed: Listed, routes: Routes, before: int, after: int
+) -> ImpossibleRouteError:
+    trip = int(routes.owners[after])
+    source, target = city.ids_of(routes.links[[before, after]])
+    cause = (
+        "no route joins them"
+        if after > before + 1
+        else "there is no such turn. Put None where links were not seen"
+    )
+    return ImpossibleRouteError(
+        listed.id_of(trip),
+        int(after - routes.starts[trip]),
+        f"goes from link {source!r} to link {target!r}, but {cause}",
+    )

@@ -19,6 +19,7 @@ from ..model import RouteModel
 from ..network.geometry import Geometry
 from ..network.network import Ends, Network
 from ..network.projection import Projection
+from ..strays import Strays
 
 
 def write(model: RouteModel, archive: Archive) -> dict[str, Any]:
@@ -40,6 +41,13 @@ def write(model: RouteModel, archive: Archive) -> dict[str, Any]:
         "nodes": network.ends and [archive.put_labels(network.ends.ids), archive.put(network.ends[1:])],
         "trip_ids": None if model.trip_ids is None else archive.put_labels(model.trip_ids),
         "left_out": None if model.left_out is None else archive.put(model.left_out),
+        "strays": model.strays
+        and {
+            "weights": archive.put(model.strays.weights),
+            "stop": model.strays.stop,
+            "share": model.strays.share,
+            "probabilities": archive.put(model.stray_probabilities),
+        },
     }
 
 
@@ -92,9 +100,23 @@ def read(header: Mapping[str, Any], archive: Archive, record: Record) -> RouteMo
     gps = header["gps"] and GPS(*header["gps"])
     if header["sensor"]:
         gps = FittedGPS(gps.std, gps.spacing, _sensor(header, archive))
-    return RouteModel(
+    model = RouteModel(
         tasks, bool(header["has_tasks"]), weights, shares, record.terms, gps, left_out, trip_ids
     )
+    return model if header["strays"] is None else _with_strays(model, header["strays"], archive)
+
+
+def _with_strays(model: RouteModel, entry: Mapping[str, Any], archive: Archive) -> RouteModel:
+    weights, probabilities = (
+        arrays.require_finite(name, arrays.floats(name, archive[entry[name]], {1: "(n,)"}))
+        for name in ("weights", "probabilities")
+    )
+    strays = Strays(weights, float(entry["stop"]), float(entry["share"]))
+    n_trips = 0 if model.left_out is None else len(model.left_out)
+    sizes_fit = len(weights) == model.weights.shape[1] and len(probabilities) == n_trips
+    if not (sizes_fit and 0 < strays.stop < 1 and 0 < strays.share < 1):
+        raise ValueError("its strays are not valid")
+    return model._replace(strays=strays, stray_probabilities=probabilities)
 
 
 def _sensor(header: Mapping[str, Any], archive: Archive) -> Sensor:

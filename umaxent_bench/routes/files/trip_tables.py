@@ -1,6 +1,6 @@
 """Trips from tables that use people's own ids: exact routes, fixes, or a fleet's whole log."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +14,8 @@ from umaxent_bench.core.tables import Table, read_table
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..gps.splitting import split_trips
-from ..gps.times import in_seconds
-from ..trips import UNSEEN, ImpossibleRouteError
+from ..gps.times import NO_TIME, in_seconds, with_dates
+from ..trips import MOST_FAULTY, UNSEEN, ImpossibleRouteError
 from .street_tables import OSMNX_ID, PLACES, Streets, places_in, with_osmnx_ids
 
 _ORDER = "step", "time", "timestamp"
@@ -51,11 +51,18 @@ def read_routes_table(path: Path, streets: Streets) -> Trips:
     )
     if column not in table:
         table.fail("header: it needs the column link, or node, or u, v and key")
-    ids = np.array([*names.labels, None], object)[table.codes(column, names, empty=UNSEEN)]
+    cells = table.cells[column].astype(object)
+    is_unknown = cells.map({text: names.code(text) is None for text in cells.unique()}).to_numpy(bool)
+    is_unknown = is_unknown & ~cells.str.casefold().isin(MISSING_WORDS).to_numpy()
+    ids = cells.to_numpy(copy=True)
+    # A few unknown ids are passed on, so that the fit cuts their trips. Many are refused here, by their row.
+    is_passed_on = is_unknown & (table.cells["trip"][is_unknown].nunique() <= MOST_FAULTY * len(rows))
+    codes = table.rows(~is_passed_on).codes(column, names, empty=UNSEEN)
+    ids[~is_passed_on] = np.array([*names.labels, None], object)[codes]
     routes = {name: ids[own].tolist() for name, own in rows.items()}
-    for name, route in routes.items():
-        if all(step is None for step in route):
-            table.refuse(np.isin(np.arange(len(ids)), rows[name]), "trip", f"which has no {column}")
+    empty = [name for name, route in routes.items() if all(step is None for step in route)]
+    if len(empty) > MOST_FAULTY * len(rows):
+        table.refuse(np.isin(np.arange(len(ids)), rows[empty[0]]), "trip", f"which has no {column}")
     lone = [f"{name!r}, in row {table.cells.index[own[0]]}" for name, own in rows.items() if len(own) == 1]
     note = (
         f"{path}: a trip of one row shows no choice, and its name may be a slip: trip {'; '.join(lone[:8])}"
@@ -63,24 +70,34 @@ def read_routes_table(path: Path, streets: Streets) -> Trips:
     return Trips(table, routes, rows, _tasks(table, streets, rows), note if lone else "")
 
 
-def read_fixes_table(path: Path, streets: Streets, split_by: str | None, time: str | None) -> Trips:
-    """With `split_by`, that column names vehicles, whose fixes are cut into trips."""
+def read_fixes_table(
+    path: Path,
+    streets: Streets,
+    split_by: Sequence[str],
+    time: str | None,
+    cutting: Mapping[str, float | None],
+) -> Trips:
+    """With `split_by`, those columns name vehicles, whose fixes `split_trips` cuts with these options."""
     orders = (time,) if time else _ORDER[::-1] if split_by else ("time", "timestamp", "step")
     places = [name for pair in PLACES for name in pair]
-    required: list[Any] = [split_by or "trip", orders, *filter(None, [streets.task_column])]
-    table = read_table(path, required, [*orders, *places]).without_repeated_rows()
+    required: list[Any] = [*(split_by or ["trip"]), orders, *filter(None, [streets.task_column])]
+    table = read_table(path, required, [*orders, *places, "date"]).without_repeated_rows()
     order = next(name for name in orders if name in table)
     times = _times(table, order, gaps=order != "step")
+    if order != "step" and "date" in table and order != "date":
+        times = with_dates(f"{path}", times, table.cells[["date"]].astype(object))
     log = places_in(table, gaps=True).assign(time=times)
     if streets.crs:
         log.attrs["crs"] = streets.crs
     if split_by:
-        vehicles = table.names("vehicles", split_by, order)
-        log["vehicle"] = np.array(vehicles.labels, object)[table.codes(split_by, vehicles)]
-        trips = {
-            f"{vehicle}/{number}": own
-            for (vehicle, number), own in split_trips(log, by="vehicle", time="time").items()
-        }
+        for number, column in enumerate(split_by):
+            vehicles = table.names("vehicles", column, order)
+            log[number] = np.array(vehicles.labels, object)[table.codes(column, vehicles)]
+        try:
+            found = split_trips(log, by=list(range(len(split_by))), time="time", **cutting)
+        except ValueError as error:
+            table.fail(str(error).replace("log: the column 'time'", f"column {order}"))
+        trips = {"/".join(map(str, key)): own for key, own in found.items()}
         if not trips:
             table.fail(f"column {order}: no vehicle has two fixes that are close enough in time to be a trip")
         rows = {name: own.index.to_numpy() for name, own in trips.items()}
@@ -94,17 +111,17 @@ def read_fixes_table(path: Path, streets: Streets, split_by: str | None, time: s
 
 
 def _times(table: Table, column: str, gaps: bool) -> Floats:
-    texts = pd.Series(table.cells[column].cat.categories, dtype=object)
-    is_missing = texts.str.casefold().isin(MISSING_WORDS).to_numpy()
-    codes = table.cells[column].cat.codes.to_numpy()
-    if texts.str.contains(r"\d[-/: ]\d|\d\.\d+\.\d").mean() < 0.5:
-        times = table.numbers(column, gaps)
+    cells = table.cells[column].astype(object)
+    is_given = ~cells.str.casefold().isin(NO_TIME).to_numpy()
+    times = np.full(len(cells), np.nan)
+    if cells[is_given].iloc[:: 1 + len(cells) // 1000].str.contains(r"\d[-/: Tt]\w|\d\.\d+\.\d").mean() < 0.5:
+        times[is_given] = in_seconds(column, pd.Series(table.rows(is_given).numbers(column)))
     else:
         try:
-            times = in_seconds(column, texts.mask(is_missing))[codes]
+            times = in_seconds(column, cells)
         except ValueError as error:
-            quoted = np.array([repr(text) in str(error) for text in texts])[codes]
-            table.fail(f"row {table.cells.index[quoted.argmax()]}: {error}")
+            quoted = cells.isin([text for text in cells.unique() if repr(text) in str(error)])
+            table.fail(f"row {quoted.idxmax()}: {error}")
     if np.isnan(times).all() or not gaps:
         table.refuse(np.isnan(times), column, "but needs a number or a time")
     return times

@@ -19,13 +19,14 @@ from umaxent_bench.kernels.types import Floats
 from ..exact import ExactRoutes
 from ..features import is_for_tasks, read_tables
 from ..gps.fixes import read_fixes
-from ..gps.losses import worth_a_warning
+from ..gps.losses import WHERE_TO_LOOK, counts_of_faults, worth_a_warning
 from ..gps.sensor import GPS, checked_gps
 from ..network.network import Network, checked_network
 from ..trips import Routes, listed_trips, read_routes, read_tasks
-from .gps_problem import GPSProblem, Sensing, match_until_settled
+from .gps_problem import GPSProblem, Sensing
 from .likelihood import SeenRoutes
-from .problem import ROUNDING, RouteProblem, keep_feasible
+from .problem import ROUNDING, RouteProblem
+from .rounds import match_until_settled, settle_routes
 from .route_fit import RouteFit
 
 
@@ -38,6 +39,7 @@ def fit_routes(
     prior_std: Any,
     terms: Any = None,
     kinds: int | None = None,
+    strays: bool | None = None,
     task: Any = None,
     fixed: Any = None,
     sample_weight: Any = None,
@@ -71,8 +73,16 @@ def fit_routes(
     kinds
         How many hidden kinds of driver there are. Each has its own weights, and shares any term that is not
         `per_kind`.
+    strays
+        Whether some trips may have no destination, as when a taxi cruises. Their share is learned, and they
+        do not move the weights. By default there are strays with `gps`, and none among exact routes.
     task
         (N,), the number of each trip's table of features.
+
+    Returns
+    -------
+    RouteFit
+        Its `left_out` says what each trip lost, and how probably it is a stray.
 
     Examples
     --------
@@ -93,14 +103,18 @@ def fit_routes(
     sample_weights = sample_weights if len(sample_weights) else np.ones(size)
     tasks = read_tasks(task, size, listed.labels, len(tables), has_tasks)
     hidden = ONE_KIND if kinds is None else read_kinds(kinds)
+    if not isinstance(strays, bool | np.bool_ | None):
+        raise ValueError(f"strays must be True, False or None, not {strays!r}")
+    strays = gps is not None if strays is None else bool(strays)
     n = float(sample_weights.sum())
     pool = Pool(tables, (), n, hidden, () if terms is None else bind(terms, tables, hidden))
     parameters = read_parameters(pool, np.max([table.ranges for table in tables], axis=0), prior_std, fixed)
     settings = checked_settings("likelihood", tol, max_iter, prior_std, parameters, ROUNDING)
-    common = pool, parameters, settings, tables, has_tasks, (), listed.labels
+    common = pool, parameters, settings, tables, has_tasks, (), listed.labels, strays
     parts: list[Any]
     if gps is None:
-        parts = _seen_routes(city, read_routes(city, listed), sample_weights, tasks)
+        routes, faults = read_routes(city, listed)
+        parts = _seen_routes(city, routes, sample_weights * (np.diff(routes.starts) > 0), tasks)
         problem = RouteProblem(*common).changed(parts=parts)
     else:
         sensing = Sensing.begun(gps, read_fixes(city, listed, checked_gps(gps).guess), sample_weights, tasks)
@@ -110,10 +124,12 @@ def fit_routes(
     if start is not None:
         start = start._replace(x=problem.improved_start(start.x))
     with shown(callback) as watch:
-        check = keep_feasible if gps is None else match_until_settled
+        check = settle_routes if gps is None else match_until_settled
         record, model, training = search(problem, start, restarts, seed, watch, check)
-    if gps is not None and (losses := worth_a_warning(model.left_out, listed)):
-        warnings.warn(losses, stacklevel=2)
+    if gps is None and (strays or faults.summary):
+        model = model._replace(left_out=counts_of_faults(faults))
+    if losses := faults.summary if gps is None else worth_a_warning(model.left_out, listed):
+        warnings.warn(losses + WHERE_TO_LOOK, stacklevel=2)
     return RouteFit(record, model._replace(trip_ids=listed.ids), training)
 
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.likelihood import Gradient, Logs
+from umaxent_bench.estimation.likelihood import Gradient
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..features import TurnFeatures
@@ -30,17 +31,19 @@ class GPSLikelihood(RouteLikelihood):
     def __init__(
         self, part: SeenFixes, lattices: Lattices, features: TurnFeatures, barrier: Barrier, n: float
     ) -> None:
-        super().__init__(features, barrier, n)
+        super().__init__(features, barrier, part.sample_weights, n)
         self.lattices = lattices
         self._own = slice(None) if part.numbers is None else part.numbers
-        self._sample_weights = part.sample_weights
 
     @cached
     def posterior(self) -> Posterior:
         return self.lattices.posterior(self.sums)
 
-    def log_likelihoods(self) -> Logs:
-        return Logs(self.lattices.trip_logs(self.posterior)[self._own])
+    def route_logs(self) -> Floats:
+        return self.lattices.trip_logs(self.posterior)[self._own]
+
+    def use(self) -> sparse.csr_array:
+        return self.lattices.use(self.posterior)[self._own]
 
     def among_all_trips(self, membership: Floats | None) -> Floats:
         """Return how much each trip counts for this kind and task."""

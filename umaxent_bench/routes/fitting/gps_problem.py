@@ -1,4 +1,4 @@
-"""Estimating route preferences from GPS: list the routes, optimise, learn the sensor, and repeat."""
+"""The problem of estimating route preferences from GPS, with what is known so far of the sensor."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from umaxent_bench.estimation.kinds import mixed
 from umaxent_bench.estimation.problem import Report, roughly
-from umaxent_bench.estimation.solutions import Descending
 from umaxent_bench.estimation.terms.fitted import FittedTerms
 from umaxent_bench.estimation.unknown import TableValues
 from umaxent_bench.kernels.optimise import Descent
@@ -22,14 +20,10 @@ from ..kernels.sensor import Sensor
 from ..model import RouteModel
 from ..network.network import Network
 from ..sums import RouteSums
-from .gps_likelihood import GPSLikelihood, SeenFixes
-from .problem import RouteProblem, keep_feasible
+from .gps_likelihood import SeenFixes
+from .problem import RouteProblem
 
 _FIRST_BEAM = 7.0  # The first lattices only give a start.
-_LEAST_GAIN, _LEAST_GAIN_A_TRIP = 0.1, 1e-4  # In nats.
-_LEAST_SHARE = 0.01  # Of the priors' penalty: each effective parameter may move by a tenth of its error.
-_BEFORE_THE_TERMS = 20.0
-_MOST_ROUNDS = 30
 
 
 class Sensing(NamedTuple):
@@ -99,20 +93,23 @@ class GPSProblem(RouteProblem):
         return RouteProblem.solve(self if self.is_settled else roughly(self), start, tol, max_iter, report)
 
     def model(self, tables: TableValues, terms: FittedTerms) -> RouteModel:
+        of_tasks = self.likelihoods_at(tables)
         counts = np.empty((len(self.sensing.sample_weights), len(LEFT_OUT)), np.int64)
-        for part, kinds in zip(self.parts, self.likelihoods_at(tables), strict=True):
+        for part, kinds in zip(self.parts, of_tasks, strict=True):
             own = np.arange(len(counts)) if part.numbers is None else part.numbers
             each = np.array([kind.lattices.left_out(kind.posterior) for kind in kinds])
-            counts[own] = each[self._membership(kinds, tables).argmax(axis=0), own]
-        return super().model(tables, terms)._replace(gps=self.sensing.fitted_gps(), left_out=counts)
+            counts[own] = each[self.membership(kinds, tables).argmax(axis=0), own]
+        return self._model(tables, terms, of_tasks)._replace(gps=self.sensing.fitted_gps(), left_out=counts)
 
     def matched_again(self, x: Floats) -> "GPSProblem":
-        """Return the problem with the sensor, and then the lattices, that suit these parameters."""
+        """Return the problem with the strays, the sensor and the lattices that suit these parameters."""
         tables = self.parameters.tables(x)
         of_tasks = self.likelihoods_at(tables)
-        memberships = [self._membership(kinds, tables) for kinds in of_tasks]
+        problem = self.with_strays_learned(of_tasks, tables) if self.has_strays else self
+        memberships = [self.membership(kinds, tables) for kinds in of_tasks]
+        # A stray may be no more than a poor signal, so it teaches the sensor nothing.
         events = [
-            kind.lattices.events(kind.posterior, kind.among_all_trips(own))
+            kind.lattices.events(kind.posterior, kind.among_all_trips(own * (1 - kind.stray_probabilities())))
             for kinds, membership in zip(of_tasks, memberships, strict=True)
             for kind, own in zip(kinds, membership, strict=True)
         ]
@@ -127,32 +124,4 @@ class GPSProblem(RouteProblem):
             ]
 
         parts = sensing.parts(lattices_of)
-        return replace(self.changed(parts=parts), sensing=sensing, is_settled=False)
-
-    def _membership(self, kinds: Sequence[GPSLikelihood], tables: TableValues) -> Floats:
-        return mixed(self.pool.joint_logs(kinds, tables).own)[1]
-
-
-def match_until_settled(descent: Descending) -> None:
-    """Solve again until new lattices, built at the solution, give the search nothing more to gain."""
-    for _ in range(_MOST_ROUNDS):
-        keep_feasible(descent)
-        problem = descent.problem
-        assert isinstance(problem, GPSProblem)
-        n = problem.parameters.n
-        problem = problem.matched_again(descent.solution.x)
-        before = problem.objective().evaluate(descent.solution.x)[0]
-        descent.spend()
-        descent.resume(problem)
-        is_whole = len(problem.parameters.terms) == len(problem.pool.terms)  # No term is still to join.
-        least = (
-            _LEAST_GAIN / n
-            + _LEAST_GAIN_A_TRIP
-            + _LEAST_SHARE * problem.parameters.penalty(descent.solution.x)
-        )
-        if before - descent.solution.value < least * (1 if is_whole else _BEFORE_THE_TERMS):
-            if is_whole:
-                descent.resume(replace(problem, is_settled=True))
-            keep_feasible(descent)
-            return
-    descent.give_up(f"the routes that match its fixes were still changing after {_MOST_ROUNDS} rounds")
+        return replace(problem.changed(parts=parts), sensing=sensing, is_settled=False)

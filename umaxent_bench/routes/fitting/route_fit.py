@@ -1,8 +1,9 @@
 """A fit to routes, and what it predicts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,28 +11,30 @@ import pandas as pd
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
-from umaxent_bench.core.labels import one_each, read_sample_weight
+from umaxent_bench.core.labels import read_sample_weight
 from umaxent_bench.estimation.diagnostics import Groups
 from umaxent_bench.estimation.fit import Fit
-from umaxent_bench.estimation.kinds import log_shares
 from umaxent_bench.estimation.reward_errors import Reference
 from umaxent_bench.estimation.saving import Codec
 from umaxent_bench.estimation.terms import fitted
 from umaxent_bench.kernels.types import Floats, Integers
 
+from .. import forecasts
 from ..checking import check_table
-from ..choice import BestRoutes, drawn_routes, link_use
+from ..demand import Demand, Places, first_link_rewards, read_demand
 from ..features import TurnFeatures, is_for_tasks, read_tables
 from ..files import saving
 from ..gps.fixes import read_fixes
 from ..gps.lattices import Lattices
-from ..gps.losses import in_words, left_out_frame
+from ..gps.losses import counts_of_faults, in_words, left_out_frame
 from ..gps.sensor import GPS, FittedGPS, checked_gps, radius_of, sensor_for
 from ..gps.tidying import tidied
-from ..inference import ExactTrips, GPSInference, Part, RouteInference, TripsByGPS, likeliest
+from ..inference import ExactTrips, GPSInference, Part, RouteInference, TripsByGPS
+from ..loops import refuse_cheap_loops
 from ..model import RouteModel
 from ..network.network import Network, checked_network
-from ..sums import Pairs, RouteSums
+from ..strays import Strays
+from ..sums import RouteSums
 from ..trips import Listed, listed_trips, read_routes, read_tasks
 
 _KEPT_TASKS = 8  # Whose factors a fit keeps, once it has made them.
@@ -41,7 +44,8 @@ _KEPT_TASKS = 8  # Whose factors a fit keeps, once it has made them.
 class RouteFit(Fit[RouteModel]):
     """Fitted route preferences, on a network. It is frozen, and has the members of any fit.
 
-    Origins and destinations are link ids: N of each, or one for all. With tasks, so is `task`.
+    Origins and destinations are link ids, or node ids with `between="nodes"`: N of each, or one for all. With
+    tasks, so is `task`. Weights and forecasts describe the purposeful drivers; scores include any strays.
 
     Attributes
     ----------
@@ -56,7 +60,7 @@ class RouteFit(Fit[RouteModel]):
     gps
         The `GPS`, with all that was learned of it; or None.
     left_out
-        After a fit to GPS, a DataFrame that counts what each trip lost.
+        A DataFrame that counts what each trip lost, with its probability of being a stray.
 
     Examples
     --------
@@ -96,30 +100,47 @@ class RouteFit(Fit[RouteModel]):
 
     @property
     def left_out(self) -> pd.DataFrame | None:
-        """A row for each training trip, or None for exact routes.
+        """A row for each training trip; or None for exact routes with no strays and no fault.
 
         Of its `fixes`, it counts those thinned as `waiting`, those at a `repeated` time, those `off_map`, and
-        `outliers`. It was used in one piece more than it has `breaks`, unless it is `unconnected`.
+        `outliers`. It was used in one piece more than it has `breaks`, unless it is `unconnected`. `stray` is
+        the probability that it had no destination. For exact routes, `off_map` counts unknown ids.
         """
-        counts = self._model.left_out
-        return None if counts is None else left_out_frame(counts, self._model.trip_ids)
+        model = self._model
+        if model.left_out is None:
+            return None
+        return left_out_frame(
+            model.left_out, model.stray_probabilities, model.trip_ids, model.gps is not None
+        )
 
     def infer(self, trips: Any, gps: GPS | None = None, *, task: Any = None) -> RouteInference:
         """Score any trips, given as to `fit_routes`, and find their routes.
 
-        The result has `log_likelihood` (N,), `membership` (N, kinds), `path(trip)`, `links(trip)` and
-        `to_frame()`. Fixes are read through the fit's own `gps`, or take from it what another leaves open.
+        The result has `log_likelihood` (N,), `membership` (N, kinds), `path(trip)`, `links(trip)`,
+        `to_frame()` and `left_out`; and for GPS, `fixes()`. Fixes are read through the fit's own `gps`, or
+        take from it what another leaves open.
         """
         listed = listed_trips(trips)
-        tasks = self._tasks(task, len(listed.trips), listed.labels)
+        tasks = [
+            (self._sums(number) + self._model.stray_sums(number), numbers)
+            for number, numbers in self._tasks(task, len(listed.trips), listed.labels)
+        ]
         if gps is not None or (self.gps is not None and _are_fixes(listed)):
-            return self._follow(listed, checked_gps(gps or self.gps), list(tasks))
-        routes = read_routes(self.network, listed)
+            return self._follow(listed, checked_gps(gps or self.gps), tasks)
+        routes, faults = read_routes(self.network, listed)
+        if faults.summary:
+            warnings.warn(faults.summary, stacklevel=2)
         parts = [
-            Part(numbers, [ExactTrips(sums, routes.chosen(numbers)) for sums in kinds])
+            Part(
+                numbers,
+                [
+                    ExactTrips(sums, routes.chosen(numbers), self._strays_at(k))
+                    for k, sums in enumerate(kinds)
+                ],
+            )
             for kinds, numbers in tasks
         ]
-        return RouteInference(self.network, self.shares, parts, listed)
+        return RouteInference(self._model, parts, listed, counts_of_faults(faults))
 
     def reward_errors(
         self, reference: Reference = None, *, kind: str = "auto", groups: Groups = None
@@ -160,101 +181,93 @@ class RouteFit(Fit[RouteModel]):
 
         `log-likelihood` is the mean for a trip. `route error` is the length that the route predicted from a
         trip's ends wrongly adds or misses, as a share of its own. The model's `mean length` and `share with a
-        loop` are of routes simulated between those ends. For fixes, the routes `seen` are the fit's own
-        matches.
+        loop` are of routes simulated between those ends, strays included. For fixes, those `seen` are of
+        routes drawn from the posterior, and a map that breaks most of the trips is refused.
         """
         seen = self.infer(trips, gps, task=task)
-        of_trips = [seen.pieces(number) for number in range(len(seen))]
-        routes = [piece for pieces in of_trips for piece in pieces]
-        if not routes:
-            raise ValueError("trips: none has two fixes that a road joins, so there is nothing to check")
-        if np.ndim(task) or isinstance(task, Mapping):
-            task = one_each("task", task, len(seen), listed_trips(trips).labels).repeat(
-                list(map(len, of_trips))
-            )
-        ends = [self.network.ids_of([route[end] for route in routes]) for end in (0, -1)]
-        predicted, simulated = (
-            [self.network.codes("route", route) for route in found]
-            for found in (self.predict(*ends, task=task), self.simulate(*ends, seed=seed, task=task))
-        )
-        return check_table(self.network, np.asarray(seen.log_likelihood), routes, predicted, simulated)
+        task_of = np.zeros(len(seen), np.int64)
+        for number, numbers in self._tasks(task, len(seen), listed_trips(trips).labels):
+            task_of[slice(None) if numbers is None else numbers] = number
+        return check_table(self._model, seen, task_of, arrays.whole_number("seed", seed, least=0))
 
-    def predict(self, origins: Any, destinations: Any, *, task: Any = None) -> list[list[Any]]:
+    def predict(
+        self, origins: Places, destinations: Places, *, task: Any = None, between: str = "links"
+    ) -> list[list[Hashable]]:
         """Return the most probable route, as link ids, between each pair of ends.
 
         With kinds, it is the most probable of the kinds' own best routes.
         """
-        firsts, lasts, labels = self._ends(origins, destinations)
-        self._refuse_cut_off(firsts, lasts)
-        routes: dict[int, Any] = {}
-        for kinds, numbers in self._by_task(task, len(firsts), labels):
-            ends = list(zip(firsts[numbers].tolist(), lasts[numbers].tolist(), strict=True))
-            candidates = [
-                [[first, *(best.route(first, last) if first != last else ())] for first, last in ends]
-                for best in map(BestRoutes, kinds)
-            ]
-            routes.update(
-                zip(
-                    numbers.tolist(),
-                    likeliest(kinds, log_shares(self.shares)[:, None], candidates),
-                    strict=True,
-                )
-            )
-        return [self.network.ids_of(routes[pair]) for pair in range(len(firsts))]
+        demand = read_demand(self.network, origins, destinations, between)
+        return forecasts.best_routes(demand, self.shares, self._by_task(task, demand))
 
-    def flows(self, origins: Any, destinations: Any, counts: Any = None, *, task: Any = None) -> pd.Series:
-        """Return the expected trips on each link, by its id, if `counts` trips join each pair of ends."""
-        firsts, lasts, labels = self._ends(origins, destinations)
-        counts = np.full(len(firsts), 1 if counts is None else counts) if np.ndim(counts) == 0 else counts
+    def flows(
+        self,
+        origins: Places,
+        destinations: Places,
+        counts: Any = None,
+        *,
+        task: Any = None,
+        between: str = "links",
+    ) -> pd.Series:
+        """Return the expected trips on each link.
+
+        Parameters
+        ----------
+        origins, destinations
+            N ids of each, or one for all.
+        counts
+            (N,) trips between each pair; by default, one.
+        task
+            (N,) numbers of tables of features, or one for all.
+        between
+            Whether the ids are of "links" or of "nodes".
+
+        Returns
+        -------
+        Series
+            By link id. Pairs that no route joins are left out with a warning, and `attrs["stranded"]` lists
+            their positions, or their labels if they came in a Series.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city = ub.network(links)
+        >>> fit = ub.fit_routes(city, city.turns[["minutes"]], [[0, 1, 3]] * 3 + [[0, 2, 3]], prior_std=None)
+        >>> fit.flows("b", "t", 100, between="nodes").round().tolist()
+        [0.0, 75.0, 25.0, 100.0]
+        """
+        demand = read_demand(self.network, origins, destinations, between)
+        size = len(demand.firsts)
+        counts = np.full(size, 1 if counts is None else counts) if np.ndim(counts) == 0 else counts
         trips = np.empty(0)
-        if len(firsts) or len(counts):
-            trips = read_sample_weight(counts, len(firsts), labels, "counts", may_be_zero=True)
-        self._refuse_cut_off(firsts, lasts, trips > 0)
-        in_turns = np.zeros(len(self.network.before))
-        for kinds, numbers in self._by_task(task, len(firsts), labels):
-            numbers = numbers[trips[numbers] > 0]
-            pairs = Pairs(self.network, firsts[numbers], lasts[numbers])
-            for share, sums in zip(self.shares, kinds, strict=True):
-                in_turns += share * sums.solve(pairs, trips[numbers]).counts
-        return pd.Series(
-            link_use(self.network, in_turns, firsts, trips), self.network.ids, name="expected trips"
-        )
+        if size or len(counts):
+            trips = read_sample_weight(counts, size, demand.labels, "counts", may_be_zero=True)
+        return forecasts.link_flows(demand, self.shares, self._by_task(task, demand), trips)
 
-    def values(self, origins: Any, destinations: Any, *, task: Any = None) -> Floats:
+    def values(
+        self, origins: Places, destinations: Places, *, task: Any = None, between: str = "links"
+    ) -> Floats:
         """Return (N,) logsums: the log of the sum of exp(reward) over all routes; -inf where there is none.
 
-        With kinds, it is the mean of theirs, by their shares.
+        With kinds, it is the mean of theirs, by their shares. Between nodes, these make a skim.
         """
-        firsts, lasts, labels = self._ends(origins, destinations)
-        joined = self.network.connects(firsts, lasts)
-        logs = np.where(joined, 0.0, -np.inf)
-        for kinds, numbers in self._by_task(task, len(firsts), labels):
-            numbers = numbers[joined[numbers]]
-            pairs = Pairs(self.network, firsts[numbers], lasts[numbers])
-            for share, sums in zip(self.shares, kinds, strict=True):
-                logs[numbers] += share * sums.solve(pairs).logs
-        return logs
+        demand = read_demand(self.network, origins, destinations, between)
+        return forecasts.logsums(demand, self.shares, self._by_task(task, demand))
 
-    def simulate(self, origins: Any, destinations: Any, *, seed: int, task: Any = None) -> list[list[Any]]:
+    def simulate(
+        self, origins: Places, destinations: Places, *, seed: int, task: Any = None, between: str = "links"
+    ) -> list[list[Hashable]]:
         """Draw a route, as link ids, between each pair of ends. Each trip draws its kind first."""
-        firsts, lasts, labels = self._ends(origins, destinations)
-        self._refuse_cut_off(firsts, lasts)
+        demand = read_demand(self.network, origins, destinations, between)
         seed = arrays.whole_number("seed", seed, least=0)
-        # A stream that no trip's route uses.
-        kind_of = np.random.default_rng([seed, 0, 1]).choice(len(self.shares), len(firsts), p=self.shares)
-        routes: dict[int, Any] = {}
-        for kinds, numbers in self._by_task(task, len(firsts), labels):
-            for kind, sums in enumerate(kinds):
-                own = numbers[kind_of[numbers] == kind]
-                drawn = drawn_routes(sums, Pairs(self.network, firsts[own], lasts[own]), seed, own)
-                routes.update(zip(own.tolist(), drawn, strict=True))
-        return [self.network.ids_of(routes[pair]) for pair in range(len(firsts))]
+        return forecasts.random_routes(demand, self.shares, self._by_task(task, demand), seed)
 
     def on(self, city: Network, features: Any, *, labels: Any = None) -> "RouteFit":
         """Return the same weights and terms on another network, such as this one with a street closed.
 
         Effects that were given an array of labels keep those of the turns that they know, unless `labels` has
-        the new network's under the term's name.
+        the new network's under the term's name. A new loop that costs almost nothing is refused.
         """
         names = self._model.tasks[0].feature_names
         tables = [
@@ -265,15 +278,19 @@ class RouteFit(Fit[RouteModel]):
         model = self._model._replace(tasks=tables, has_tasks=is_for_tasks(city, features), terms=terms)
         try:
             for task in range(len(tables)):
-                model.sums(task)
+                old = self._model.rewards(min(task, len(self._model.tasks) - 1))
+                for sums, rewards in zip(model.sums(task), old, strict=True):
+                    refuse_cheap_loops(sums, self.network, rewards)
         except arrays.DivergenceError as error:
             raise ValueError(f"city: under this fit's weights, {error}") from None
         return RouteFit(self._record._replace(labels=None, terms=terms), model, self._training)
 
     def __repr__(self) -> str:
-        if self._model.left_out is None:
-            return super().__repr__()
-        lines = [super().__repr__(), in_words(self._model.left_out)]
+        lines = [super().__repr__()]
+        if self._model.strays is not None:
+            lines.append(f"strays: {self._model.strays.share:.1%} of the trips have no destination")
+        if self._model.left_out is not None and self.gps is not None:
+            lines.append(in_words(self._model.left_out))
         if isinstance(self.gps, FittedGPS) and self.gps.sensor is not None:
             half, most = (radius_of(self.gps.sensor, share) for share in (0.5, 0.99))
             lines.insert(
@@ -296,59 +313,49 @@ class RouteFit(Fit[RouteModel]):
         def build(sums: RouteSums, numbers: Integers | None, cuts_at_stops: bool) -> Lattices:
             return Lattices.built(sums, cut if cuts_at_stops else whole, sensor, numbers)
 
-        parts = [
-            Part(
-                numbers,
-                [TripsByGPS(sums, numbers, partial(build, sums, numbers), cut.stops) for sums in kinds],
-            )
-            for kinds, numbers in tasks
-        ]
-        return GPSInference(self.network, self.shares, parts, listed)
+        parts = []
+        for kinds, numbers in tasks:
+            builders = [cache(partial(build, sums, numbers)) for sums in kinds[: len(self.shares)]]
+            # As in the fit, strays are scored on lattices that were built for purposeful drivers.
+            builders.append(builders[0])
+            of_kinds = [
+                TripsByGPS(sums, numbers, builders[place], cut.stops, self._strays_at(place))
+                for place, sums in enumerate(kinds)
+            ]
+            parts.append(Part(numbers, of_kinds))
+        return GPSInference(self._model, parts, listed)
 
     @cached
     def _kept_sums(self) -> dict[int, list[RouteSums]]:
         return {}
 
-    def _tasks(self, task: Any, size: int, labels: Any) -> Iterator[tuple[list[RouteSums], Any]]:
-        """For each task that is named, yield each kind's sums and the trips' numbers, or None for all."""
-        for number, numbers in read_tasks(task, size, labels, len(self._model.tasks), self._model.has_tasks):
-            kinds = self._kept_sums.get(number) or self._model.sums(number)
-            if number < _KEPT_TASKS:
-                self._kept_sums[number] = kinds
-            yield kinds, numbers
+    def _strays_at(self, place: int) -> Strays | None:
+        """In a list of each kind's sums, those of any strays come last."""
+        return self._model.strays if place == len(self.shares) else None
 
-    def _by_task(self, task: Any, size: int, labels: Any) -> Iterator[tuple[list[RouteSums], Integers]]:
-        for kinds, numbers in self._tasks(task, size, labels) if size else ():
+    def _sums(self, task: int) -> list[RouteSums]:
+        kinds = self._kept_sums.get(task) or self._model.sums(task)
+        if task < _KEPT_TASKS:
+            self._kept_sums[task] = kinds
+        return kinds
+
+    def _tasks(self, task: Any, size: int, labels: Any) -> list[tuple[int, Integers | None]]:
+        """Return each task that is named, with its trips' numbers, or None for all."""
+        return read_tasks(task, size, labels, len(self._model.tasks), self._model.has_tasks)
+
+    def _by_task(self, task: Any, demand: Demand) -> Iterator[tuple[list[RouteSums], Integers]]:
+        model, size = self._model, len(demand.firsts)
+        for number, numbers in self._tasks(task, size, demand.labels) if size else ():
+            if demand.network is self.network:
+                kinds = self._sums(number)
+            else:
+                kinds = []
+                for kind, rewards in enumerate(model.rewards(number)):
+                    firsts = first_link_rewards(
+                        model.tasks[number], model.weights[kind], model.terms, number, kind
+                    )
+                    kinds.append(RouteSums(demand.network, demand.with_connectors(rewards, firsts)))
             yield kinds, np.arange(size) if numbers is None else numbers
-
-    def _ends(self, origins: Any, destinations: Any) -> tuple[Integers, Integers, Any]:
-        """Return the origins, the destinations, and the pairs' labels or None."""
-        if (
-            arrays.is_pandas(origins)
-            and arrays.is_pandas(destinations)
-            and 1 not in (len(origins), len(destinations))
-            and not origins.index.equals(destinations.index)
-        ):
-            destinations = arrays.aligned("destinations", destinations, origins.index.tolist(), "origins")
-        firsts = self.network.codes("origins", origins)
-        lasts = self.network.codes("destinations", destinations)
-        if len(firsts) != len(lasts) and 1 not in (len(firsts), len(lasts)):
-            raise ValueError(f"origins has {len(firsts)} links, but destinations has {len(lasts)}")
-        size = max(len(firsts), len(lasts)) * (min(len(firsts), len(lasts)) > 0)
-        labels = (
-            ends.index for ends in (origins, destinations) if arrays.is_pandas(ends) and len(ends) == size
-        )
-        return np.resize(firsts, size), np.resize(lasts, size), next(labels, None)
-
-    def _refuse_cut_off(self, firsts: Integers, lasts: Integers, wanted: Any = True) -> None:
-        cut_off = wanted & ~self.network.connects(firsts, lasts)
-        if cut_off.any():
-            pair = int(cut_off.argmax())
-            origin, destination = self.network.ids_of([firsts[pair], lasts[pair]])
-            raise ValueError(
-                f"no route leads from origins[{pair}], link {origin!r}, to destinations[{pair}], link "
-                f"{destination!r}; {cut_off.sum():,} pairs have none. Keep those whose values() are finite"
-            )
 
 
 def _are_fixes(listed: Listed) -> bool:

@@ -13,6 +13,7 @@ from ..network.geometry import Geometry
 from ..network.network import Network
 from ..network.places import column_named, points_in
 from ..trips import Listed
+from .timeline import check_timeline
 from .times import in_seconds, times_in
 
 REACH = 12.0  # In standard deviations. A fix that is further from every link is off the map.
@@ -28,6 +29,7 @@ class Fixes(NamedTuple):
     is_timed: Mask  # For each trip.
     distances: Floats  # To the nearest link; or infinity, if that is beyond the next.
     furthest: float
+    rows: Integers  # The place of each among its trip's fixes, as they were given.
 
     @property
     def trip_of(self) -> Integers:
@@ -41,11 +43,13 @@ def read_fixes(city: Network, listed: Listed, std: float | None) -> Fixes:
         raise ValueError("gps needs the network's nodes, or the geometry of its links")
     of_trips = []
     times = []
+    steps = []
     systems: dict[Any, list[int]] = {}
     total = 0
     for number, trip in enumerate(listed.trips):
         name = listed.name_of(number)
         positions, crs, seconds = _read_trip(name, trip, geometry.projection is not None)
+        steps.append(_order_of(name, trip, len(positions)) if seconds is None else seconds)
         limits.check(f"the number of fixes in {name}", len(positions), limits.FIXES_A_TRIP)
         limits.check("the number of fixes", total := total + len(positions), limits.FIXES)
         if crs is not None and geometry.projection is None:
@@ -57,17 +61,16 @@ def read_fixes(city: Network, listed: Listed, std: float | None) -> Fixes:
     trip_of = np.arange(len(sizes)).repeat(sizes)
     positions = _in_metres(geometry, np.concatenate(of_trips), trip_of, systems)
     is_timed = np.array([seconds is not None for seconds in times])
-    clock = np.concatenate(
-        [np.arange(size, dtype=float) if own is None else own for own, size in zip(times, sizes, strict=True)]
-    )
+    clock = np.concatenate(steps)
     positions[~np.isfinite(clock) | np.isnan(positions).any(axis=1)] = np.nan
-    if is_timed.any():
-        order = np.lexsort((*positions.T, clock, trip_of))
-        positions = positions[order]
-        clock = clock[order]
+    timed = is_timed[trip_of]
+    check_timeline("trips", trip_of[timed], clock[timed], positions[timed])
+    order = np.lexsort((*positions.T, clock, trip_of))
+    positions, clock = positions[order], clock[order]
+    starts = np.cumsum([0, *sizes])
     furthest = max(_NEAR_THE_MAP, REACH * (std or 0.0))
     distances = distances_to_links(geometry.streets, positions, furthest)
-    return Fixes(np.cumsum([0, *sizes]), positions, clock, is_timed, distances, furthest)
+    return Fixes(starts, positions, clock, is_timed, distances, furthest, order - starts[trip_of])
 
 
 def _read_trip(name: str, trip: Any, prefers_degrees: bool) -> tuple[Floats, Any, Floats | None]:
@@ -86,13 +89,16 @@ def _read_trip(name: str, trip: Any, prefers_degrees: bool) -> tuple[Floats, Any
         raise ValueError(f"{name} has two columns named {trip.columns[trip.columns.duplicated()][0]!r}")
     positions, crs = points_in(name, trip, prefers_degrees)
     seconds = times_in(name, trip)
-    if seconds is not None and not np.isnan(seconds).all():
-        return positions, crs, seconds
-    if (step := column_named(trip, "step")) is not None:
-        positions = positions[
-            np.argsort(in_seconds(f"{name}: the column {step!r}", trip[step]), kind="stable")
-        ]
-    return positions, crs, None
+    return positions, crs, None if seconds is None or np.isnan(seconds).all() else seconds
+
+
+def _order_of(name: str, trip: Any, size: int) -> Floats:
+    """Return each fix's place in a trip that has no times: by its column `step`, or else as it stands."""
+    step = column_named(trip, "step") if arrays.is_pandas(trip) and trip.ndim == 2 and size else None
+    if step is None:
+        return np.arange(size, dtype=float)
+    order = np.argsort(in_seconds(f"{name}: the column {step!r}", trip[step]), kind="stable")
+    return np.argsort(order).astype(float)
 
 
 def _refuse_unless_metres(name: str, crs: Any) -> None:

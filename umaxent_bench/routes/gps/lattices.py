@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.threads import in_parallel
@@ -17,6 +18,7 @@ from ..kernels.beam_parts import Roads, Search
 from ..kernels.lattice import (
     END,
     ORIGIN,
+    SEEN,
     SKIPPED,
     Edges,
     Layout,
@@ -148,6 +150,14 @@ class Lattices:
         count_turns(self._layout.edge_starts, turns, posterior.of_edges, weights[self.graphs.trips], counts)
         return counts
 
+    def use(self, posterior: Posterior) -> sparse.csr_array:
+        """Return each trip's expected use of each turn, as (trips, turns), less what is negligible."""
+        turns = self.graphs.edges.turns
+        own = np.flatnonzero((turns >= 0) & (posterior.of_edges > _NOTICEABLE))
+        trips = self.graphs.trips[self._layout.edge_starts.searchsorted(own, "right") - 1]
+        shape = len(self.has_a_piece), len(self.network.before)
+        return sparse.csr_array((posterior.of_edges[own], (trips, turns[own])), shape=shape)
+
     def normaliser_counts(
         self, sums: RouteSums, posterior: Posterior, weights: Floats, in_pivots: Floats | None
     ) -> Floats:
@@ -173,16 +183,56 @@ class Lattices:
             posterior.of_edges[own] * of_edges[own],
             self.tidied.clocks[fixes],
             self.tidied.is_first[fixes],
-            self.tidied.strays[fixes],
+            self.tidied.deviations[fixes],
         )
 
-    def best_pieces(self, sums: RouteSums) -> list[list[Integers]]:
-        """Return each trip's most probable route, as the links of each of its pieces."""
+    def best_edges(self, sums: RouteSums) -> Integers:
+        """Return the edges of each piece's most probable path, in order."""
+        given = self._layout, self.graphs.edges, self.fixed_logs, sums.rewards, self._pair_logs(sums)
+        return np.flatnonzero(likeliest_paths(*given))
+
+    def drawn_edges(self, posterior: Posterior, rng: np.random.Generator) -> Integers:
+        """Return the edges of a path for each piece, drawn backwards by their posterior probabilities."""
+        layout, edges = self._layout, self.graphs.edges
+        piece_of = np.arange(len(self.graphs.trips)).repeat(self.graphs.edge_counts)
+        sources, targets = (layout.node_starts[piece_of] + nodes for nodes in (edges.sources, edges.targets))
+        # In a race of exponential clocks, each edge wins in proportion to its probability.
+        slowest_first = np.argsort(posterior.of_edges / rng.exponential(size=len(piece_of)))
+        way_in = np.full(len(self.graphs.roles), -1)
+        way_in[targets[slowest_first]] = slowest_first
+        last_edges = slowest_first[self.graphs.roles[targets[slowest_first]] == END]
+        latest = np.full(len(self.graphs.trips), -1)
+        latest[piece_of[last_edges]] = last_edges
+        drawn = [latest := latest[latest >= 0]]
+        while len(latest):
+            latest = way_in[sources[latest]]
+            drawn.append(latest := latest[latest >= 0])
+        return np.sort(np.concatenate(drawn))
+
+    def matched_fixes(self, marked: Integers) -> tuple[Integers, Integers, Floats]:
+        """Return each fix's fate, and its link and metres along that, on the paths with these edges."""
+        edges = self.graphs.edges
+        seen = marked[edges.turns[marked] == SEEN]
+        piece_of = self._layout.edge_starts.searchsorted(seen, "right") - 1
+        fixes = self.tidied.numbers[edges.fixes[seen]]
+        fates = np.where(self._fates == USED, WILD, self._fates)
+        links, metres = np.full(len(fates), -1), np.full(len(fates), np.nan)
+        fates[fixes] = USED
+        links[fixes] = self.graphs.links[self._layout.node_starts[piece_of] + edges.targets[seen]]
+        metres[fixes] = np.clip(edges.values[seen, 1], 0, edges.values[seen, 2])
+        return fates, links, metres
+
+    def unjoined(self) -> tuple[Integers, Integers]:
+        """Count each trip's gaps between fixes, less any jumps; and those of them that no road joins."""
+        of_stretches = np.diff(self.tidied.stretches.starts) - 1
+        gaps = self._by_trip(self.tidied.trip_of_stretch, of_stretches)
+        joined = self._by_trip(self.graphs.trips, np.diff(self.graphs.fix_ranges).ravel())
+        return gaps.astype(np.int64), (gaps - joined).astype(np.int64)
+
+    def pieces_along(self, marked: Integers) -> list[list[Integers]]:
+        """Return each trip's route on the paths with these edges, as the links of each of its pieces."""
         layout = self._layout
         graphs = self.graphs
-        marked = np.flatnonzero(
-            likeliest_paths(layout, graphs.edges, self.fixed_logs, sums.rewards, self._pair_logs(sums))
-        )
         firsts = marked.searchsorted(layout.edge_starts)
         piece_of = np.arange(len(graphs.trips)).repeat(np.diff(firsts))
         links = graphs.links[layout.node_starts[piece_of] + graphs.edges.targets[marked]].astype(np.int64)

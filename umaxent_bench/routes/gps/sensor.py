@@ -171,9 +171,11 @@ def resolutions(sensor: Sensor) -> Floats:
     return np.asarray(0.4 * (shares @ (np.abs(TRAVEL_MEANS - 1) + TRAVEL_STDS)))
 
 
-def outlier_densities(strays: Floats) -> Floats:
+def outlier_densities(deviations: Floats) -> Floats:
     """Return each scale's, for fixes at these distances from those beside them."""
-    return np.asarray(np.exp(-((strays[:, None] / _OUTLIER_STDS) ** 2) / 2) / (2 * np.pi * _OUTLIER_STDS**2))
+    return np.asarray(
+        np.exp(-((deviations[:, None] / _OUTLIER_STDS) ** 2) / 2) / (2 * np.pi * _OUTLIER_STDS**2)
+    )
 
 
 class Events(NamedTuple):
@@ -184,7 +186,7 @@ class Events(NamedTuple):
     weights: Floats
     clocks: Integers  # These three are of their fixes.
     is_first: Integers
-    strays: Floats
+    deviations: Floats
 
     @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":
@@ -251,7 +253,7 @@ def _learned_travel(sensor: Sensor, events: Events, blur: float) -> tuple[Floats
 def _learned_outliers(sensor: Sensor, events: Events) -> Floats:
     skipped = events.kinds == SKIPPED
     groups = events.is_first[skipped]
-    odds = outlier_densities(events.strays[skipped]) * sensor.outlier_shares[groups]
+    odds = outlier_densities(events.deviations[skipped]) * sensor.outlier_shares[groups]
     odds *= (events.weights[skipped] / (odds.sum(axis=1) + 1e-300))[:, None]
     counts = np.array([odds[groups == group].sum(axis=0) for group in range(2)])
     totals = np.bincount(events.is_first, events.weights * (events.kinds != DRIVEN), 2)

@@ -10,13 +10,23 @@ from umaxent_bench.kernels.types import Floats, Integers
 from ..kernels.beam_parts import Stretches
 from ..kernels.lattice import FixLogs
 from ..kernels.sensor import TIMED, UNTIMED, UNTIMED_LAST, Sensor
-from ..kernels.tidying import MISSING, OFF_MAP, SPEED_MARGIN, USED, WILD, Kept, cut_at_jumps, thin
+from ..kernels.tidying import (
+    MISSING,
+    OFF_MAP,
+    SPEED_MARGIN,
+    USED,
+    WAITING_RADIUS,
+    WILD,
+    Kept,
+    cut_at_jumps,
+    thin,
+)
 from .fixes import REACH, Fixes
 from .sensor import outlier_densities, quantile
 
 # The density, for a square metre, of a fix that is on no piece: one in a thousand, anywhere in 4 km².
 LOG_UNEXPLAINED = math.log(1e-3 / 4e6)
-_WAITING_RADIUS, _SLACK = 3.5, 10.0  # In standard deviations.
+_SLACK = 10.0  # In standard deviations.
 _MOST_OF_THE_MEDIAN, _MOST_OF_THE_SPACING = 10.0, 8.0  # The top speed.
 
 
@@ -32,11 +42,11 @@ class Tidied(NamedTuple):
     numbers: Integers  # Among `fixes`.
     clocks: Integers
     is_first: Integers
-    strays: Floats  # The distance from the middle of the two fixes beside it.
+    deviations: Floats  # The distance from the middle of the two fixes beside it.
 
     def fix_logs(self, sensor: Sensor) -> FixLogs:
         shares = sensor.outlier_shares
-        skipped = (outlier_densities(self.strays) * shares[self.is_first]).sum(axis=1) + 1e-14
+        skipped = (outlier_densities(self.deviations) * shares[self.is_first]).sum(axis=1) + 1e-14
         return FixLogs(self.clocks, np.log1p(-shares.sum(axis=1))[self.is_first], np.log(skipped))
 
 
@@ -55,7 +65,7 @@ def tidied(
         fixes.positions,
         fixes.times,
         fixes.is_timed,
-        _WAITING_RADIUS * std,
+        WAITING_RADIUS * std,
         cuts_at_stops,
         fates,
     )
@@ -79,7 +89,7 @@ def tidied(
     ) / 2
     starts = np.append(np.flatnonzero(is_first), len(is_first))
     stretches = Stretches(starts, positions, kept.times[stands], top_speeds[stands])
-    strays = np.hypot(*(positions - middles).T)
+    deviations = np.hypot(*(positions - middles).T)
     found = Tidied(
         fixes,
         fates,
@@ -90,7 +100,7 @@ def tidied(
         kept.numbers[stands],
         clocks,
         is_first.astype(np.int64),
-        strays,
+        deviations,
     )
     return found, sensor
 

@@ -9,11 +9,12 @@ from umaxent_bench.kernels.extensions.jit import in_place, inlined, kernel
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 USED, WAITING, OFF_MAP, WILD, REPEATED, MISSING = range(6)  # What becomes of a fix.
-STOP_SECONDS = 300.0
+STOP_SECONDS = 60.0
+WAITING_RADIUS = 3.5  # In standard deviations of a fix's error.
 _WAITING_FIXES = 4  # In one place, before they are thinned.
 _OFF_MAP_FIXES = 3  # In a row, which show that the vehicle has left the map.
 _CLOSE_SECONDS, _CLOSE_METRES = 3.5, 50.0  # Closer fixes share much of their error, and add little.
-_SILENT_GAPS = 5.0  # A silence is also this many times as long as the trip's other gaps.
+SILENT_GAPS = 4.5  # A silence is also this many times as long as the trip's other gaps.
 _MOST_WILD = 3  # In a row.
 _AT_AN_END = 2.0  # Times the top speed.
 SPEED_MARGIN = 2.5  # From a fast speed to one that no vehicle reaches.
@@ -64,15 +65,15 @@ def _stay(positions: Floats, fixes: Integers, first: int, end: int, radius: floa
 
 
 @kernel
-def find_stops(starts: Integers, positions: Floats, times: Floats, radius: float, seconds: float) -> Mask:
-    """Mark each fix that ends a gap during which the vehicle was stopped."""
+def find_stops(starts: Integers, positions: Floats, times: Floats, radii: Floats, seconds: Floats) -> Mask:
+    """Mark each fix that ends a gap during which the vehicle was stopped. The last two are by stretch."""
     fixes = np.arange(len(times))
     stopped = np.zeros(len(times), np.bool_)
-    for vehicle in range(len(starts) - 1):
-        first = starts[vehicle]
-        while first < starts[vehicle + 1]:
-            beyond, _ = _stay(positions, fixes, first, starts[vehicle + 1], radius)
-            is_a_stop = times[beyond - 1] - times[first] >= seconds
+    for stretch in range(len(starts) - 1):
+        first = starts[stretch]
+        while first < starts[stretch + 1]:
+            beyond, _ = _stay(positions, fixes, first, starts[stretch + 1], radii[stretch])
+            is_a_stop = times[beyond - 1] - times[first] >= seconds[stretch]
             for fix in range(first + 1, beyond if is_a_stop else 0):
                 stopped[fix] = True
             first = beyond if is_a_stop else first + 1
@@ -116,7 +117,7 @@ def _silence(times: Floats, first: int, end: int) -> float:
         if times[fix] > times[fix - 1]:
             logs += math.log(times[fix] - times[fix - 1])
             gaps += 1
-    return max(STOP_SECONDS, _SILENT_GAPS * math.exp(logs / max(gaps, 1)))
+    return max(STOP_SECONDS, SILENT_GAPS * math.exp(logs / max(gaps, 1)))
 
 
 @in_place
@@ -167,11 +168,13 @@ def _thin_stretch(
     is_timed = silence < math.inf
     first = stops = 0
     waited = 0.0
+    arrived = math.inf  # When the fixes began to crowd, which may be before the stay's own first fix.
     while first < end:
         beyond, central = _stay(positions, fixes, first, end, radius)
         if first == 0 and beyond == end:  # A trip keeps its own ends.
             beyond = max(end - 1, 1)
         is_crowded = beyond - first >= _WAITING_FIXES
+        arrived = min(arrived, times[fixes[first]]) if is_crowded else math.inf
         if (
             not is_crowded or _distance(positions, fixes[first], fixes[central]) > radius / 2
         ):  # It is passing.
@@ -191,7 +194,8 @@ def _thin_stretch(
         if central > first:
             waited += _wait(positions, times, fixes[first - 1], fixes[first], fix)
         is_a_stop = is_timed and first > 0 and beyond < end
-        is_a_stop = is_a_stop and times[fixes[beyond - 1]] - times[fixes[first]] >= STOP_SECONDS
+        is_a_stop = is_a_stop and beyond > first + 1 and times[fixes[beyond - 1]] - arrived >= STOP_SECONDS
+        arrived = arrived if beyond == first + 1 else math.inf
         stops += is_silent or is_a_stop
         for copy in range(2 if is_a_stop and cuts_at_stops else 1):
             kept.numbers[count] = fix

@@ -9,7 +9,7 @@ from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from ..kernels.candidates import ROWS, Streets
-from .projection import Projection
+from .projection import Projection, transformed
 
 _CELL, _MOST_CELLS = 100.0, 10**7  # Of the spatial index: a side in metres, and how many the links may cross.
 _SHORTEST = 1e-3  # Metres. A link whose ends coincide is given this length.
@@ -48,6 +48,17 @@ class Geometry:
 
     def lines(self) -> Sequence[Floats]:
         return np.split(self.points, self.starts[1:-1])
+
+    def places_along(self, links: Integers, metres: Floats) -> Floats:
+        """Return the points at these distances along these links, in the nodes' coordinates."""
+        so_far = np.concatenate([[0], (self._spans + (self._spans == 0)).cumsum()[:-1]])  # Links lie 1 apart.
+        wanted = so_far[self.starts[links]] + metres
+        points = np.column_stack([np.interp(wanted, so_far, axis) for axis in self.points.T])
+        return (
+            points
+            if self.projection is None
+            else transformed(points, self.projection.plane, self.projection.source)
+        )
 
     def angles(self, before: Integers, after: Integers) -> Floats:
         """Return the turn from each link to the next, in radians. Left is positive; straight back is π."""

@@ -1,5 +1,6 @@
 """A street network: directed links, and the turns between them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -89,19 +90,20 @@ class Network(arrays.Portable):
     def __repr__(self) -> str:
         return f"Network({len(self.ids):,} links, {len(self.before):,} turns)"
 
-    def codes(self, name: str, ids: Any) -> Integers:
-        """Return the places of these link ids, or of one."""
+    def codes(self, name: str, ids: Any, are_nodes: bool = False) -> Integers:
+        """Return the places of these link ids, or of one; or the same for nodes."""
+        noun, code_of = ("node", self.code_of_node) if are_nodes else ("link", self.code_of)
         if isinstance(ids, (str, tuple, int, float, np.generic)) and (
-            ids in self.code_of or not isinstance(ids, tuple)
+            ids in code_of or not isinstance(ids, tuple)
         ):
             ids = [ids]
         elif not arrays.is_sequence(name, ids):
-            raise ValueError(f"{name} must be a link id, or a sequence of them")
+            raise ValueError(f"{name} must be a {noun} id, or a sequence of them")
         listed = [as_id(one) for one in (ids.tolist() if hasattr(ids, "tolist") else ids)]
-        codes = np.array([self.code_of.get(one, -1) for one in listed], np.int64)
+        codes = np.array([code_of.get(one, -1) for one in listed], np.int64)
         if len(codes) and codes.min() < 0:
             raise ValueError(
-                f"{name}[{codes.argmin()}] is {listed[codes.argmin()]!r}, which is not the id of a link"
+                f"{name}[{codes.argmin()}] is {listed[codes.argmin()]!r}, which is not the id of a {noun}"
             )
         return codes
 
@@ -179,6 +181,10 @@ class Network(arrays.Portable):
     @cached
     def code_of(self) -> dict[Any, int]:
         return {one: code for code, one in enumerate(self._listed_ids)}
+
+    @cached
+    def code_of_node(self) -> dict[Hashable, int]:
+        return {} if self.ends is None else {one: code for code, one in enumerate(self.ends.ids.tolist())}
 
     @cached
     def elimination(self) -> Elimination:

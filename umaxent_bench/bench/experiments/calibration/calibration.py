@@ -3,6 +3,7 @@
 This is simulation-based calibration (Cook, Gelman and Rubin, 2006), reduced to the coverage of 95% intervals.
 """
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -36,6 +37,8 @@ FITS: Mapping[str, Callable[[Draw], Case]] = {
     "exact routes": route_cases.exact_routes,
     "route mixture": route_cases.route_mixture,
     "GPS routes": route_cases.gps_routes,
+    "strays": route_cases.strays,
+    "short stops": route_cases.short_stops,
 }
 _DRAWS = 400
 _NORMAL_QUANTILE = 1.959964
@@ -89,6 +92,7 @@ class Answer(NamedTuple):
 
 def default_fit(case: Case, errors: bool | str = True) -> Answer:
     """Fit with default settings. `errors` is as for `to_frame`, so that a suite can compare its kinds."""
+    logging.getLogger("umaxent_bench.routes.gps.splitting").setLevel(logging.ERROR)  # Every log drops rows.
     with warnings.catch_warnings(record=True, action="always") as caught:
         fit = case.fit()
         rows = case.rows_in(fit)

@@ -1,7 +1,8 @@
 """Simulated trips in a drawn town, for `fit_routes`."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache, partial
+from itertools import chain, islice
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from umaxent_bench.kernels.types import Floats
 from umaxent_bench.routes.network.network import Network
 
 from ...methods.contract import stream
-from ...worlds.driving import drive
+from ...worlds.driving import drive, shift
 from ...worlds.towns import drivers, streets
 from .cases import CONTAMINATED, Case, Draw, drawn_effects, mixture_rows, seed_from
 
@@ -20,6 +21,8 @@ _SHARES = 0.85, 0.15
 _SIDE, _SIDE_FOR_GPS = 12, 8  # Junctions.
 _PRIOR_STD, _EFFECT_STD = 5.0, 0.5
 _SECONDS, _SPEED, _NOISE = 15.0, 10.0, 15.0  # Between fixes; metres a second; metres.
+_CRUISING, _CRUISED_LINKS = 0.1, 25
+_FARES, _WAIT = 5, 90.0  # In a shift; and the seconds between them.
 
 
 @cache
@@ -29,14 +32,14 @@ def _town(seed: int, side: int) -> Network:
 
 def _routes(
     draw: Draw, city: Network, shares: Sequence[float], effects: Floats | None = None
-) -> list[list[int]]:
+) -> list[list[Hashable]]:
     """Draw routes between random links. A contaminated one goes by way of a third."""
     rng = draw.data_rng()
     features = city.turns[_FEATURES].astype(float)
     features["effect"] = 0.0 if effects is None else effects[city.turns["to"]]
     ends = np.array([rng.choice(len(city.links), 3, replace=False) for _ in range(draw.n)])
     kind_of = rng.choice(len(shares), draw.n, p=shares)
-    routes = dict[int, list[int]]()
+    routes = dict[int, list[Hashable]]()
     kinds = [
         drivers(city, features, dict(zip(features, [*weights, 1.0], strict=True)))
         for weights in _WEIGHTS[: len(shares)]
@@ -49,7 +52,7 @@ def _routes(
     return [routes[trip] for trip in range(draw.n)]
 
 
-def _one_kind(draw: Draw, city: Network) -> list[list[int]]:
+def _one_kind(draw: Draw, city: Network) -> list[list[Hashable]]:
     """Under the wrong model, some drivers are of the second kind."""
     return _routes(draw, city, _SHARES if draw.condition == "wrong" else [1.0])
 
@@ -58,7 +61,7 @@ def exact_routes(draw: Draw) -> Case:
     city = _town(draw.seed, _SIDE)
     routes = _one_kind(draw, city)
     fit = partial(ub.fit_routes, city, city.turns[_FEATURES], routes, prior_std=_PRIOR_STD)
-    return Case(data=np.concatenate(routes), fit=fit, truth=_WEIGHTS[0])
+    return Case(data=city.codes("routes", list(chain(*routes))), fit=fit, truth=_WEIGHTS[0])
 
 
 def gps_routes(draw: Draw) -> Case:
@@ -68,19 +71,55 @@ def gps_routes(draw: Draw) -> Case:
     return Case(data=np.concatenate(trips).round(3), fit=fit, truth=_WEIGHTS[0])
 
 
+def strays(draw: Draw) -> Case:
+    """One taxi in ten cruises: it turns at random, though never back."""
+    city, rng = _town(draw.seed, _SIDE_FOR_GPS), stream(*draw, "fixes")
+    routes = _one_kind(draw, city)
+    onward = city.turns.query("not u_turn").groupby("from")["to"].agg(list)
+    for route in routes[:: round(1 / _CRUISING)]:
+        del route[1:]
+        while len(route) < _CRUISED_LINKS and route[-1] in onward:
+            route.append(int(rng.choice(onward[route[-1]])))
+    trips = [drive(city, route, _SECONDS, _SPEED, _NOISE, rng) for route in routes]
+    fit = partial(ub.fit_routes, city, city.turns[_FEATURES], trips, ub.GPS(), prior_std=_PRIOR_STD)
+    return Case(data=np.concatenate(trips).round(3), fit=fit, truth=_WEIGHTS[0])
+
+
+def short_stops(draw: Draw) -> Case:
+    """A fleet's log, in which each taxi's fares follow one another after a short wait."""
+    import pandas as pd
+
+    city, rng = _town(draw.seed, _SIDE_FOR_GPS), draw.data_rng()
+    model = drivers(city, city.turns[_FEATURES], dict(zip(_FEATURES, _WEIGHTS[0], strict=True)))
+    stops = np.array(
+        [rng.choice(len(city.links), _FARES + 1, replace=False) for _ in range(draw.n // _FARES)]
+    )
+    routes = iter(model.simulate(stops[:, :-1].ravel(), stops[:, 1:].ravel(), seed=seed_from(rng)))
+    shifts = [shift(city, list(islice(routes, _FARES)), _WAIT, _SECONDS, _SPEED, _NOISE, rng) for _ in stops]
+    log = pd.concat([one.assign(taxi=taxi) for taxi, one in enumerate(shifts)])
+
+    def fit() -> ub.RouteFit:
+        trips = ub.split_trips(log, by="taxi", time="time")
+        return ub.fit_routes(city, city.turns[_FEATURES], trips, ub.GPS(), prior_std=_PRIOR_STD)
+
+    return Case(data=log.to_numpy().round(3), fit=fit, truth=_WEIGHTS[0])
+
+
 def link_effects(draw: Draw) -> Case:
     city = _town(draw.seed, _SIDE)
     routes = _routes(draw, city, [1.0], drawn_effects(draw, _EFFECT_STD, len(city.links)))
     terms = {"link": ub.Effects("to")}
     fit = partial(ub.fit_routes, city, city.turns[_FEATURES], routes, prior_std=_PRIOR_STD, terms=terms)
-    return Case(data=np.concatenate(routes), fit=fit, truth=_WEIGHTS[0], true_scale=_EFFECT_STD)
+    return Case(
+        data=city.codes("routes", list(chain(*routes))), fit=fit, truth=_WEIGHTS[0], true_scale=_EFFECT_STD
+    )
 
 
 def route_mixture(draw: Draw) -> Case:
     city = _town(draw.seed, _SIDE)
     routes = _routes(draw, city, _SHARES)
     return Case(
-        data=np.concatenate(routes),
+        data=city.codes("routes", list(chain(*routes))),
         fit=partial(ub.fit_routes, city, city.turns[_FEATURES], routes, prior_std=_PRIOR_STD, kinds=2),
         truth=np.append(_WEIGHTS[:, 0], _SHARES[0]),
         rows_in=partial(mixture_rows, true_weights=_WEIGHTS),

@@ -149,8 +149,8 @@ class Porto(Experiment[Scenario]):
         return [{"interval": seconds} for seconds in self.scenario.intervals]
 
     def runs(self, setting: Setting, method: str) -> bool:
-        """What reads no data, and the model with no preferences, need only the densest fixes."""
-        return method not in (*_READS_NO_DATA, "Length alone") or setting["interval"] == min(
+        """What reads no data, and the models that only show what a part adds, need only the densest fixes."""
+        return method not in (*_READS_NO_DATA, "Length alone", "Effects") or setting["interval"] == min(
             self.scenario.intervals
         )
 
