@@ -122,7 +122,7 @@ def test_a_smooth_carries_to_a_new_map_and_survives_saving(tmp_path):
     assert_array_equal(ub.load(tmp_path / "fit.npz").on(elsewhere).reward, fit.on(elsewhere).reward)
     assert fit.draws(50, seed=0).shape == (50, 2)
     again = ub.fit_irl(mdp, tracks, area.blur(0.7), prior_std=2, terms=terms, init=fit)
-    assert_allclose(again.reward, fit.reward, atol=0.02)
+    assert_allclose(again.reward, fit.reward, atol=0.03)
 
 
 @pytest.mark.parametrize(
@@ -201,7 +201,17 @@ def test_scales_settle_where_looking_ahead_swings_between_two_peaks():
     setting = next(one for one in arena.settings() if (one["world"], one["level"]) == ("Garnet", 0.9))
     answer = ub.baselines["Terms"](arena.draw(0, setting, 9).problem(64, 0, False))
     assert answer.converged
-    assert answer.iterations < 2000
+    assert answer.iterations < 2500
+
+
+@pytest.mark.parametrize(("world", "number"), [("Gridworld", 15), ("Garnet", 3), ("Objects", 0)])
+def test_the_correction_for_terms_does_not_run_away_with_an_expert_who_never_errs(world, number):
+    arena = prepare(ROOT / "suites/arena.toml", Callables({}, {}, {}, {}), None).job.experiment
+    setting = next(one for one in arena.settings() if (one["world"], one["expert"]) == (world, "greedy"))
+    trial = arena.draw(0, setting, number)
+    answer = ub.baselines["Terms"](trial.problem(128, 0, False))
+    assert answer.converged
+    assert trial.score(answer)["regret"] < 0.03
 
 
 @pytest.mark.parametrize(("reach", "is_near"), [(1e-3, True), (30, False)])

@@ -240,9 +240,10 @@ def test_ends_that_no_route_joins():
     fit = model(city, np.ones(1), [-1.0])
     assert fit.values([0, 1], [1, 0]).tolist() == [-1, -np.inf]
     assert fit.flows([0, 1], [1, 0], [2, 0]).tolist() == [2, 2]
-    for ask in (fit.flows, lambda *ends: fit.simulate(*ends, seed=0)):
-        with pytest.raises(ValueError, match=r"no route leads from origins\[1\], link 1"):
-            ask([0, 1], [1, 0])
+    with pytest.warns(UserWarning, match="no route"):
+        assert fit.flows([0, 1], [1, 0], [2, 3]).tolist() == [2, 2]
+    with pytest.raises(ValueError, match=r"no route leads from origins\[1\], link 1"):
+        fit.simulate([0, 1], [1, 0], seed=0)
 
 
 def test_borlange_gives_the_published_estimates():
@@ -256,7 +257,7 @@ def test_borlange_gives_the_published_estimates():
 def test_a_search_behind_the_barrier_ends_at_a_solution_that_lies_inside(monkeypatch):
     city, features, routes = drawn(5, 300)
     plain = ub.fit_routes(city, features, routes, prior_std=2, tol=1e-9)
-    monkeypatch.setattr("umaxent_bench.routes.fitting.problem._FIRST_BURST", 2)
+    monkeypatch.setattr("umaxent_bench.routes.fitting.problem.FIRST_BURST", 2)
     monkeypatch.setattr("umaxent_bench.routes.fitting.problem._MOST_BUMPS", -1)
     monkeypatch.setattr("umaxent_bench.routes.fitting.problem._BUMP_SHARE", -1)
     solve, barriers = RouteProblem.solve, []
@@ -264,7 +265,7 @@ def test_a_search_behind_the_barrier_ends_at_a_solution_that_lies_inside(monkeyp
     def watched(self, *given):
         barriers.append(self.barrier)
         if len(barriers) > 1:
-            monkeypatch.setattr("umaxent_bench.routes.fitting.problem._FIRST_BURST", 99)
+            monkeypatch.setattr("umaxent_bench.routes.fitting.problem.FIRST_BURST", 99)
         return solve(self, *given)
 
     monkeypatch.setattr(RouteProblem, "solve", watched)

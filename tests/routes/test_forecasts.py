@@ -66,9 +66,9 @@ def test_a_new_loop_that_costs_almost_nothing_is_refused_and_named():
         true_drivers().on(cheap, cheap.turns[list(TRUTH)])
     assert true_drivers().on(dear, dear.turns[list(TRUTH)]).flows(0, 400)[601] < 0.1
     closed = with_a_ring(69, LINKS[1:])
-    assert (
-        true_drivers(cheap).on(closed, closed.turns[list(TRUTH)]).network is closed
-    )  # That loop is not new.
+    with pytest.warns(ub.ConvergenceWarning, match="feasibility boundary"):
+        drivers = true_drivers(cheap)
+    assert drivers.on(closed, closed.turns[list(TRUTH)]).network is closed  # That loop is not new.
 
 
 @pytest.mark.parametrize("kinds", [None, 2])

@@ -87,8 +87,8 @@ def stray_logs(city, table, strays, routes):
 @pytest.mark.parametrize("kinds", [None, 2])
 @pytest.mark.parametrize("has_terms", [False, True])
 def test_exact_routes_with_kinds_terms_tasks_and_weights(kinds, has_terms, tmp_path):
-    city, features, routes = drawn(3, 40, 2, [-1.2, 0.0, -2.5])
-    routes += drawn(3, 20, 1, [-1.5, 0.9, -3.0])[2]
+    city, features, routes = drawn(3, 100, 2, [-1.0, -2.0, -2.5])
+    routes += drawn(3, 80, 1, [-4.0, 3.0, -3.0])[2]
     routes += [["n0-n1", "n1-n4", "n4-n3", "n3-n0"] * laps for laps in (2, 3, 5)]
     ids, turns, size = city.links.index, city.turns, len(routes)
     tables = [features.to_numpy(), features.to_numpy() * [1.2, 0.5, 1]]

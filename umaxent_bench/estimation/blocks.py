@@ -4,6 +4,7 @@ Here are the weights, whose block serves the terms too.
 """
 
 import numbers
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
@@ -37,10 +38,23 @@ class Point(NamedTuple):
 
 
 class Tilt(NamedTuple):
-    """A linear addition to the weights' penalty, which laplace.py works out for a fit with terms."""
+    """An addition to the weights' penalty, which laplace.py works out for a fit with terms.
+
+    It is linear near its origin, and levels off below. What it stands for has a floor too, and a straight
+    line would draw the weights without end wherever the likelihood levels off, as a mixture's does.
+    """
 
     slope: Floats
     origin: Floats  # Where it is 0.
+    depth: float  # How far it can fall.
+
+    def at(self, x: Floats) -> tuple[float, Floats]:
+        """Return its value and gradient."""
+        rise = dot(self.slope, x - self.origin)
+        if rise >= 0:
+            return rise, self.slope
+        share = math.tanh(rise / self.depth)
+        return self.depth * share, (1 - share**2) * self.slope
 
 
 class Block(ABC):
@@ -174,7 +188,7 @@ class Weights(Block):
         return {self.key: x if self.fixed is None else self.reported(x)}
 
     def penalty(self, x: Floats) -> float:
-        return penalty_of(x, self.ridge) + self._tilt_at(x)
+        return penalty_of(x, self.ridge) + (0.0 if self.tilt is None else self.tilt.at(x)[0])
 
     def descent(self, point: Point, gradients: Gradients) -> tuple[float, Floats]:
         gradient = np.empty(self.size)
@@ -182,7 +196,8 @@ class Weights(Block):
         penalty = penalise(point.x, self.ridge, ascent, gradient)
         if self.tilt is None:
             return penalty, gradient
-        return penalty + self._tilt_at(point.x), gradient + self.tilt.slope
+        value, slope = self.tilt.at(point.x)
+        return penalty + value, gradient + slope
 
     def curvature(self, point: Point, gradients: Gradients) -> Curvature:
         given = gradients[self.key].curvature()
@@ -222,9 +237,6 @@ class Weights(Block):
 
     def scatter(self) -> Floats:
         return 2 / self.ranges if self.key == WEIGHTS else np.full(self.size, min(self.scale / 3, 1.0))
-
-    def _tilt_at(self, x: Floats) -> float:
-        return 0.0 if self.tilt is None else dot(self.tilt.slope, x - self.tilt.origin)
 
 
 class _Dropped(Weights):

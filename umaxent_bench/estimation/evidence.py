@@ -48,6 +48,10 @@ class Evidence(NamedTuple):
     # The sums of squares of B's parts: twice Fisher's information about the logs of the priors' variances.
     information: Floats
 
+    @property
+    def effective_in_terms(self) -> float:
+        return float(self.effective[[key != WEIGHTS for key in self.keys]].sum())
+
     def scoring_step(
         self, bounds: Mapping[Any, tuple[float, float]], apart: bool = False
     ) -> tuple[Scales, float]:
@@ -106,10 +110,12 @@ def measure(
     blocks: Sequence[Weights],
     spent: Callable[[], None],
     probed: Probed,
+    corrects: bool = True,
 ) -> Measured:
     """A block whose prior leaves it no room is left out.
 
-    `spent` is called for each evaluation, and `probed` is brought up to date.
+    `spent` is called for each evaluation, and `probed` is brought up to date. Unless it `corrects`, the
+    terms' posterior is taken to be Gaussian.
     """
     parameters = problem.parameters
     among = movable(problem, x)
@@ -122,7 +128,8 @@ def measure(
         objective = Penalised(PooledLikelihood(problem.pool, holds_membership=True), parameters)
         hessian = Hessian(problem, objective, x, among, spent=spent)
         evidence, pairs = _by_probes(problem, x, live, hessian, probed)
-        if not _needs_correction(evidence):
+        # With the membership held, the correction is not the mixture's own, and swings from round to round.
+        if problem.pool.kinds.own_weights or not (corrects and _needs_correction(evidence)):
             return Measured(evidence)
         if pairs:
             found = laplace.by_probes(hessian, effects, pairs, probed.correction)
@@ -146,7 +153,7 @@ def measure(
     curvature = (directions * sizes) @ directions.T
     at = partial(_on_the_quadratic, live, curvature, curvature @ x[own] + precision * x[own])
     measured = Measured(at({}), at)
-    if not _needs_correction(measured.here):
+    if not (corrects and _needs_correction(measured.here)):
         return measured
     across = np.zeros((parameters.size, effects.sum()))
     across[free] = information[:, effects[free]]
@@ -168,7 +175,7 @@ def _data_curvature(information: Floats, precision: Floats) -> tuple[Floats, Flo
 
 
 def _needs_correction(evidence: Evidence) -> bool:
-    return bool(evidence.effective[[key != WEIGHTS for key in evidence.keys]].sum() > _NEGLIGIBLE_COUNT)
+    return evidence.effective_in_terms > _NEGLIGIBLE_COUNT
 
 
 def _corrected(
@@ -191,7 +198,8 @@ def _corrected(
     factors = (1 + np.clip(along, *_SHIFT_BOUNDS)) ** 2
 
     def adjusted(evidence: Evidence) -> Evidence:
-        information = evidence.information / np.sqrt(np.maximum(np.outer(factors, factors), 1.0))
+        cuts = np.sqrt(np.maximum(factors, 1.0))
+        information = evidence.information / np.outer(cuts, cuts)
         return evidence._replace(squared_size=factors * evidence.squared_size, information=information)
 
     here, at, _ = measured

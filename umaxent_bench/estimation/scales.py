@@ -23,6 +23,7 @@ _LEAST_SHARE = 0.2  # Of a step, after three swings.
 _FACTOR, _TERM_SHRINKAGE, _TRUSTED_SCALE = 30.0, 4.0, 0.5
 # The scales have settled if none would move by this share; roughly, also if that would gain so few nats.
 _CLOSE, _ROUGHLY_CLOSE, _LEAST_GAIN = 1e-4, 0.05, 0.25
+_STALE = 2.0  # Under a prior this much wider, the correction found here would push the weights too far.
 _PRICE = 1.0  # In nats. A scale is one more parameter, and a term must earn that.
 _WEAK = 20.0  # A term with more information than this about its scale is sure to.
 
@@ -37,7 +38,12 @@ def choose_scales(descent: Descending, refit: Callable[[Problem], None]) -> Evid
     """Refit until the scales settle, and return the evidence there. If they do not, it has not converged."""
     if not descent.problem.maximises_likelihood:
         raise ValueError("prior_std='auto' needs a likelihood: use fit_irl with estimator='likelihood'")
-    measured, have_settled = _settle(descent, refit)
+    start = descent.problem, descent.solution
+    measured, have_settled = _settle(descent, refit, corrects=True)
+    if not have_settled and descent.problem.parameters.terms and start[1].converged:
+        # The correction is of first order, and runs away where the data bound the effects on one side only.
+        descent.accept(*start)
+        measured, have_settled = _settle(descent, refit, corrects=False)
     if descent.problem.settings.is_rough:
         refit(roughly(_with_tilt(descent, measured), False))
     if not have_settled:
@@ -45,7 +51,7 @@ def choose_scales(descent: Descending, refit: Callable[[Problem], None]) -> Evid
     return measured.here
 
 
-def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Measured, bool]:
+def _settle(descent: Descending, refit: Callable[[Problem], None], corrects: bool) -> tuple[Measured, bool]:
     steps = _Damper()
     looks_ahead = True
     probed = Probed()
@@ -57,9 +63,8 @@ def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Meas
             if block.key == WEIGHTS or block.scale > 2 * LEAST_SCALE
         ]
         of_weights = [block for block in blocks if block.key == WEIGHTS]
-        measured = measure(
-            problem, descent.solution.x, [*of_weights, *problem.parameters.terms], descent.spend, probed
-        )
+        every = [*of_weights, *problem.parameters.terms]
+        measured = measure(problem, descent.solution.x, every, descent.spend, probed, corrects)
         if not descent.solution.converged:
             break
         scales = {block.key: block.scale for block in blocks}
@@ -70,7 +75,10 @@ def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Meas
         measured = measured if looks_ahead else measured._replace(at=None)
         wanted, gain = _wanted(blocks, measured)
         if not _have_settled(scales, wanted, gain, bool(problem.parameters.terms), measured.at is not None):
-            refit(_with_scales(_with_tilt(descent, measured), steps.taken(scales, wanted)))
+            taken = steps.taken(scales, wanted)
+            if any(taken[key] > _STALE * scale for key, scale in scales.items()):
+                measured = measured._replace(tilt=None)
+            refit(_with_scales(_with_tilt(descent, measured), taken))
         elif not _drop_needless(descent, blocks, measured.here):
             return measured, True
     return measured, False
@@ -79,7 +87,9 @@ def _settle(descent: Descending, refit: Callable[[Problem], None]) -> tuple[Meas
 def _with_tilt(descent: Descending, measured: Measured) -> Problem:
     parameters = descent.problem.parameters
     origin = descent.solution.x[: parameters.weights.size].copy()
-    tilt = None if measured.tilt is None else Tilt(measured.tilt / parameters.n, origin)
+    # Half the log determinant is at least half the terms' effective count, and can never fall below 0.
+    depth = measured.here.effective_in_terms / 2
+    tilt = None if measured.tilt is None else Tilt(measured.tilt / parameters.n, origin, depth / parameters.n)
     return replace(descent.problem, parameters=parameters.with_tilt(tilt))
 
 

@@ -55,7 +55,8 @@ def with_dates(name: str, seconds: Floats, frame: pd.DataFrame) -> Floats:
         return seconds
     dates = frame[column]
     if dates.dtype.kind in "iuf" or dates.astype(str).str.fullmatch(r"\d{8}|nan|").all():
-        dates = pd.to_datetime(pd.to_numeric(dates), format="%Y%m%d", errors="coerce")
+        digits = dates.astype(str).str.removesuffix(".0")
+        dates = pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
         if dates.isna().all():
             return seconds
     days = in_seconds(f"{name}: the column {column!r}", dates)
