@@ -7,7 +7,7 @@ from typing import Any
 
 import lazy_loader
 
-__version__ = "0.4.1"
+__version__ = "0.5.0"
 
 # __init__.pyi lists the names. Each is imported on first use, so that `--help` does not wait for Numba.
 _public, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
