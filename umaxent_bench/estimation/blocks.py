@@ -3,8 +3,8 @@
 Here are the weights, whose block serves the terms too.
 """
 
-import numbers
 import math
+import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
