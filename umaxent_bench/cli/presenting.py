@@ -26,7 +26,7 @@ _QUIET_SECONDS = 5
 _ERRORS = {
     "hessian": "from the Hessian, which takes the model to be right",
     "opg": "from the outer products of the scores",
-    "sandwich": "by the sandwich, which holds even if the model is wrong",
+    "sandwich": "by the sandwich, which does not assume that the model is right",
     "draws": "from draws, since the posterior is far wider than its peak shows",
 }
 

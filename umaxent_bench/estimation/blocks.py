@@ -40,8 +40,8 @@ class Point(NamedTuple):
 class Tilt(NamedTuple):
     """An addition to the weights' penalty, which laplace.py works out for a fit with terms.
 
-    It is linear near its origin, and levels off below. What it stands for has a floor too, and a straight
-    line would draw the weights without end wherever the likelihood levels off, as a mixture's does.
+    It approximates half the log determinant of the effects' Hessian, which is bounded below. So it is linear
+    near its origin and then saturates. An unbounded one would make the weights diverge on a flat likelihood.
     """
 
     slope: Floats

@@ -9,8 +9,8 @@ from umaxent_bench.kernels.types import Floats
 
 from .problem import Problem
 
-# So many standard errors from a Gaussian's peak, its log density has fallen by 4.5 nats. A fall of less than
-# the second number is the mark of a long tail.
+# Three standard errors from its mode, a Gaussian's log density has fallen by 4.5 nats. A posterior that has
+# fallen by less than `_LEAST_FALL` there is taken to have a long tail.
 _STANDARD_ERRORS, _LEAST_FALL = 3.0, 2.75
 _LARGE_RATIO = 1.5
 _LEAST_FREEDOM, _AMPLE_FREEDOM = 2.0, 10.0  # With one degree, the interval would be six times as wide.

@@ -32,7 +32,7 @@ _PROBES, _ONE_PROBE = 3, 500  # Past this many parameters in a block, one probe'
 _MOST_PRODUCTS, _TRACE_ERROR = 50, 0.005
 _SLACK = 1.5  # For the errors of a probe.
 _NEGLIGIBLE_COUNT = 0.05  # With fewer effective parameters in all the terms, the correction is taken as 0.
-# The shift from mode to mean, as a share of the mode. It is of first order, and past this it runs away.
+# Bounds on (posterior mean - mode) / mode. It is a first-order estimate, and beyond them the scales diverge.
 _SHIFT_BOUNDS = -0.3, 0.5
 _LEAST_CURVATURE = 0.1  # Of the information's correlations. Two terms may be the same.
 
@@ -101,7 +101,7 @@ class Probed:
     solutions: dict[Any, Floats] = field(default_factory=dict)  # By a block's key and a probe's number.
     # By a block's key, the part of its rough count of parameters that the last sound probe bore out.
     borne_out: dict[Any, float] = field(default_factory=dict)
-    correction: laplace.Correction | None = None  # The last sound one.
+    correction: laplace.Correction | None = None  # From the last round whose probes met no saddle.
 
 
 def measure(
@@ -128,7 +128,7 @@ def measure(
         objective = Penalised(PooledLikelihood(problem.pool, holds_membership=True), parameters)
         hessian = Hessian(problem, objective, x, among, spent=spent)
         evidence, pairs = _by_probes(problem, x, live, hessian, probed)
-        # With the membership held, the correction is not the mixture's own, and swings from round to round.
+        # This Hessian fixes the posterior membership of each kind, so a mixture's correction would be wrong.
         if problem.pool.kinds.own_weights or not (corrects and _needs_correction(evidence)):
             return Measured(evidence)
         if pairs:

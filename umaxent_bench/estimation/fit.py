@@ -109,7 +109,7 @@ class Fit(arrays.Portable, Generic[Model]):
         ----------
         kind
             "hessian" inverts the observed information, and "opg" the outer products of each step's score.
-            "sandwich" holds even if the model is wrong, but needs more data. "auto" is the sandwich given 50
+            "sandwich" does not assume a correct model, but needs more data. "auto" is the sandwich given 50
             tracks, trips or counts, and 10 for each parameter, and the Hessian otherwise. Where a few weights
             have a posterior far wider than those say, it is the spread of `draws` about the fit.
         groups
