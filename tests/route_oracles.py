@@ -86,6 +86,7 @@ class Enumeration:
     def __init__(self, model, lines, sensor, trip, longest):
         self.model, self.sensor, self.longest = model, sensor, longest
         fixes, self.times = trip[["x", "y"]].to_numpy(), trip["time"].to_numpy()
+        self.opposite = np.abs(lines[:, None] - lines[:, ::-1]).sum(axis=(2, 3)).argmin(axis=1)
         spans = lines[:, 1] - lines[:, 0]
         self.lengths = np.linalg.norm(spans, axis=1)
         self.offsets = np.clip(
@@ -143,5 +144,9 @@ class Enumeration:
                 )
                 arriving = arriving + odds * reached[before] @ (travel * in_order)
             reached.append(arriving * self.seen[fix, links])
-        prior = self.model.m[links[:-1], links[1:]].prod() / self.model.g[links[0], links[-1]]
+        g, origin, end = self.model.g, links[0], links[-1]
+        prior = self.model.m[links[:-1], links[1:]].prod() / g[origin, end]
+        turned = g[self.opposite[origin], end], g[origin, self.opposite[end]]
+        for passing, other in zip(self.sensor.passing_shares, turned, strict=True):
+            prior *= 1 - passing + passing * 2 * g[origin, end] / (g[origin, end] + other)
         return prior * (reached[-1][-1] + reached[-2][-1] * self.skipped[-1])

@@ -16,6 +16,7 @@ import pandas as pd
 from tests.benchmarks import commands
 from tests.benchmarks.trees import ROOT, Repository
 
+PAIRS = 5
 BASE_STD = 10  # Metres. The Poisson likelihood of ed6b03e needs one, and takes no times.
 
 
@@ -79,7 +80,14 @@ def main():
     before, now = (measured(tree, data=town(), std=15, repeats=7)[0] for tree in (base, new))
     print(f"examples/town: {before:.3g} s at {ref}, {now:.3g} s now; {before / now:.3g}x", flush=True)
     data = porto(sys.argv[1])
-    linear, memory = measured(new, data=data)
+    pairs = [[measured(tree, data=data) for tree in (base, new)] for _ in range(PAIRS)]
+    ratios = [now[0] / then[0] for then, now in pairs]
+    (before, _), (linear, memory) = np.median(pairs, axis=0)
+    print(
+        f"Porto, linear: {before:.3g} s at {ref}, {linear:.3g} s now; {np.median(ratios):.3g} times as long "
+        f"({min(ratios):.3g} to {max(ratios):.3g})",
+        flush=True,
+    )
     more, more_memory = measured(new, data=(*data[:3], jittered(data[3], 10)))
     print(
         f"Ten times Porto's trips: {more / linear:.3g} times as long, and {more_memory:.2f} GB against "
@@ -87,8 +95,6 @@ def main():
         flush=True,
     )
     rich = measured(new, data=data, effects=True)[0]
-    before = measured(base, data=data)[0]
-    print(f"Porto, linear: {before:.3g} s at {ref}, {linear:.3g} s now; {before / linear:.3g}x")
     print(f"Porto, with effects and two kinds: {rich:.3g} s now; {before / rich:.3g}x that linear fit")
 
 

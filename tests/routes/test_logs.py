@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import umaxent_bench as ub
 from tests.route_oracles import town, town_features
 from tests.routes.test_gps import driven
+from tests.routes.town import TRUTH, fitted, routes_and_trips
 
 UTM, CORNER = 32633, np.array([499_000.0, 5_500_000.0])  # In Czechia, where EPSG:5513 is left-handed.
 
@@ -208,3 +209,11 @@ def test_routes_and_flows_go_to_a_gis(small, suffix, tmp_path):
     sources = [link[0] for link in routes["link"]]
     assert read["link"].tolist() == list(map(str, routes["link"]))
     assert_allclose([line.coords[0] for line in read.geometry], nodes.loc[sources] + CORNER, atol=0.01)
+
+
+@pytest.mark.parametrize(("kept", "is_passing"), [(slice(None), False), (slice(-1), True)])
+def test_trips_with_no_fix_on_arrival_do_not_bias_the_weights(kept, is_passing):
+    _, trips = routes_and_trips(1500, seconds=60)
+    fit = fitted([trip.iloc[kept] for trip in trips if len(trip.iloc[kept]) > 1])
+    assert fit.gps.sensor.passing_shares[1] == pytest.approx(is_passing, abs=0.25)
+    assert np.abs((fit.weights - list(TRUTH.values())) / fit.standard_errors()).max() < 2.5

@@ -28,7 +28,8 @@ Report = Callable[[float], object]
 Kind = TypeVar("Kind", bound="Problem")
 
 MAX_ITER = 10_000
-_ROUGH_NATS, _ROUGH_STEPS = 0.1, 6  # A rough search stops when so many gain less than this,
+_ROUGH_STEPS, _ROUGH_STEPS_WITH_TERMS = 3, 6  # A rough search stops when so many steps gain less than
+_ROUGH_NATS = 0.1  # this,
 _ROUGH_SHARE = 1e-3  # plus this share of the priors' penalty, which grows with the effective parameters.
 _REMEMBERED_CELLS, _LEAST_MEMORY = 25 * 10**5, 5  # Of the steps that a quasi-Newton search keeps.
 
@@ -163,6 +164,7 @@ class _UntilLevel:
     def __init__(self, inner: Objective, parameters: Parameters) -> None:
         self._inner = inner
         self._parameters = parameters
+        self._steps = _ROUGH_STEPS_WITH_TERMS if parameters.terms else _ROUGH_STEPS
         self._best = [math.inf]  # Each new low.
         self.curvature = inner.curvature
 
@@ -171,7 +173,7 @@ class _UntilLevel:
         if value < self._best[-1]:
             self._best.append(value)
             least_gain = _ROUGH_NATS / self._parameters.n + _ROUGH_SHARE * self._parameters.penalty(x)
-            if self._best[-1 - _ROUGH_STEPS :][0] - value < least_gain:
+            if self._best[-1 - self._steps :][0] - value < least_gain:
                 return value, np.zeros(len(x))
         return value, gradient
 

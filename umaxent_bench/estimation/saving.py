@@ -19,7 +19,7 @@ from .record import Record
 from .terms import fitted
 
 KIND = "umaxent-bench fit"
-FORMAT = 4
+FORMAT = 5
 Header = Mapping[str, Any]
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError),  # From a header that is wrong.

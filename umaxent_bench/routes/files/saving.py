@@ -122,8 +122,14 @@ def _with_strays(model: RouteModel, entry: Mapping[str, Any], archive: Archive) 
 def _sensor(header: Mapping[str, Any], archive: Archive) -> Sensor:
     parts = []
     for name, like in first_sensor(1.0)._asdict().items():
+        if name == "passing_shares" and name not in header["sensor"]:  # Before format 5, no trip was cut off.
+            parts.append(np.zeros(2))
+            continue
         values = np.array(archive[header["sensor"][name]], float)
-        is_valid = ((values > 0) & (values < 1e100)) | (np.isnan(values) & np.isnan(like))
+        in_range = (
+            (values >= 0) & (values < 1) if name == "passing_shares" else (values > 0) & (values < 1e100)
+        )
+        is_valid = in_range | (np.isnan(values) & np.isnan(like))
         if values.shape != np.shape(like) or not is_valid.all():
             raise ValueError(f"its GPS's {name} are not valid")
         parts.append(values if values.ndim else float(values))

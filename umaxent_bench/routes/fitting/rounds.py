@@ -17,7 +17,8 @@ from .problem import FIRST_BURST, RouteProblem
 _NATS_A_TRIP = 10.0  # Roughly what its route holds. The density of its fixes presses on no boundary.
 _LEAST_GAIN, _LEAST_GAIN_A_TRIP = 0.1, 1e-4  # In nats.
 _LEAST_SHARE = 0.01  # Of the priors' penalty: each effective parameter may move by a tenth of its error.
-_BEFORE_THE_TERMS = 20.0
+_BEFORE_THE_TERMS = 20.0  # The terms will move the weights again, so this many times the gain is settled.
+_FASTEST_SHRINKING = 0.2  # On Porto and in synthetic towns, no round gained more than this share of the last.
 _SETTLED_STRAYS = 1e-4  # Nats.
 _MOST_ROUNDS, _ROUNDS_BEFORE_SWINGING = 30, 8
 
@@ -40,9 +41,11 @@ def settle_routes(descent: Descending) -> None:
 def match_until_settled(descent: Descending) -> None:
     """Solve again until new lattices, built at the solution, give the search nothing more to gain.
 
+    The gains shrink about geometrically, so the last two predict the next, which is often not worth a round.
     With few trips, one route that enters and leaves the lattices can make the weights swing for ever. So in
     later rounds a swing of less than their standard error, which gains half a nat for each, is settled too.
     """
+    gain = 0.0
     for number in range(_MOST_ROUNDS):
         keep_feasible(descent)
         if _problem(descent).has_strays and _problem(descent).strays is None:
@@ -52,13 +55,14 @@ def match_until_settled(descent: Descending) -> None:
         parameters = problem.parameters
         problem = problem.matched_again(descent.solution.x)
         refuse_a_broken_map([part.lattices for part in problem.parts])
-        gain = _gain_from(descent, problem)
+        earlier_gain, gain = gain, _gain_from(descent, problem)
+        shrinking = max(gain / earlier_gain, _FASTEST_SHRINKING) if earlier_gain > max(gain, 0) else 1.0
         is_whole = len(parameters.terms) == len(problem.pool.terms)  # No term is still to join.
         least = _LEAST_GAIN + parameters.n * (
             _LEAST_GAIN_A_TRIP + _LEAST_SHARE * abs(parameters.penalty(descent.solution.x))
         )
         least += parameters.weights.size / 2 * (number >= _ROUNDS_BEFORE_SWINGING)
-        if gain < least * (1 if is_whole else _BEFORE_THE_TERMS):
+        if gain * shrinking < least * (1 if is_whole else _BEFORE_THE_TERMS):
             if is_whole:
                 descent.resume(replace(problem, is_settled=True))
             keep_feasible(descent)

@@ -33,6 +33,7 @@ from ..kernels.sensor import Sensor
 from ..kernels.tidying import MISSING, OFF_MAP, REPEATED, USED, WAITING, WILD
 from ..network.network import Network
 from ..sums import Pairs, RouteSums
+from .directions import Directions
 from .sensor import Events, resolutions
 from .tidying import LOG_UNEXPLAINED, Tidied
 
@@ -67,13 +68,19 @@ class _Graphs(NamedTuple):
         )
 
 
+class _PairsOfEnds(NamedTuple):
+    distinct: Pairs  # Those that some route joins.
+    places: Integers  # For each origin and end of each piece, its place among those, or one past the last.
+    pieces: Integers  # For each of the same, its piece.
+
+
 def _starts(counts: Integers) -> Integers:
     starts = np.zeros(len(counts) + 1, np.int64)
     counts.cumsum(out=starts[1:])
     return starts
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Lattices:
     """The routes that some trips' fixes allow. They serve any reward near the one that they were built under.
 
@@ -84,6 +91,7 @@ class Lattices:
     tidied: Tidied
     graphs: _Graphs
     fixed_logs: Floats  # Of each edge.
+    directions: Directions | None = None  # Until it is pruned, each end may face either way.
 
     @classmethod
     def built(
@@ -125,7 +133,9 @@ class Lattices:
             )
 
         graphs, fixed_logs = zip(*in_parallel(batch, _batches(network, tidied, trips)), strict=True)
-        return cls(network, tidied, _Graphs.joined(graphs), np.concatenate(fixed_logs))
+        lattices = cls(network, tidied, _Graphs.joined(graphs), np.concatenate(fixed_logs))
+        lattices.directions = Directions.under(sums, lattices._pairs.distinct, sensor.passing_shares)
+        return lattices
 
     def posterior(self, sums: RouteSums) -> Posterior:
         pair_logs = self._pair_logs(sums)
@@ -162,15 +172,12 @@ class Lattices:
         self, sums: RouteSums, posterior: Posterior, weights: Floats, in_pivots: Floats | None
     ) -> Floats:
         """Return minus what the model expects of that, given only the ends."""
-        pairs, places, trips = self._pairs
-        multipliers = np.bincount(places, weights[trips] * posterior.of_pairs, len(pairs) + 1)[:-1]
-        return sums.solve(pairs, -multipliers.astype(float), in_pivots).counts
+        return sums.solve(self._pairs.distinct, -self._pair_counts(posterior, weights), in_pivots).counts
 
     def origin_counts(self, posterior: Posterior, weights: Floats) -> Floats:
         """Return the expected number of pieces that begin on each link."""
-        pairs, places, trips = self._pairs
-        of_pairs = np.bincount(places, weights[trips] * posterior.of_pairs, len(pairs) + 1)[:-1]
-        return np.bincount(pairs.origins, of_pairs, len(self.network.ids)).astype(float)
+        counts = self._pair_counts(posterior, weights)
+        return np.bincount(self._pairs.distinct.origins, counts, len(self.network.ids)).astype(float)
 
     def events(self, posterior: Posterior, weights: Floats) -> Events:
         edges = self.graphs.edges
@@ -184,6 +191,8 @@ class Lattices:
             self.tidied.clocks[fixes],
             self.tidied.is_first[fixes],
             self.tidied.deviations[fixes],
+            weights[self.graphs.trips],
+            self._end_likelihoods(posterior),
         )
 
     def best_edges(self, sums: RouteSums) -> Integers:
@@ -307,8 +316,7 @@ class Lattices:
         )
 
     @cached
-    def _pairs(self) -> tuple[Pairs, Integers, Integers]:
-        """The distinct ends that a route joins; each pair's place among them, or one past; and its trip."""
+    def _pairs(self) -> _PairsOfEnds:
         layout = self._layout
         piece = np.arange(len(self.graphs.trips)).repeat(np.diff(layout.pair_starts))
         origin, end = np.divmod(
@@ -322,11 +330,30 @@ class Lattices:
         origins, ends = np.divmod(distinct, size)
         joined = self.network.connects(origins, ends)
         places = np.where(joined, joined.cumsum() - 1, joined.sum())[places]
-        return Pairs(self.network, origins[joined], ends[joined]), places, self.graphs.trips[piece]
+        return _PairsOfEnds(Pairs(self.network, origins[joined], ends[joined]), places, piece)
 
     def _pair_logs(self, sums: RouteSums) -> Floats:
-        pairs, places, _ = self._pairs
-        return np.asarray(np.append(sums.solve(pairs).logs, np.inf)[places])
+        """Return the log of what divides the sum over each pair's routes: G, over the pair's prior."""
+        logs = sums.solve(self._pairs.distinct).logs
+        if self.directions is not None:
+            logs -= np.log(self.directions.prior.prod(axis=0))
+        return np.asarray(np.append(logs, np.inf)[self._pairs.places])
+
+    def _pair_counts(self, posterior: Posterior, weights: Floats) -> Floats:
+        """Return the expected number of pieces between each distinct pair of ends."""
+        distinct, places, pieces = self._pairs
+        of_pairs = weights[self.graphs.trips[pieces]] * posterior.of_pairs
+        return np.bincount(places, of_pairs, len(distinct) + 1)[:-1].astype(float)
+
+    def _end_likelihoods(self, posterior: Posterior) -> Floats:
+        assert self.directions is not None
+        distinct, places, pieces = self._pairs
+        joined = places < len(distinct)
+        in_passing, prior = (of_pairs[:, places[joined]].T for of_pairs in self.directions)
+        stopping = posterior.of_pairs[joined, None] / prior
+        found = np.zeros((len(self.graphs.trips), 2, 2))
+        np.add.at(found, pieces[joined], np.stack([stopping, stopping * in_passing], axis=2))
+        return found
 
     def _pruned(self, sums: RouteSums, beam: float, membership: Floats | None) -> tuple[_Graphs, Floats]:
         """This one can no longer be used."""

@@ -35,7 +35,8 @@ _TRAVEL_SHARES = np.concatenate([[0.03, 0.03, 0.02, 0.02], 0.89 * _LADDER / _LAD
 _TRAVEL_STRENGTH = 20.0
 _OUTLIER_STDS = 50.0 * 3.0 ** np.arange(6)  # Metres, from the fixes beside it.
 _OUTLIER_SHARES, _OUTLIER_STRENGTHS = np.outer([1e-3, 1e-2], np.full(6, 1 / 6)), np.array([[200.0], [20.0]])
-_EM_STEPS = 12
+_PASSING_STRENGTHS = np.ones(2)  # Imagined trips that stop, and that are cut off in passing.
+_EM_STEPS, _EM_STEPS_FOR_ENDS = 12, 100
 _LEAST_STD = 1.0  # Metres, for a std that is learned.
 _DRIFT = 1.25  # A std that moves by less than this factor changes neither the tidying nor the mixture.
 _RADII = np.geomspace(0.2, 12, 100)
@@ -126,6 +127,7 @@ def first_sensor(std: float) -> Sensor:
         unknown,
         shares,
         _OUTLIER_SHARES.copy(),
+        np.full(2, 0.5),
     )
 
 
@@ -140,7 +142,10 @@ def sensor_for(gps: GPS, learned: GPS, distances: Floats, weights: Floats) -> Se
     if std not in (None, learned.std):
         first = first_sensor(std or 0.0)
         known = first._replace(
-            speeds=known.speeds, top_speeds=known.top_speeds, travel_shares=known.travel_shares
+            speeds=known.speeds,
+            top_speeds=known.top_speeds,
+            travel_shares=known.travel_shares,
+            passing_shares=known.passing_shares,
         )
     if gps.spacing not in (None, learned.spacing):
         by_time = np.array(CLOCKS) < UNTIMED
@@ -187,6 +192,9 @@ class Events(NamedTuple):
     clocks: Integers  # These three are of their fixes.
     is_first: Integers
     deviations: Floats
+    piece_weights: Floats
+    # (pieces, 2 ends, 2): in proportion to a piece's likelihood if it stops there, and if it is passing.
+    end_likelihoods: Floats
 
     @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":
@@ -218,8 +226,26 @@ def learned_sensor(sensor: Sensor, events: Events, moves_the_middle: bool) -> Se
     speeds, travel_shares = _learned_travel(sensor, events, blur)
     outlier_shares = _learned_outliers(sensor, events)
     return sensor._replace(
-        blur=blur, speeds=speeds, travel_shares=travel_shares, outlier_shares=outlier_shares
+        blur=blur,
+        speeds=speeds,
+        travel_shares=travel_shares,
+        outlier_shares=outlier_shares,
+        passing_shares=_learned_passing(events),
     )
+
+
+def _learned_passing(events: Events) -> Floats:
+    shares = [
+        mixture_shares(
+            np.ascontiguousarray(events.end_likelihoods[:, end]),
+            events.piece_weights,
+            _PASSING_STRENGTHS,
+            np.full(2, 0.5),
+            _EM_STEPS_FOR_ENDS,
+        )
+        for end in range(2)
+    ]
+    return np.array(shares)[:, 1].copy()
 
 
 def _learned_travel(sensor: Sensor, events: Events, blur: float) -> tuple[Floats, Floats]:

@@ -33,6 +33,7 @@ class Sensor(NamedTuple):
     top_speeds: Floats  # and one that no vehicle reaches.
     travel_shares: Floats  # (clocks, Gaussians + 1)
     outlier_shares: Floats  # (2, scales): of any other fix, and of a trip's first.
+    passing_shares: Floats  # Of the trips that begin, and that end, part of the way through a journey.
 
 
 @inlined

@@ -41,6 +41,21 @@ class Geometry:
     def lengths(self) -> Floats:
         return np.asarray(np.add.reduceat(self._spans, self.starts[:-1]))
 
+    @cached
+    def opposites(self) -> Integers:
+        """For each link, the one that runs back along the same line; or itself, if there is none."""
+        first, last = self.points[self.starts[:-1]], self.points[self.starts[1:] - 1]
+        forwards, backwards = (
+            np.column_stack([*ends, self.lengths]) for ends in ((first, last), (last, first))
+        )
+        _, lines = np.unique(np.vstack([forwards, backwards]).round(1), axis=0, return_inverse=True)
+        line_of, reversed_line_of = lines.reshape(2, -1)
+        links = np.arange(len(first))
+        link_along = np.full(lines.max() + 1, -1)
+        link_along[line_of] = links
+        found = link_along[reversed_line_of]
+        return np.where((found >= 0) & (found[found] == links), found, links)
+
     @property
     def is_a_point(self) -> Mask:
         """Such a link has no heading. Rounded coordinates make many."""
