@@ -49,7 +49,7 @@ def test_a_format_1_saved_fit(name):
     assert [*found, fit.bic] == pytest.approx(expected["values"], rel=1e-12)
 
 
-@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 @pytest.mark.parametrize("name", ["irl", "routes", "gps"])
 def test_a_later_saved_fit(name, version):
     folder = ROOT / f"tests/fixtures/format-{version}/fits"

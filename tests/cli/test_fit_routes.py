@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import geopandas
 import pandas as pd
@@ -186,3 +187,26 @@ def test_a_bad_cell_is_named(cli, tmp_path, tables, name, column, rows, value, m
     tables[name].loc[rows, column] = value
     done, _ = weights_from(cli, tmp_path, tables)
     assert (done.status, message in done.err) == (2, True), done.err
+
+
+@pytest.mark.parametrize("name", ["gpkg_flows.gpkg", "(a).gpkg", "a;b.geojson", "a!b.GPKG", "flows.gpkg"])
+def test_a_map_may_have_any_name(fit, name, tmp_path):
+    done = fit(
+        f"--trips={TOWN}/trips.csv", "--crs=EPSG:32629", "--no-errors", f"--flows-out={tmp_path / name}"
+    )
+    assert done.status == 0, done.err
+    read = geopandas.read_file((tmp_path / name).rename(tmp_path / f"plain{Path(name).suffix}"))
+    assert read.crs.to_epsg() == (4326 if name.endswith("json") else 32629)
+    assert_allclose(read.to_crs(32629).geometry[0].coords[0], [46, -55], atol=0.01)
+
+
+def test_a_value_counts_in_a_list_of_values(fit, city, tmp_path):
+    links = pd.read_csv(TOWN / "links.csv", index_col=0)
+    lists = links.index % 2 == 0
+    links["highway"] = links["main"].map({1: "primary", 0: "residential"})
+    links.loc[lists, "highway"] = [str(["service", one]) for one in links["highway"][lists]]
+    links.to_csv(tmp_path / "links.csv")
+    held = "--fixed=main=0", "--feature=highway=primary", f"--out={tmp_path}/out"
+    assert fit(f"--links={tmp_path}/links.csv", f"--trips={TOWN}/trips.csv", *held).status == 0
+    expected = ub.fit_routes(city, city.turns[FEATURES], routes_in(TOWN / "trips.csv"), prior_std=5)
+    assert pd.read_csv(tmp_path / "out")["weight"].iloc[-1] == pytest.approx(expected.weights[1], rel=1e-4)

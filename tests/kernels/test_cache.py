@@ -128,3 +128,15 @@ def test_a_subjects_edit_reaches_the_shared_kernels_but_not_another_subjects(tmp
 
     assert changed_by("agents/kernels/matching.py") == [True, True, False]
     assert changed_by("kernels/extensions/lanes.py") == [True, True, True]
+
+
+def test_a_host_with_other_registers_does_not_read_the_cache(kernels):
+    mocked = """
+from llvmlite import binding
+features = binding.get_host_cpu_features()
+features["avx512f"] = {}
+binding.get_host_cpu_features = lambda: features
+"""
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    found = [python(mocked.format(wide) + PROBE, kernels.parent, **generic) for wide in (True, False, True)]
+    assert found == ["2 0", "2 0", "2 1"]

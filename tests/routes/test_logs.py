@@ -1,5 +1,9 @@
 """Logs as people have them: untidy, keyed, long, and in any reference system."""
 
+import json
+import sqlite3
+from contextlib import closing
+
 import geopandas
 import numpy as np
 import pandas as pd
@@ -12,7 +16,6 @@ from numpy.testing import assert_allclose
 import umaxent_bench as ub
 from tests.route_oracles import town, town_features
 from tests.routes.test_gps import driven
-from tests.routes.town import TRUTH, fitted, routes_and_trips
 
 UTM, CORNER = 32633, np.array([499_000.0, 5_500_000.0])  # In Czechia, where EPSG:5513 is left-handed.
 
@@ -211,9 +214,16 @@ def test_routes_and_flows_go_to_a_gis(small, suffix, tmp_path):
     assert_allclose([line.coords[0] for line in read.geometry], nodes.loc[sources] + CORNER, atol=0.01)
 
 
-@pytest.mark.parametrize(("kept", "is_passing"), [(slice(None), False), (slice(-1), True)])
-def test_trips_with_no_fix_on_arrival_do_not_bias_the_weights(kept, is_passing):
-    _, trips = routes_and_trips(1500, seconds=60)
-    fit = fitted([trip.iloc[kept] for trip in trips if len(trip.iloc[kept]) > 1])
-    assert fit.gps.sensor.passing_shares[1] == pytest.approx(is_passing, abs=0.25)
-    assert np.abs((fit.weights - list(TRUTH.values())) / fit.standard_errors()).max() < 2.5
+def test_geojson_is_in_degrees_and_an_undefined_system_is_plain_x_and_y(tmp_path):
+    links, nodes = town(4)
+    ub.network(links, as_points(nodes, UTM)).to_geo().to_file(tmp_path / "links.geojson")
+    first = json.loads((tmp_path / "links.geojson").read_text())["features"][0]["geometry"]["coordinates"][0]
+    assert_allclose(first, as_points(nodes, 4326).get_coordinates().iloc[0], atol=1e-7)
+    as_points(nodes, UTM).to_file(tmp_path / "nodes.gpkg")
+    with closing(sqlite3.connect(tmp_path / "nodes.gpkg")) as database, database:
+        database.executescript(
+            "UPDATE gpkg_geometry_columns SET srs_id = -1; UPDATE gpkg_contents SET srs_id = -1"
+        )
+    city = ub.network(links, geopandas.read_file(tmp_path / "nodes.gpkg").set_axis(nodes.index))
+    assert city.to_geo().crs is None
+    assert_allclose(city.links["length"], ub.network(links, nodes).links["length"])

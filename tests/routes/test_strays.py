@@ -14,7 +14,7 @@ import umaxent_bench as ub
 from tests.oracles import slope
 from tests.route_oracles import Dense
 from tests.routes.test_exact import drawn
-from tests.routes.town import CITY, FEATURES, LINKS, errors_apart, fitted, routes_and_trips
+from tests.routes.town import CITY, FEATURES, LINKS, TRUTH, errors_apart, fitted, routes_and_trips
 from umaxent_bench.bench.worlds.driving import drive
 
 
@@ -192,3 +192,11 @@ def test_many_broken_exact_trips_are_refused(clean):
     ]
     with pytest.raises(ValueError, match=r"no such turn.* of the 80 trips have a fault"):
         fitted(routes, None)
+
+
+@pytest.mark.parametrize(("kept", "is_passing"), [(slice(None), False), (slice(-1), True)])
+def test_trips_with_no_fix_on_arrival_do_not_bias_the_weights(kept, is_passing):
+    _, trips = routes_and_trips(1500, seconds=60)
+    fit = fitted([trip.iloc[kept] for trip in trips if len(trip.iloc[kept]) > 1])
+    assert fit.gps.sensor.passing_shares[1] == pytest.approx(float(is_passing), abs=0.25)
+    assert np.abs((fit.weights - list(TRUTH.values())) / fit.standard_errors()).max() < 2.5

@@ -14,7 +14,7 @@ from umaxent_bench.core.sequences import with_gaps
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .grid_plots import GridPlots
-from .model.mdp import MDP
+from .model.mdp import MDP, changed
 from .model.tracks import GAP
 
 # As (rows down, columns right): up, down, left, right; the diagonals; staying put.
@@ -139,7 +139,8 @@ class Grid(GridPlots):
             cells = np.ones(self.n_states) if start is None else self.marked(start)
             start = cells / cells.sum()
         ends = self.marked(terminal) == 1 if isinstance(terminal, str) else terminal
-        return MDP(self.transitions(), start, features, horizon=horizon, discount=discount, terminal=ends)
+        mdp = MDP(self.transitions(), start, features, horizon=horizon, discount=discount, terminal=ends)
+        return changed(mdp, cells=self.cells)
 
     def blur(self, sigma: float, *, reach: float | None = None) -> Any:
         """Return an (S, S) channel that names a cell near the true one, with Gaussian noise `sigma`.

@@ -13,7 +13,14 @@ from joblib import cpu_count
 
 from umaxent_bench.core import arrays, limits
 
-from .reporting.beside import check_fits_beside, joined, leaders_to_run_again, same_trials_as, stored_results
+from .reporting.beside import (
+    check_fits_beside,
+    joined,
+    leaders_to_run_again,
+    refuse_other_settings,
+    same_trials_as,
+    stored_results,
+)
 from .reporting.page import REPORT, report_files
 from .reporting.progress import shown_progress
 from .reporting.results import CLAIMS, SUMMARY, TRIALS, Results, read_results, results_of
@@ -129,6 +136,8 @@ def execute(
     out = Path("runs", path.stem) if out is None else Path(out)
     overrides = {"trials": trials, "seed": seed, "time_limit": time_limit}
     stored = None if beside is None else stored_results(Path(beside), out)
+    if stored:
+        refuse_other_settings(path, stored, seed)
     rivals = leaders_to_run_again(stored, seed) if stored else []
     with chdir(Path.cwd()):  # Loading a plug-in may change it.
         run = prepare(

@@ -245,7 +245,7 @@ def _as_its_name_says(fit: Any, path: Path, found: Any) -> Any:
         return found
     lines = fit.network.to_geo(found)
     with warnings.catch_warnings(action="ignore"):
-        content = as_a_file(lines, path.name)
+        content = as_a_file(lines, path, fit.network.geometry)
     if lines.crs is None:
         warnings.warn(
             f"{path} is in the nodes' own x and y. Give --crs to place it on the Earth", stacklevel=1

@@ -3,11 +3,14 @@
 import io
 import json
 import zipfile
-from collections.abc import Mapping
-from typing import IO, Any
+from collections.abc import Callable, Hashable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import IO, Any, cast
 
 import numpy as np
 
+from umaxent_bench.kernels.extensions.interrupts import deferring_ctrl_c
 from umaxent_bench.kernels.sparse import Rows
 
 from . import arrays, limits
@@ -56,7 +59,8 @@ class Archive(dict[str, Any]):
     def packed(self, header: Mapping[str, Any]) -> bytes:
         text = json.dumps(header, default=_plain).encode()
         buffer = io.BytesIO()
-        np.savez_compressed(buffer, **self, header=np.frombuffer(text, np.uint8))
+        with deferring_ctrl_c():  # An interrupted zipfile raises a ValueError as it closes.
+            np.savez_compressed(buffer, **self, header=np.frombuffer(text, np.uint8))
         return buffer.getvalue()
 
 
@@ -85,9 +89,50 @@ def unpacked(file: IO[bytes]) -> tuple[dict[str, Any], Archive]:
 
 
 def labels(listed: Any) -> list[Any]:
-    """JSON turned each tuple into a list."""
-    return [tuple(labels(label)) if isinstance(label, list) else label for label in listed]
+    return [_label(entry) for entry in listed]
 
 
-def _plain(label: Any) -> Any:
-    return label.tolist() if isinstance(label, (np.generic, np.ndarray)) else str(label)
+def _label(entry: Any) -> Hashable:
+    """JSON turned each tuple into a list, and `_plain` turned pandas' scalars and the like into dicts."""
+    if isinstance(entry, list):
+        return tuple(labels(entry))
+    if not isinstance(entry, dict):
+        return cast(Hashable, entry)
+    import pandas as pd
+
+    readers: dict[str, Callable[..., Hashable]] = {
+        "interval": pd.Interval,
+        "period": lambda ordinal, frequency: pd.Period(ordinal=ordinal, freq=frequency),
+        "timestamp": lambda text, zone: pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text),
+        "timedelta": pd.Timedelta,
+        "date": date.fromisoformat,
+        "time": time.fromisoformat,
+        "decimal": Decimal,
+        "bytes": bytes.fromhex,
+    }
+    ((kind, parts),) = entry.items()
+    return readers[kind](*labels(parts))
+
+
+def _plain(label: object) -> object:
+    """Return what JSON can hold. A label of a type that is not listed here is kept as its text."""
+    if isinstance(label, (np.generic, np.ndarray)) and label.dtype.kind not in "mM":
+        return label.tolist()
+    import pandas as pd
+
+    if isinstance(label, pd.Interval):
+        return {"interval": [label.left, label.right, label.closed]}
+    if isinstance(label, pd.Period):
+        return {"period": [label.ordinal, label.freqstr]}
+    if isinstance(label, (datetime, np.datetime64)):
+        moment = pd.Timestamp(label)
+        # A zone with a name has it in `key` or, from pytz, in `zone`. The text holds the offset of any other.
+        zone = getattr(moment.tz, "key", getattr(moment.tz, "zone", None))
+        return {"timestamp": [moment.isoformat(), zone]}
+    if isinstance(label, (timedelta, np.timedelta64)):
+        return {"timedelta": [str(pd.Timedelta(label))]}
+    if isinstance(label, (date, time)):
+        return {"date" if isinstance(label, date) else "time": [label.isoformat()]}
+    if isinstance(label, bytes):
+        return {"bytes": [label.hex()]}
+    return {"decimal": [str(label)]} if isinstance(label, Decimal) else str(label)

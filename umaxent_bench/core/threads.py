@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -53,25 +53,25 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     results = dict[int, Result]()
     errors = list[BaseException]()
 
-    def work() -> None:
-        with one_thread():
-            while not errors:
-                try:
-                    number, item = waiting.popleft()
-                except IndexError:
-                    return
-                try:
-                    results[number] = function(item)
-                except BaseException as error:
-                    errors.append(error)
+    def work(kept: type[BaseException]) -> None:
+        _SERIAL.set(True)
+        while not errors:
+            try:
+                number, item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[number] = function(item)
+            except kept as error:
+                errors.append(error)
 
     helpers = []
-    with suppress(RuntimeError):  # If no thread can start, the caller does it all.
-        for _ in range(count - 1):
-            (helper := threading.Thread(target=work)).start()
-            helpers.append(helper)
     try:
-        work()
+        with suppress(RuntimeError):  # If no thread can start, the caller does it all.
+            for _ in range(count - 1):
+                (helper := threading.Thread(target=work, args=(BaseException,))).start()
+                helpers.append(helper)
+        copy_context().run(work, Exception)  # Ctrl-C is not kept, so a helper's error cannot hide it.
     finally:
         waiting.clear()
         for helper in helpers:

@@ -1,7 +1,7 @@
 """The two things that a subject gives to a fit: the rows that a reward is over, and a likelihood of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -29,9 +29,11 @@ class Domain(Protocol):
     def key(self) -> tuple[str, ...]:
         """The columns of labels that tell its entries apart."""
 
-    @property
-    def is_numbered(self) -> bool:
-        """Whether those labels are only positions, which mean nothing in a domain of another size."""
+    def numbered(self, column: str) -> Sequence[Hashable] | None:
+        """If this column's labels are positions, return what each stands for, such as a grid's cell.
+
+        A `range` means that nothing more is known of them. None means that the labels are names.
+        """
 
     def reward(self, weights: Floats) -> Floats:
         """Return the linear reward, in a new array. It is -inf for an entry that is ruled out."""

@@ -24,9 +24,8 @@ class Elements(NamedTuple):
     def key(self) -> tuple[str, ...]:
         return ("element",)
 
-    @property
-    def is_numbered(self) -> bool:
-        return isinstance(self.names, range)
+    def numbered(self, column: str) -> range | None:
+        return self.names if isinstance(self.names, range) else None
 
     def reward(self, weights: Floats) -> Floats:
         scores = np.empty(len(self.features))

@@ -30,9 +30,8 @@ class TurnFeatures(NamedTuple):
     def key(self) -> tuple[str, ...]:
         return "from", "to"
 
-    @property
-    def is_numbered(self) -> bool:
-        return False
+    def numbered(self, column: str) -> None:
+        return None
 
     @property
     def is_sparse(self) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from umaxent_bench.core.spelling import places_among
 from umaxent_bench.kernels.types import Floats
 
 from .network.network import Network
@@ -19,7 +20,7 @@ def refuse_cheap_loops(new: RouteSums, old: Network, old_rewards: Floats) -> Non
     cheapest = cheapest[factors.pivots[cheapest] < _LEAST_PIVOT]
     if factors.overflows or not len(cheapest):
         return
-    places = np.array([old.code_of.get(link, -1) for link in network.ids.tolist()])
+    places = places_among("city", old.ids.tolist(), network.ids.tolist())
     before, after = places[network.before], places[network.after]
     turns = np.where(np.minimum(before, after) < 0, -1, old.find_turns(before, after))
     gains = np.minimum(new.rewards - np.append(old_rewards, -np.inf)[turns], 1.0)

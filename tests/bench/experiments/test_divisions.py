@@ -8,8 +8,9 @@ import pytest
 
 import umaxent_bench as ub
 from tests.support import ROOT
-from umaxent_bench.bench.experiments.intervals import skewed_mean_interval
+from umaxent_bench.bench.experiments.intervals import mean_interval, median_interval, skewed_mean_interval
 from umaxent_bench.bench.reporting.results import read_results
+from umaxent_bench.bench.reporting.standings import Standings
 from umaxent_bench.bench.runner.run import Callables, prepare
 from umaxent_bench.bench.worlds.levine import levine
 
@@ -197,3 +198,30 @@ def test_intervals_cover_the_mean_of_the_arenas_own_scores():
             truth = population.mean(axis=1, keepdims=True)
             covered.append(np.mean((low - 1e-9 <= truth) & (truth <= high + 1e-9)))
         assert 0.93 <= np.mean(covered) <= 0.99
+
+
+@pytest.mark.parametrize(
+    ("key", "text"),
+    [
+        ("metrics", "[[metrics]]\nname = 'size'\ncall = 'builtins:len'"),
+        ("scenario", "[scenario]\nbaselines = true"),
+        ("worlds", "[[worlds]]\nname = 'Cliff'"),
+        ("sizes", "sizes = [7]"),
+        ("seed", "seed = 77"),
+    ],
+)
+def test_an_entry_cannot_ask_for_what_would_be_ignored(stored, key, text, tmp_path):
+    (tmp_path / "mine.toml").write_text(f'format = 1\nexperiment = "arena"\ntrials = 1\n{text}')
+    with pytest.raises(ValueError, match=f"mine.toml: {key}: "):
+        ub.run_suite(tmp_path / "mine.toml", out=tmp_path / "out", beside=stored / "out")
+
+
+def test_few_trials_give_no_interval_that_is_too_short(stored):
+    results = read_results(stored / "out")
+    few = Standings(results.trials.query("trial < 2"), results.methods, [], results.manifest["metrics"])
+    assert few.ranking("regret")[["low", "high", "mean_low", "mean_high"]].isna().all(axis=None)
+    assert np.isnan(few.profile("Mine", np.array([0.5]))[1]).all()
+    samples = np.random.default_rng(0).normal(size=(2000, 3))
+    covered = [low < 0 < high for low, high in map(mean_interval, samples)]
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.015)
+    assert np.isnan(median_interval(samples[0])).all()

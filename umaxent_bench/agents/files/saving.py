@@ -99,6 +99,7 @@ def _write_mdp(mdp: MDP, archive: Archive) -> dict[str, Any]:
         "terminal": mdp.terminal.tolist(),
         "horizon": mdp.horizon,
         "discount": mdp.discount,
+        "cells": None if mdp.cells is None else archive.put(mdp.cells),
     }
 
 
@@ -116,8 +117,12 @@ def _read_mdp(entry: Entry, archive: Archive) -> MDP:
     names = entry["feature_names"]
     if names is not None and len(names) != mdp.n_features:
         raise ValueError("its features and their names do not fit one another")
+    cells = archive[entry["cells"]].astype(int, casting="same_kind") if entry.get("cells") else None
+    if cells is not None and cells.shape != (mdp.n_states, 2):
+        raise ValueError("its states and their cells do not fit one another")
     return changed(
         mdp,
+        cells=cells,
         feature_table=features if names is None else replace(features, names=labels(names)),
         transition_layout=mdp.transition_layout._replace(sparse=bool(entry["sparse"])),
     )

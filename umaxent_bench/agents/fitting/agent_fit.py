@@ -21,7 +21,7 @@ from ..inference.beliefs import Inference
 from ..inference.tasks import agents_of
 from ..model import sensors
 from ..model.domain import StatesAndActions
-from ..model.mdp import reward_from, with_features_as
+from ..model.mdp import MDP, reward_from, with_features_as
 from ..model.population import Population, Task, is_list_of_mdps, read_listed_kinds, read_tasks
 from ..model.recordings import read_sample
 from ..planning.behaviour import shown_policy
@@ -138,8 +138,8 @@ class AgentFit(Fit[Population]):
         """Return the same weights and terms in another MDP, or list of tasks, with the same features.
 
         With no `channel`, the fit keeps its own. Its log-likelihood and errors stay those of its training.
-        Effects that were given an array of labels keep those by state and action, unless `labels` has the new
-        map's under the term's name.
+        Effects follow a grid's cells, and otherwise the numbers of the states. Under a term's name, `labels`
+        may have the new map's array of labels, or None to leave that term behind.
         """
         model = self._model
         try:
@@ -166,7 +166,8 @@ class AgentFit(Fit[Population]):
             raise ValueError(
                 "this fit is of the non-causal model, whose mdp needs a horizon and no terminal state"
             )
-        terms = fitted.moved(model.terms, moved.domains(), labels)
+        _refuse_renumbered_weights(model.mdps, moved.mdps)
+        terms = fitted.moved(model.terms, model.domains(), moved.domains(), labels)
         return type(self)(
             self._record._replace(labels=None, terms=terms), moved._replace(terms=terms), self._training
         )
@@ -199,6 +200,16 @@ class AgentFit(Fit[Population]):
 
     def _stacked(self, of_each_kind: list[Floats]) -> Floats:
         return np.asarray(arrays.read_only(of_each_kind[0]))
+
+
+def _refuse_renumbered_weights(old: Sequence[MDP], new: Sequence[MDP]) -> None:
+    grids = [mdp.cells for mdp in old if mdp.cells is not None and mdp.feature_table.layout is None]
+    for mdp in new if grids else ():
+        if mdp.cells is not None and not any(np.array_equal(mdp.cells, cells) for cells in grids):
+            raise ValueError(
+                "mdp: the fit has a weight for each state's number, and this grid numbers its cells in "
+                "another way. Fit Effects('state'), whose numbers follow the cells"
+            )
 
 
 def _is_exact(task: Task) -> bool:

@@ -1,6 +1,6 @@
 """An MDP's states and actions, as the domain of a reward."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +25,14 @@ class StatesAndActions(NamedTuple):
     def key(self) -> tuple[str, ...]:
         return "state", "action"
 
-    @property
-    def is_numbered(self) -> bool:
-        return True
+    def numbered(self, column: str) -> Sequence[Hashable] | None:
+        if column not in self.key:
+            return None
+        numbers = range(self.shape[self.key.index(column)])
+        if self.mdp.cells is None:
+            return numbers
+        # Every grid numbers its moves alike, however many it has.
+        return list(map(tuple, self.mdp.cells.tolist())) if column == "state" else list(numbers)
 
     def reward(self, weights: Floats) -> Floats:
         return linear_reward(self.mdp.feature_table.rows, weights, self.mdp.action_mask)

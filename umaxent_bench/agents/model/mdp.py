@@ -71,6 +71,7 @@ class MDP(arrays.Portable):
     ends: Mask | None  # (S,), the terminal states, if there are any
     feature_table: Features
     learned_tables: Mapping[str, LearnedTable]  # The fields that are to be learned.
+    cells: Integers | None  # (S, 2), each state's row and column, if it is a grid's.
 
     def __init__(
         self,
@@ -120,6 +121,7 @@ class MDP(arrays.Portable):
             start_rows=first,
             action_mask=action_mask,
             ends=ends if ends.any() else None,
+            cells=None,
             feature_table=read_features(features, n_states, n_actions),
             learned_tables={
                 field: learned_table for field, learned_table in learned_tables.items() if learned_table

@@ -7,7 +7,10 @@ import numpy as np
 from umaxent_bench.kernels.types import Floats
 
 _RESAMPLES = 2000
-_MOST_RESAMPLED = 5000  # Trials. Past this the normal interval is as good, and far cheaper.
+# With fewer trials the bootstrap's interval is far too short. With more, Student's is as good and far
+# cheaper.
+_RESAMPLED_TRIALS = range(10, 5001)
+_LEAST_FOR_A_MEDIAN = 6  # The range of five values holds the median only 94% of the time.
 
 
 @lru_cache(maxsize=4)
@@ -17,15 +20,15 @@ def _resampling(trials: int) -> Floats:
 
 
 def mean_interval(values: Floats, level: float = 0.95) -> tuple[float, float]:
-    """Return the percentile bootstrap interval of the mean; NaN with under two finite values."""
+    """Return the mean's percentile bootstrap interval, or Student's; NaN with under two finite values."""
     if len(values) < 2 or not np.isfinite(values).all():
         return np.nan, np.nan
     if values.min() == values.max():
         return float(values[0]), float(values[0])
-    if len(values) > _MOST_RESAMPLED:
-        from scipy.special import ndtri
+    if len(values) not in _RESAMPLED_TRIALS:
+        from scipy.special import stdtrit
 
-        reach = ndtri((1 + level) / 2) * values.std(ddof=1) / np.sqrt(len(values))
+        reach = stdtrit(len(values) - 1, (1 + level) / 2) * values.std(ddof=1) / np.sqrt(len(values))
         return values.mean() - reach, values.mean() + reach
     means = np.sort(_resampling(len(values)) @ values)
     tail = round((1 - level) / 2 * _RESAMPLES)
@@ -34,7 +37,7 @@ def mean_interval(values: Floats, level: float = 0.95) -> tuple[float, float]:
 
 def median_interval(values: Floats) -> tuple[float, float]:
     """Return the 95% interval of the median from order statistics."""
-    if len(values) < 2:
+    if len(values) < _LEAST_FOR_A_MEDIAN:
         return np.nan, np.nan
     ordered = np.sort(values)
     rank = max(int(len(values) / 2 - 0.98 * np.sqrt(len(values))) - 1, 0)

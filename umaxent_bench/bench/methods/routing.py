@@ -127,7 +127,8 @@ def length_alone(problem: RouteProblem) -> Preferences:
 def matched_first(problem: RouteProblem, effects: bool = False, kinds: int | None = None) -> Preferences:
     """Match the fixes to the map, and fit those routes as if they were exact. It has strays, as ours has."""
     matches = problem.matches()
-    options = _options(problem, effects, kinds, False) | {"strays": problem.gps is not None}
+    options = _options(problem, effects, kinds, False)
+    options["strays"] = problem.gps is not None
     fits = [ub.fit_routes(problem.city, problem.features, routes, **options) for routes in matches]
     known = [route for _, route in problem.tuning]
     best = max(fits, key=lambda fit: fit.infer(known).log_likelihood.sum()) if known else fits[0]

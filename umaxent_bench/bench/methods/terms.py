@@ -35,7 +35,7 @@ def terms(problem: IRLProblem, tol: float = 1e-5) -> Any:
         size = features.shape[0] // rows_a_state
         still = [sparse.eye_array(size, format="csr")] * mdp.n_actions  # A reward needs no moves.
         elsewhere = ub.MDP(still, np.full(size, 1 / size), features, horizon=1)
-        return fit.on(elsewhere, still[0], labels={"state": np.full(size, -1)}).reward
+        return fit.on(elsewhere, still[0], labels={"state": None}).reward
 
     return Estimate(
         reward=fit.reward,

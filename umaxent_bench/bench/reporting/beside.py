@@ -5,13 +5,15 @@ from typing import Any
 
 import pandas as pd
 
+from ..runner.catalogue import built_in_suites
 from ..runner.run import Run
-from ..runner.suite import Entry, built_in_arena
+from ..runner.suite import Entry, built_in_arena, parse_suite, toml_in
 from .results import Results, read_results
 from .standings import RANKED
 from .summary import summarise
 
-_SHARED = "seed", "trials", "sizes", "scenario", "worlds", "experts", "metrics"
+_SETTINGS = "sizes", "scenario", "worlds", "experts", "metrics"
+_SHARED = "seed", "trials", *_SETTINGS
 
 
 def stored_results(folder: Path, out: Path) -> Results:
@@ -40,6 +42,26 @@ def same_trials_as(stored: Results, overrides: dict[str, Any]) -> dict[str, Any]
         )
     shared = {key: suite.get(key, []) for key in _SHARED}
     return shared | {key: value for key, value in overrides.items() if value is not None}
+
+
+def refuse_other_settings(path: Path, stored: Results, seed: int | None) -> None:
+    """An entry's file may repeat the stored settings. Any others would be ignored, so they are refused."""
+    if path.resolve() in (built_in.resolve() for built_in in built_in_suites().values()):
+        return
+    own, theirs = toml_in(path), stored.manifest["suite"]
+    if seed is None and own.get("seed", theirs["seed"]) != theirs["seed"]:
+        raise ValueError(f"{path}: seed: the stored one is {theirs['seed']}; for another, give --seed")
+    # The stored suite is whole, so it fills in whatever the entry's file leaves out.
+    scenario = own.get("scenario", {})
+    wanted = {key: own[key] for key in _SETTINGS if own.get(key)}
+    wanted |= {"scenario": theirs["scenario"] | scenario} if isinstance(scenario, dict) else {}
+    asked, fixed = (parse_suite(theirs | changes, str(path))[0] for changes in (wanted, {}))
+    for key in _SETTINGS:
+        if getattr(asked, key) != getattr(fixed, key):
+            raise ValueError(
+                f"{path}: {key}: beside stored results, only methods can be added, and this differs from "
+                "theirs. Remove it, or run the whole suite without beside"
+            )
 
 
 def leaders_to_run_again(stored: Results, seed: int | None) -> list[Entry]:

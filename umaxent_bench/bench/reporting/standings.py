@@ -20,7 +20,7 @@ from .summary import failed_in
 _RESAMPLES = 1000
 SETTING = ["division", "world", "sensor", "level", "knowledge", "expert"]
 RANKED = "ranked_regret"  # Each division's own metric.
-LEAST_TRIALS = 10  # With fewer, a mean has no interval, and no one leads.
+LEAST_TRIALS = 10  # With fewer, no score has an interval, and no one leads.
 _CHANCE_IS_ONE = ("regret", "transfer", "new_map", RANKED)
 
 
@@ -179,9 +179,8 @@ class Standings:
         table["score"] = sign * middles[:, 0]
         table["mean"] = sign * by_trial.mean(axis=1)
         n_trials = by_trial.shape[1]
-        if n_trials > 1:
-            table["low"], table["high"] = _interval(sign * middles[:, 1:])
         if n_trials >= LEAST_TRIALS:
+            table["low"], table["high"] = _interval(sign * middles[:, 1:])
             low, table["mean_high"] = skewed_mean_interval(sign * by_trial)
             table["mean_low"] = np.maximum(low, 0) if metric in (*_CHANCE_IS_ONE, "policy_kl") else low
         with np.errstate(invalid="ignore"):  # Scores may be infinite.
@@ -205,4 +204,5 @@ class Standings:
         repeats = self._resampling(scores.index).T.astype(float)
         within = repeats @ (scores.to_numpy()[:, None] <= thresholds)
         shares = within / np.maximum(repeats.sum(axis=1, keepdims=True), 1)
-        return shares[0], _interval(shares[1:].T)
+        has_a_band = scores.index.get_level_values("trial").nunique() >= LEAST_TRIALS
+        return shares[0], _interval(shares[1:].T) if has_a_band else np.full((2, len(thresholds)), np.nan)

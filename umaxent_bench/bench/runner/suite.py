@@ -96,13 +96,16 @@ def locate(suite: str | Path) -> Path:
     return Path(suite)
 
 
-def read_suite(path: Path, **overrides: Any) -> tuple[Suite, Experiment[Any]]:
+def toml_in(path: Path) -> dict[str, Any]:
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
+
+
+def read_suite(path: Path, **overrides: Any) -> tuple[Suite, Experiment[Any]]:
     return parse_suite(
-        content | {key: value for key, value in overrides.items() if value is not None}, str(path)
+        toml_in(path) | {key: value for key, value in overrides.items() if value is not None}, str(path)
     )
 
 

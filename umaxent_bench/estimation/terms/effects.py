@@ -1,5 +1,6 @@
 """A term with one number for each label."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -8,13 +9,18 @@ import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.archives import Archive, labels
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from ..likelihood import Domain
 from .contract import AUTO, Basis, Design, Term, checked_flag, checked_scale
+from .label_sets import Column, LabelSet
+from .numbering import Numbering, labels_in, numbering_of, renumbered
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_PASS_LABELS = "Pass the new map's labels to on, as labels={name: array}"
+_LEAVE_IT = "To leave the term behind, pass labels={name: None} to on"
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -22,7 +28,7 @@ class Effects(Term):
     """A term of the reward with one number for each distinct label, such as a link or a state.
 
     The numbers have a Gaussian prior around 0, so a label that the data say little of stays near 0. On a new
-    map a known label keeps its number, and a new one gets 0.
+    map a known label keeps its number, and a new one gets 0. A grid's states are known by their cells.
 
     Parameters
     ----------
@@ -67,18 +73,25 @@ class Effects(Term):
 
     def basis(self, name: str, domains: Sequence[Domain]) -> "EffectsBasis":
         if isinstance(self.by[0], str):
-            columns = [np.concatenate([_column(name, domain, by) for domain in domains]) for by in self.by]
-            return EffectsBasis(self.by, _LabelSet.of(columns))
-        given = [_column(name, domain, self.by[0]) for domain in domains]  # Each must take them.
-        return EffectsBasis(("label",), _LabelSet.of(given[:1])).relabelled(name, domains[0], self.by[0])
+            numbering = numbering_of(domains, self.by)
+            columns = [
+                np.concatenate([_complete(name, one, by, numbering) for one in domains]) for by in self.by
+            ]
+            return EffectsBasis(self.by, LabelSet.of(columns), numbering)
+        given = [_complete(name, domain, self.by[0], {}) for domain in domains]  # Each must take them.
+        return EffectsBasis(("label",), LabelSet.of(given[:1]), {}).relabelled(name, domains, self.by[0])
 
 
-def _column(name: str, domain: Domain, by: Any) -> Any:
+def _complete(name: str, domain: Domain, by: Any, numbering: Numbering) -> Column:
+    column = labels_in(name, domain, by, numbering)
+    _refuse_missing(name, domain, by, column)
+    return column
+
+
+def _refuse_missing(name: str, domain: Domain, by: Any, column: Column, among: Mask | bool = True) -> None:
     import pandas as pd
 
-    column = domain.labels(name, by)
-    missing = pd.isna(column)
-    if missing.any():
+    if (missing := pd.isna(column) & among).any():
         entry = int(missing.argmax())
         where = ", ".join(
             f"{key} {domain.labels(name, key)[entry : entry + 1].tolist()[0]!r}" for key in domain.key
@@ -88,128 +101,119 @@ def _column(name: str, domain: Domain, by: Any) -> Any:
             f"{name}: {source} is missing {missing.sum():,} labels, such as that of {where}. Give those a "
             "label, as with fillna('none')"
         )
-    if column.dtype == object and any(isinstance(label, list) for label in column):
-        # OSMnx gives a merged street a list of names, in no fixed order.
-        column = pd.Series(column).map(
-            lambda one: tuple(sorted(one, key=str)) if isinstance(one, list) else one
-        )
-        return column.to_numpy()
-    return column
-
-
-class _LabelSet(NamedTuple):
-    """Distinct labels, each made of a value from every level."""
-
-    levels: Sequence["pd.Index"]
-    codes: Integers  # (levels, labels)
-
-    @classmethod
-    def of(cls, columns: Sequence[Any]) -> "_LabelSet":
-        import pandas as pd
-
-        found = [pd.factorize(column) for column in columns]
-        codes = np.array([codes for codes, _ in found], np.int32)
-        distinct = ~pd.DataFrame(codes.T).duplicated().to_numpy()
-        return cls([_index(level) for _, level in found], codes[:, distinct])
-
-    def find(self, columns: Sequence[Any]) -> Integers:
-        """Return the number of each label, or -1."""
-        import pandas as pd
-
-        size = self.codes.shape[1]
-        keys = np.zeros(size + len(columns[0]), np.int64)
-        for level, known, column in zip(self.levels, self.codes, columns, strict=True):
-            both = np.concatenate([known, level.get_indexer(_index(column))])
-            keys = pd.factorize(keys * (len(level) + 1) + both + 1)[0]
-        return np.where(keys[size:] < size, keys[size:], -1).astype(np.int32)  # The known come first.
-
-    def as_index(self, names: Sequence[str]) -> "pd.Index":
-        import pandas as pd
-
-        if len(names) == 1:
-            return self.levels[0].take(self.codes[0]).rename(names[0])
-        return pd.MultiIndex(self.levels, self.codes, names=names)
-
-    def write(self, archive: Archive) -> dict[str, Any]:
-        return {
-            "levels": [archive.put_labels(level) for level in self.levels],
-            "codes": archive.put(self.codes),
-        }
-
-    @classmethod
-    def read(cls, entry: Mapping[str, Any], archive: Archive) -> "_LabelSet":
-        levels = [_index(archive.labels(level)) for level in entry["levels"]]
-        codes = archive[entry["codes"]].astype(np.int32, casting="same_kind")
-        for level, own in zip(levels, codes, strict=True):
-            if level.has_duplicates or own.min() < 0 or own.max() >= len(level):
-                raise ValueError("a term's labels do not fit one another")
-        return cls(levels, codes)
-
-
-def _index(values: Any) -> "pd.Index":
-    import pandas as pd
-
-    return pd.Index(values, tupleize_cols=False)
 
 
 class _Assignment(NamedTuple):
     """A user's own labels, kept by the key of each entry so that they can follow it to another domain."""
 
-    entries: _LabelSet
+    entries: LabelSet
     effects: Integers  # For each of those.
 
 
 @dataclass(frozen=True, eq=False)
 class EffectsBasis(Basis):
     columns: Sequence[str]
-    known: _LabelSet
+    known: LabelSet
+    numbering: Numbering  # In the present domains.
     assignment: _Assignment | None = None
+    is_left_behind: bool = False  # Whether `on` was told that every label is new.
 
     @property
     def size(self) -> int:
         return int(self.known.codes.shape[1])
 
     def design(self, name: str, domain: Domain) -> Design:
+        if self.is_left_behind:
+            return Design(self.size, np.full(math.prod(domain.shape), -1, np.int32))
         if self.assignment is None:
-            return Design(self.size, self.known.find([_column(name, domain, by) for by in self.columns]))
+            return Design(self.size, self._effects_of(name, domain, self.columns))
         entries, effects = self.assignment
-        places = entries.find([domain.labels(name, key) for key in domain.key])
-        if domain.is_numbered and (len(places) != len(effects) or places.min() < 0):
+        places = entries.find(name, [labels_in(name, domain, key, self.numbering) for key in domain.key])
+        if domain.numbered(domain.key[0]) is not None and places.min() < 0:
             raise ValueError(
-                f"{name} was given an array of labels, which does not suit a map of another size. Pass the "
-                "new "
-                "map's labels to on, as labels={name: array}"
+                f"{name} was given an array of labels, and this map has other cells. {_PASS_LABELS}"
             )
         return Design(self.size, np.append(effects, -1)[places])
 
-    def relabelled(self, name: str, domain: Domain, given: Any) -> "EffectsBasis":
-        """Return the same effects, for a domain whose entries have these labels."""
-        entries = _LabelSet.of([domain.labels(name, key) for key in domain.key])
-        return replace(self, assignment=_Assignment(entries, self.known.find([_column(name, domain, given)])))
+    def relabelled(self, name: str, domains: Sequence[Domain], given: Any) -> Self:
+        """Return the same effects, for domains whose entries all have these labels, in this order."""
+        first = domains[0]
+        numbering = {
+            column: names or range(len(first.numbered(column) or ()))
+            for column, names in numbering_of(domains, first.key).items()
+        }
+        entries = LabelSet.of([labels_in(name, first, key, numbering) for key in first.key])
+        assignment = _Assignment(entries, self._effects_of(name, first, [given]))
+        return replace(self, numbering=numbering, assignment=assignment, is_left_behind=False)
+
+    def moved(self, name: str, old: Sequence[Domain], new: Sequence[Domain]) -> Self:
+        """Return the same effects for the `new` domains, or say why their labels mean other things there."""
+        columns, advice = (self.columns, _LEAVE_IT) if self.assignment is None else (new[0].key, _PASS_LABELS)
+        try:
+            numbering = renumbered(self.numbering, columns, () if self.is_left_behind else old, new)
+        except ValueError as error:
+            raise ValueError(f"{name} {error}. {advice}") from None
+        return replace(self, numbering=numbering, is_left_behind=False)
+
+    def refuse_if_all_new(self, name: str, designs: Sequence[Design]) -> None:
+        if not self.is_left_behind and all(design.rows.max() < 0 for design in designs):
+            label = self.known.as_index(self.columns)[:1].tolist()[0]
+            raise ValueError(
+                f"{name}: this map has none of the fit's labels, such as {label!r} ({type(label).__name__}), "
+                f"so every effect would be 0. Check the labels and their type. {_LEAVE_IT}"
+            )
+
+    def _effects_of(self, name: str, domain: Domain, by: Sequence[Any]) -> Integers:
+        """A missing label is refused, unless the fit was to a file whose cells were empty there too."""
+        columns = [labels_in(name, domain, one, self.numbering) for one in by]
+        effects = self.known.find(name, columns)
+        for one, column in zip(by, columns, strict=True):
+            _refuse_missing(name, domain, one, column, effects < 0)
+        return effects
 
     def shown(self, coefficients: Floats, values: Sequence[Floats]) -> "pd.Series | pd.DataFrame":
         import pandas as pd
 
-        index = self.known.as_index(self.columns)
+        levels, is_here = list(self.known.levels), np.ones(self.size, bool)
+        for place, column in enumerate(self.columns):
+            if (names := self.numbering.get(column)) and not isinstance(names, range):
+                numbers = pd.Index(names, tupleize_cols=False).get_indexer(levels[place])
+                is_here &= numbers[self.known.codes[place]] >= 0
+                # The levels of an index must be distinct, even where they are not used.
+                levels[place] = pd.Index(np.where(numbers < 0, -1 - np.arange(len(numbers)), numbers))
+        index = LabelSet(levels, self.known.codes[:, is_here]).as_index(self.columns)
         if coefficients.ndim == 1:
-            return pd.Series(coefficients, index, name="effect", copy=True)
-        return pd.DataFrame(coefficients, index, copy=True).rename_axis(columns="kind")
+            return pd.Series(coefficients[is_here], index, name="effect")
+        return pd.DataFrame(coefficients[is_here], index).rename_axis(columns="kind")
 
     def write(self, archive: Archive) -> dict[str, Any]:
         assignment = self.assignment and [
             self.assignment.entries.write(archive),
             archive.put(self.assignment.effects),
         ]
-        return {"columns": self.columns, "labels": self.known.write(archive), "assignment": assignment}
+        return {
+            "columns": self.columns,
+            "labels": self.known.write(archive),
+            "assignment": assignment,
+            "numbering": {
+                column: len(own) if isinstance(own, range) else own for column, own in self.numbering.items()
+            },
+            "is_left_behind": self.is_left_behind,
+        }
 
     @classmethod
     def read(cls, entry: Mapping[str, Any], archive: Archive) -> Self:
-        basis = cls(tuple(labels(entry["columns"])), _LabelSet.read(entry["labels"], archive))
-        if len(basis.columns) != len(basis.known.levels):
+        numbering = {  # Before format 5, every state was known by its number.
+            column: range(own) if isinstance(own, int) else labels(own)
+            for column, own in entry.get("numbering", {}).items()
+        }
+        columns, known = tuple(labels(entry["columns"])), LabelSet.read(entry["labels"], archive)
+        if len(columns) != len(known.levels):
             raise ValueError("a term's labels do not fit one another")
+        basis = cls(columns, known, numbering, is_left_behind=bool(entry.get("is_left_behind")))
         if entry["assignment"] is None:
             return basis
-        entries = _LabelSet.read(entry["assignment"][0], archive)
+        entries = LabelSet.read(entry["assignment"][0], archive)
         effects = archive[entry["assignment"][1]].astype(np.int32, casting="same_kind")
         if effects.shape != entries.codes.shape[1:] or effects.min() < -1 or effects.max() >= basis.size:
             raise ValueError("a term's labels do not fit one another")

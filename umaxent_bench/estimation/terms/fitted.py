@@ -101,24 +101,32 @@ def check_sizes(terms: FittedTerms, domains: Sequence[Domain], kinds: int) -> No
             raise ValueError(f"the term {name!r} and the model do not fit one another")
 
 
-def moved(terms: FittedTerms, domains: Sequence[Domain], labels: Any) -> FittedTerms:
-    """Return the same terms in other domains. `labels` has new arrays of labels, by the name of a term."""
-    bases = {name: term.basis for name, term in terms.items()}
+def moved(terms: FittedTerms, old: Sequence[Domain], new: Sequence[Domain], labels: Any) -> FittedTerms:
+    """Return the same terms in other domains. `labels` has a new array of labels, or None, for some terms."""
     if not isinstance(labels, Mapping | None):
         raise ValueError(
             f"labels must be a dict from the name of a term to its labels, not {type(labels).__name__}"
         )
+    bases = dict[str, Basis]()
     for name, given in (labels or {}).items():
-        basis = bases.get(name)
-        if not isinstance(basis, EffectsBasis) or basis.assignment is None:
+        basis = terms[name].basis if name in terms else None
+        if not isinstance(basis, EffectsBasis) or (basis.assignment is None and given is not None):
             raise ValueError(
                 f"labels has the key {name!r}, which is not a term that was given an array of labels"
             )
-        bases[name] = basis.relabelled(f"labels[{name!r}]", domains[0], given)
+        if given is None:
+            bases[name] = replace(basis, is_left_behind=True)
+        else:
+            bases[name] = basis.relabelled(f"labels[{name!r}]", new, given)
     found = {}
     for name, term in terms.items():
-        designs = [bases[name].design(f"terms[{name!r}]", domain) for domain in domains]
-        found[name] = replace(term, basis=bases[name], rewards=rewards_of(designs, term.coefficients))
+        title, basis = f"terms[{name!r}]", bases.get(name, term.basis)
+        if isinstance(basis, EffectsBasis) and name not in bases:
+            basis = basis.moved(title, old, new)
+        designs = [basis.design(title, domain) for domain in new]
+        if isinstance(basis, EffectsBasis):
+            basis.refuse_if_all_new(title, designs)
+        found[name] = replace(term, basis=basis, rewards=rewards_of(designs, term.coefficients))
     return found
 
 

@@ -18,14 +18,15 @@ from .contract import AUTO, Basis, Design, Term, checked_flag, checked_scale
 
 _MOST_ANCHORS, _RANK = 256, 64
 _ROWS_A_TIME = 4096
+_WILD = 10.0  # Median absolute deviations.
 
 
 @dataclass(frozen=True, init=False, eq=False)
 class Smooth(Term):
     """A term of the reward that is any smooth function of some features. It carries over to a new map.
 
-    It is a Gaussian process with a Matérn 3/2 kernel, on features scaled to a standard deviation of 1. Far
-    from the features of the training map it returns to 0.
+    It is a Gaussian process with a Matérn 3/2 kernel, on features scaled to a standard deviation of 1, wild
+    values apart. Far from the features of the training map it returns to 0.
 
     Parameters
     ----------
@@ -72,13 +73,24 @@ class Smooth(Term):
         points = np.unique(np.vstack([_distinct(domain, columns)[0] for domain in domains]), axis=0)
         varies = np.ptp(points, axis=0) > 1e-12 * np.abs(points).max(axis=0)
         # A feature that was constant says nothing of how far apart its other values are.
-        per_unit = np.divide(1, points.std(axis=0), np.zeros(len(columns)), where=varies)
+        per_unit = np.divide(1, [_spread(own) for own in points.T], np.zeros(len(columns)), where=varies)
         anchors = points[np.linspace(0, len(points) - 1, min(len(points), _MOST_ANCHORS)).round().astype(int)]
         per_unit /= (np.median(pdist(anchors * per_unit)) if len(anchors) > 1 else 0.0) or 1.0
         variances, directions = np.linalg.eigh(_matern(anchors, anchors, per_unit))
         kept = np.flatnonzero(variances > 1e-10 * variances[-1])[-_RANK:]
         mixing = np.ascontiguousarray(directions[:, kept] / np.sqrt(variances[kept]))
         return SmoothBasis(columns, per_unit, anchors, mixing)
+
+
+def _spread(values: Floats) -> float:
+    """Return the standard deviation without any wild values, such as the -9999 that stands for unknown."""
+    middle = np.quantile(values, 0.5, method="lower")
+    deviations = np.abs(values - middle)
+    # In a feature that is mostly one value, the others set the scale. Rounding errors do not.
+    others = deviations[deviations > 1e-12 * max(abs(middle), np.quantile(deviations, 0.9, method="lower"))]
+    if not len(others):
+        return 0.0
+    return float(values[deviations <= _WILD * np.quantile(others, 0.5, method="lower")].std())
 
 
 def _distinct(domain: Domain, columns: Sequence[int]) -> tuple[Floats, Any]:

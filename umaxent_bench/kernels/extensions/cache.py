@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding
 from numba.core import caching, serialize
 from numba.core.runtime import rtsys
 
@@ -69,7 +70,8 @@ class _Stored(caching.FunctionCache):  # type: ignore[misc]
         self._cache_file = _Entries(self.cache_path, function)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return str(signature), codegen.magic_tuple()
+        # Kernels freeze the width of the host's registers, even if Numba is told to compile for another CPU.
+        return str(signature), codegen.magic_tuple(), binding.get_host_cpu_features().flatten()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba's own version readies its whole compiler first. Stored code needs only the runtime.

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -9,6 +10,7 @@ from numba.core import compiler, compiler_machinery, lowering, typed_passes
 from numba.extending import overload
 
 from .cache import Cache
+from .interrupts import UninterruptibleBoxing, deferring_ctrl_c, deliver_ctrl_c
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,6 +26,10 @@ class _CompactLower(lowering.Lower):  # type: ignore[misc]
         super().pre_lower()
         self.function.attributes.add("optsize")
 
+    def create_cpython_wrapper(self, release_gil: bool = False) -> None:
+        context = self.context.subtarget(get_python_api=partial(UninterruptibleBoxing, self.context))
+        context.create_cpython_wrapper(self.library, self.fndesc, self.env, self.call_helper, release_gil)
+
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _CompactLowering(typed_passes.NativeLowering):  # type: ignore[misc]
@@ -34,6 +40,7 @@ class _CompactLowering(typed_passes.NativeLowering):  # type: ignore[misc]
 class _CompactCompiler(compiler.CompilerBase):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
         """Compiling makes millions of objects, and the collector's sweeps would be a tenth of its time."""
+        deliver_ctrl_c()
         was_on = gc.isenabled()
         gc.disable()
         try:
@@ -65,6 +72,7 @@ def kernel(function: Function, allocates: bool = True) -> Function:
     """Compile `function` on first use, and keep the machine code on disk."""
     compiled = numba.njit(nogil=True, _nrt=allocates, **_OPTIONS)(function)
     compiled._cache = Cache(function)
+    compiled._compile_for_args = deferring_ctrl_c()(compiled._compile_for_args)
     return cast(Function, compiled)
 
 

@@ -10,6 +10,7 @@ from umaxent_bench.core.archives import Archive, labels
 from umaxent_bench.core.probabilities import Layout, read_start
 from umaxent_bench.estimation.record import Record
 from umaxent_bench.estimation.terms.fitted import check_sizes
+from umaxent_bench.kernels.types import Floats
 
 from ..features import TurnFeatures, read_turn_features
 from ..gps.lattices import LEFT_OUT
@@ -120,7 +121,7 @@ def _with_strays(model: RouteModel, entry: Mapping[str, Any], archive: Archive) 
 
 
 def _sensor(header: Mapping[str, Any], archive: Archive) -> Sensor:
-    parts = []
+    parts = list[Floats | float]()
     for name, like in first_sensor(1.0)._asdict().items():
         if name == "passing_shares" and name not in header["sensor"]:  # Before format 5, no trip was cut off.
             parts.append(np.zeros(2))

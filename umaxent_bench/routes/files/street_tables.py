@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from umaxent_bench.core import limits
+from umaxent_bench.core.spelling import as_label
 from umaxent_bench.core.tables import Names, Table, read_table
-from umaxent_bench.kernels.types import Integers
+from umaxent_bench.kernels.types import Floats, Integers
 
 from ..network.frames import network
 from ..network.network import Network
@@ -156,14 +158,24 @@ def _in_order_of_ids(table: Table, ids: Names) -> Integers:
     return np.argsort(codes)
 
 
+def _holds(cells: pd.Series, value: str) -> Floats:
+    """Return 1 where a cell is this value, or is a list that has it, as OSMnx writes for a merged street."""
+    members = [
+        [text, *map(str, label)] if isinstance(label := as_label(text), tuple) else [text]
+        for text in cells.cat.categories
+    ]
+    values = Names(f"values of {cells.name}", dict.fromkeys(chain(*members)))
+    if (code := values.code(value)) is None:
+        raise ValueError(f"--feature: {value!r} is not one of {values}")
+    wanted = Names("", [values.labels[code]])
+    alike = [any(wanted.code(one) is not None for one in own) for own in members]
+    return np.asarray(np.array(alike, float)[cells.cat.codes])
+
+
 def _feature(name: str, links: Table, city: Network, entered: Integers) -> Any:
     column, is_a_test, value = (part.strip() for part in name.partition("="))
     if is_a_test and column in links:
-        values = Names(f"values of {column}", links.cells[column].cat.categories)
-        if (code := values.code(value)) is None:
-            raise ValueError(f"--feature: {value!r} is not one of {values}")
-        alike = [Names("", [values.labels[code]]).code(label) is not None for label in values.labels]
-        return np.array(alike, float)[links.cells[column].cat.codes][entered]
+        return _holds(links.cells[column], value)[entered]
     if column in links and column != "link":
         return links.numbers(column)[entered]
     turns = city.turns

@@ -267,14 +267,15 @@ class RouteFit(Fit[RouteModel]):
         """Return the same weights and terms on another network, such as this one with a street closed.
 
         Effects that were given an array of labels keep those of the turns that they know, unless `labels` has
-        the new network's under the term's name. A new loop that costs almost nothing is refused.
+        the new network's under the term's name, or None to leave that term behind. A new loop that costs
+        almost nothing is refused.
         """
         names = self._model.tasks[0].feature_names
         tables = [
             table.in_order_of(names, "features", "the fit")
             for table in read_tables(checked_network(city), features)
         ]
-        terms = fitted.moved(self._model.terms, tables, labels)
+        terms = fitted.moved(self._model.terms, self._model.tasks, tables, labels)
         model = self._model._replace(tasks=tables, has_tasks=is_for_tasks(city, features), terms=terms)
         try:
             for task in range(len(tables)):

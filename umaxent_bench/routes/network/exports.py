@@ -1,5 +1,6 @@
 """Tables of links, with their lines, for GIS tools."""
 
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -21,30 +22,35 @@ def geopandas() -> Any:
 
 
 def with_lines(table: Any, geometry: Geometry, links: Integers) -> Any:
-    """Give each row its link's line, in the coordinates that the network was given in."""
+    """Give each row its link's line, in degrees if its place on Earth is known, as GeoJSON requires."""
     import shapely
 
     projection = geometry.projection
     points = geometry.points
     if projection is not None:
-        points = transformed(points, projection.plane, projection.source)
+        points = transformed(points, projection.plane, DEGREES)
     lines = shapely.linestrings(
         points, indices=np.arange(len(geometry.lengths)).repeat(np.diff(geometry.starts))
     )
     table = table.reset_index(drop=True).rename(columns=str)
     # No GIS format has a type for OSMnx's ids, which are tuples.
     table = table.assign(**{name: table[name].map(_plain) for name in table if table[name].dtype == object})
-    return geopandas().GeoDataFrame(table, geometry=lines[links], crs=projection and projection.source)
+    return geopandas().GeoDataFrame(table, geometry=lines[links], crs=projection and DEGREES)
 
 
 def _plain(cell: Any) -> Any:
     return str(cell) if isinstance(cell, (tuple, list)) else cell
 
 
-def as_a_file(table: Any, name: str) -> bytes:
-    """Return a GeoDataFrame in the format that this name says. GeoJSON is in degrees, if they are known."""
-    if name.casefold().endswith(".geojson") and table.crs is not None:
-        table = table.to_crs(DEGREES)
+def as_a_file(table: Any, name: Path, geometry: Geometry) -> bytes:
+    """Return a GeoDataFrame in the format that this name says. A GeoPackage has the network's coordinates."""
+    suffix = name.suffix.casefold()
+    if suffix == ".gpkg" and geometry.projection is not None:
+        table = table.to_crs(geometry.projection.source)
+    # GDAL reads a meaning into some characters of a file's name, and GeoPackages reserve some names of
+    # layers.
+    is_plain = re.fullmatch(r"(?!gpkg|sqlite_|rtree_)\w[\w -]*", name.stem, re.IGNORECASE)
     with tempfile.TemporaryDirectory() as folder:
-        table.to_file(Path(folder, name))
-        return Path(folder, name).read_bytes()
+        draft = Path(folder, f"draft{suffix}")
+        table.to_file(draft, layer=name.stem if is_plain else "links")
+        return draft.read_bytes()

@@ -71,7 +71,8 @@ class Network(arrays.Portable):
         """Return a GeoDataFrame of the links' lines, whose `to_file` writes GeoJSON or a GeoPackage.
 
         `values` is a Series by link id, such as flows or a link's effects, or a DataFrame of them. Or it is
-        a table with the column `link`, such as `seen.to_frame()`. It needs GeoPandas.
+        a table with the column `link`, such as `seen.to_frame()`. The lines are in longitude and latitude,
+        unless the network has plain x and y. It needs GeoPandas.
         """
         import pandas as pd
 

@@ -32,6 +32,8 @@ def crs_of(frame: Any) -> Any:
     """A plain frame may say it in its `attrs`."""
     column = shape_column(frame)
     own = None if column is None else getattr(frame[column].array, "crs", None)
+    if own is not None and own.is_engineering:  # A GeoPackage's srs_id of -1: plain x and y.
+        own = None
     return own or frame.attrs.get("crs")
 
 

@@ -26,6 +26,8 @@ class Projection:
             crs = pyproj.CRS(source)
         except pyproj.exceptions.CRSError:
             raise ValueError(f"the crs {source!r} is not a known reference system") from None
+        if crs.geodetic_crs is None:
+            raise ValueError(f"the crs {crs.name!r} is not tied to the Earth; for plain x and y, give none")
         middle = points[np.argsort(points[:, 0])[len(points) // 2]]  # A mean would fail across 180°.
         lon, lat = transformed(middle[None], crs, DEGREES)[0]
         if not (np.isfinite(lon) and abs(lat) <= 90):
