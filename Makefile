@@ -1,15 +1,21 @@
 PYTHON ?= python3
 BASE ?= HEAD
+BAD ?= HEAD
+THRESHOLD ?= 0.1
 DATA ?= $(or $(UMAXENT_BENCH_DATA),data)
 BIN := .venv/bin
 READY := .venv/installed
+TRACK := $(BIN)/umaxent-bench track
+TIMINGS := tests/benchmarks/test_timings.py
+COMPILING := tests/benchmarks/test_compiling.py
+ACCURACY := tests/benchmarks/test_accuracy.py
 copy = mkdir -p results/$(1) && (cd runs/$(1) && cp summary.csv claims.csv manifest.json *.png ../../results/$(1)/)
 # The Bluetooth notes hold positions from the data set, which are not ours to publish.
 drop_notes = $(BIN)/python -c 'import json, pathlib; file = pathlib.Path("$(1)"); \
 	file.write_text(json.dumps((found := json.loads(file.read_bytes())) | {"notes": {"impossible_readings": found["notes"].get("impossible_readings")}}, indent=1) + "\n")'
 
 .PHONY: help reproduce robustness calibration explore arena real-data test test-lowest test-wheel lint
-.PHONY: bench bench-check bench-record bench-history bench-bisect bench-peers bench-release bench-gps bench-growth
+.PHONY: bench bench-check bench-record bench-history bench-bisect bench-power bench-peers bench-release bench-gps bench-growth
 export BASE ONLY RANGE STEPS GOOD BAD
 
 help:  ## List the targets
@@ -63,20 +69,24 @@ lint: $(READY)  ## Check style, types and the direction of imports
 	$(BIN)/lint-imports --no-cache
 
 bench: $(READY)  ## Time the benchmarks on the working tree
-	$(BIN)/python -m pytest tests/benchmarks/test_timings.py \
+	BENCH_ONLY="$$ONLY" $(BIN)/python -m pytest $(TIMINGS) $(COMPILING) \
 		--benchmark-columns=min,median,iqr,rounds --benchmark-sort=name --benchmark-time-unit=ms
 
 bench-check: $(READY)  ## Fail if the working tree is slower or less accurate than BASE=<git ref>
-	$(BIN)/python -m tests.benchmarks.gate
+	$(TRACK) check --base "$$BASE" --only "$$ONLY" --threshold $(THRESHOLD) --report runs $(TIMINGS) $(ACCURACY)
 
 bench-record: $(READY)  ## Add the commits of RANGE=<a..b> to results/history, or STEPS=<n> of them
-	$(BIN)/python -m tests.benchmarks.recording
+	$(TRACK) record --range "$$RANGE" $(if $(STEPS),--steps "$$STEPS") --only "$$ONLY" $(TIMINGS) $(COMPILING)
 
 bench-history: $(READY)  ## Write the history, and the steps in it, to runs/history.html
-	$(BIN)/python -m tests.benchmarks.page
+	$(TRACK) history --only "$$ONLY"
 
 bench-bisect: $(READY)  ## Find the commit between GOOD=<ref> and BAD=<ref> that changed a benchmark
-	$(BIN)/python -m tests.benchmarks.bisection
+	$(TRACK) bisect --good "$$GOOD" --bad "$$BAD" --only "$$ONLY" --threshold $(THRESHOLD) \
+		$(if $(filter compile,$(ONLY)),$(COMPILING),$(TIMINGS))
+
+bench-power: $(READY) .venv-peers/installed  ## Measure which slowdowns the tracker catches, beside asv and pytest-benchmark
+	$(BIN)/python -m tests.benchmarks.power .venv-peers/bin/asv
 
 bench-peers: $(READY) .venv-peers/installed  ## Time the solvers beside their peers; routes need DATA=<folder>
 	$(BIN)/python -m tests.benchmarks.route_peers "$(DATA)"

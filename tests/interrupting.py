@@ -36,7 +36,7 @@ def agents():
         "fit_mixture": lambda: ub.fit_mixture(mdp, tracks, blur, kinds=2, prior_std=2).weights,
         "simulate": lambda: ub.simulate(mdp, [0.5, 1.5], 5000, blur, seed=0).observations,
         "infer": lambda: fit.infer(tracks).log_likelihood,
-        "diagnose": lambda: repr(ub.fit_irl(mdp, tracks, blur, prior_std=2).diagnose()),
+        "identifiability": lambda: ub.fit_irl(mdp, tracks, blur, prior_std=2).identifiability(),
         "draws": lambda: fit.draws(20, seed=0),
     }
 

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import umaxent_bench as ub
-from tests.benchmarks import history
 from tests.support import ROOT
 from umaxent_bench.bench.reporting.results import read_results
 from umaxent_bench.estimation import scales
 from umaxent_bench.estimation.diagnostics import Diagnosis
+from umaxent_bench.tracking import history
 
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
 
@@ -31,11 +31,13 @@ def test_a_format_1_suite_gives_the_same_data_and_scores(cli, tmp_path, no_figur
     assert (done.status, done.out.count("same"), "Note" in done.out) == (0, 8, False)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_stored_history(version):
-    runs = history.load(ROOT / f"tests/fixtures/format-{version}/history")
-    assert runs.set_index("benchmark").loc["fit/TRUE/N=4", "iterations"] > 1
-    assert runs.set_index("benchmark").loc["fit/TRUE/N=4", "seconds"] > 0
+def test_a_stored_history():
+    (timing,) = (
+        one for one in history.plain_timings(FORMAT_1 / "history") if one.benchmark == "fit/TRUE/N=4"
+    )
+    assert (timing.iterations > 1, timing.median > 0) == (True, True)
+    entry = history.records(ROOT / "tests/fixtures/format-2/history")[0].benchmarks["fit/TRUE/N=4"]
+    assert (entry["iterations"] > 1, entry["seconds"][0] > 0) == (True, True)
 
 
 @pytest.mark.parametrize("name", ["maxent", "irl", "mixture"])

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -26,4 +27,15 @@ with tempfile.TemporaryDirectory() as home:
         environment = os.environ | {"PATH": str(BIN), "PYTHONPATH": ""}
         output = subprocess.check_output(command, cwd=home, env=environment, text=True, timeout=300)
         assert expected in output, output
+
+toys = runpy.run_path(str(ROOT / "tests/tracking/toy.py"))
+with tempfile.TemporaryDirectory() as home:
+    toy = toys["Toy"](Path(home))
+    toy.start()
+    for smooth, status in [(0.02, 0), (0.03, 1)]:
+        toy.write({"method.py": toys["method"](smooth=smooth)})
+        done = subprocess.run(
+            [BIN / "umaxent-bench", "track", "check"], cwd=home, capture_output=True, text=True
+        )
+        assert (done.returncode, "smooth (method.py)" in done.stdout) == (status, bool(status)), done
 print("The wheel works with its declared dependencies alone")

@@ -21,7 +21,7 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: constraints.txt
-      - run: make lint test
+      - run: make lint test test-wheel
 
   lowest:
     runs-on: ubuntu-latest
@@ -67,7 +67,8 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
-      - run: make bench-record RANGE="$GITHUB_SHA" bench-history
+      # A push that comes while this job waits replaces it, so each run starts at the last stored commit.
+      - run: make bench-record RANGE="..$GITHUB_SHA" STEPS=6 bench-history
       - uses: actions/upload-artifact@v4
         with:
           name: history

@@ -1,9 +1,8 @@
-"""The one definition of every benchmark, for `make bench` and for the gate.
+"""The definition of every benchmark, for `make bench` and for the tracker.
 
 A case sets up its problem, and returns what to time and a check of the answer. The check returns
 the answer's error, the most that is allowed, and the iteration count if there is one. Cases use the
-public API alone, so that they outlive a refactoring, and import the package themselves, so that
-the gate can choose which copy they get.
+public API alone, so that they run against old commits too.
 """
 
 import os
@@ -16,6 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -36,15 +36,12 @@ print(f"{fit.distribution[1]:.4f}")
 """
 
 
-class Absent(Exception):
-    """The package is older than a public name that the case needs."""
-
-
 def package(*needed):
+    """Skip a benchmark at a commit that is older than a public name that it needs."""
     import umaxent_bench as ub
 
     for name in set(needed) - set(ub.__all__):
-        raise Absent(name)
+        pytest.skip(f"this commit has no {name}")
     return ub
 
 
@@ -294,7 +291,6 @@ def process(arguments, expected, cold=False):
 
 
 BASELINES = "TRUE ML WOERR cHiddenDataEM uMaxCausalEntIRL uMaxCausalEntIRL-MLE OnePass MaxEntIRL HiddenDataEM"
-COMPILE = "compile"
 CASES = {
     "log_likelihood/N=4": partial(score, 4),
     "log_likelihood/N=1024": partial(score, 1024),
@@ -323,6 +319,4 @@ CASES = {
     "suite/kld": small_suite,
     "start-up/help": partial(process, ["-m", "umaxent_bench", "--help"], "compare"),
     "start-up/first_fits": partial(process, ["-c", FIRST_FITS], "0.7500"),
-    COMPILE: partial(process, ["-c", FIRST_FITS], "0.7500", cold=True),
 }
-PROCESSES = {name for name, case in CASES.items() if getattr(case, "func", None) is process}

@@ -1,9 +1,38 @@
-"""What the commands behind the `bench` targets share."""
+"""What the scripts behind the `bench` targets share."""
 
 import os
+import subprocess
 import sys
+from pathlib import Path
 
-from tests.benchmarks.trees import UsageError
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class UsageError(Exception):
+    """What was asked for cannot be done. The message says why."""
+
+
+def base_and_working_tree():
+    """Return copies of the commit BASE and of the working tree, in which to run scripts."""
+    from umaxent_bench.tracking.trees import opened_project
+
+    try:
+        with opened_project(ROOT) as project:
+            return project.at(
+                project.repository.commit(option("BASE") or "HEAD", "BASE")
+            ), project.working_tree()
+    except ValueError as error:
+        raise UsageError(error) from None
+
+
+def output_in(tree, *arguments, variables=(), check=True):
+    """Run Python in a tree, with its libraries, and return what it prints."""
+    path = {"PYTHONPATH": os.pathsep.join(map(str, tree.import_path))}
+    environment = os.environ | path | dict(variables)
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, cwd=tree.folder, env=environment, stdout=subprocess.PIPE, check=check
+    ).stdout
 
 
 def option(name):
@@ -30,7 +59,4 @@ def run(main):
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
-        print(
-            "Interrupted. What was stored is kept, and the same command goes on from there.", file=sys.stderr
-        )
         sys.exit(130)

@@ -3,7 +3,6 @@
 import json
 import pickle
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from tests.benchmarks import commands
-from tests.benchmarks.trees import ROOT, Repository
+from tests.benchmarks.commands import ROOT
 
 PAIRS = 5
 BASE_STD = 10  # Metres. The Poisson likelihood of ed6b03e needs one, and takes no times.
@@ -69,14 +68,12 @@ def measured(tree, **job):
     with tempfile.NamedTemporaryFile() as file:
         file.write(pickle.dumps(job))
         file.flush()
-        command = [tree.python, "-m", "tests.benchmarks.gps_speed", "--in", str(tree.folder), file.name]
-        return json.loads(subprocess.check_output(command, cwd=ROOT))
+        return json.loads(commands.output_in(tree, "-m", "tests.benchmarks.gps_speed", "--in", file.name))
 
 
 def main():
-    repository = Repository()
     ref = commands.option("BASE") or "HEAD"
-    base, new = repository.build(repository.commit(ref, "BASE")), repository.working_tree()
+    base, new = commands.base_and_working_tree()
     before, now = (measured(tree, data=town(), std=15, repeats=7)[0] for tree in (base, new))
     print(f"examples/town: {before:.3g} s at {ref}, {now:.3g} s now; {before / now:.3g}x", flush=True)
     data = porto(sys.argv[1])
@@ -101,8 +98,7 @@ def main():
 if __name__ == "__main__" and sys.argv[1] != "--in":
     commands.run(main)
 elif __name__ == "__main__":
-    sys.path.insert(0, sys.argv[2])
     import umaxent_bench
 
     warnings.simplefilter("ignore")  # A raw log always loses something.
-    print(json.dumps(timed_fit(umaxent_bench, pickle.loads(Path(sys.argv[3]).read_bytes()))))
+    print(json.dumps(timed_fit(umaxent_bench, pickle.loads(Path(sys.argv[2]).read_bytes()))))

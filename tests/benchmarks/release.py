@@ -4,7 +4,6 @@ import json
 import os
 import re
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from tests.benchmarks import commands, problems
-from tests.benchmarks.trees import ROOT, Repository
+from tests.benchmarks.commands import ROOT, output_in
 
 PROBLEMS = 3
 WARM_SECONDS = 8
@@ -119,25 +118,32 @@ def given_link_effects(ub, seed):
 
 def in_a_process(tree, job, seed, cores=ONE_CORE):
     """Return the seconds, the answer and the peak megabytes."""
-    command = [tree.python, "-m", "tests.benchmarks.release", str(tree.folder), job.__name__, str(seed)]
+    command = "-m", "tests.benchmarks.release", job.__name__, seed
     if not seed:  # So that the compiler's memory does not count.
-        subprocess.check_output(command, cwd=ROOT, env=os.environ | cores)
-    return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | cores))
+        output_in(tree, *command, variables=cores)
+    return json.loads(output_in(tree, *command, variables=cores))
 
 
 def first_run(tree, _):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     with tempfile.TemporaryDirectory() as empty:
-        command, cold = [tree.python, "-c", example], os.environ | {"NUMBA_CACHE_DIR": empty}
-        return seconds(lambda: subprocess.check_output(command, cwd=tree.folder, env=cold))[1], 0, 0
+        return seconds(lambda: output_in(tree, "-c", example, variables={"NUMBA_CACHE_DIR": empty}))[1], 0, 0
 
 
 def reproduce(tree, _):
     def run(*options):
         with tempfile.TemporaryDirectory() as folder:
             for suite in ("kld", "ile"):
-                command = [tree.python, "-m", "umaxent_bench", "run", suite, f"--out={folder}/{suite}"]
-                subprocess.run([*command, *options], cwd=tree.folder, capture_output=True)
+                output_in(
+                    tree,
+                    "-m",
+                    "umaxent_bench",
+                    "run",
+                    suite,
+                    f"--out={folder}/{suite}",
+                    *options,
+                    check=False,
+                )
 
     run("--trials=2")
     return seconds(run)[1], 0, 0
@@ -149,11 +155,8 @@ def arena_fits(tree, suite):
 
         def run(name, text, *options):
             (path := Path(folder, f"{name}.toml")).write_text(text)
-            command = [tree.python, "-m", "umaxent_bench", "run", path, "--jobs=1", f"--out={folder}/{name}"]
-            environment = os.environ | ONE_CORE
-            subprocess.run(
-                [*command, *options], cwd=tree.folder, env=environment, capture_output=True, check=True
-            )
+            command = "-m", "umaxent_bench", "run", path, "--jobs=1", f"--out={folder}/{name}"
+            output_in(tree, *command, *options, variables=ONE_CORE)
 
         run("compiling", re.sub(r"(?m)^(tuning|sweep) = .*\n", "", suite), "--trials=1")
         began = sum(os.times()[2:4])
@@ -164,8 +167,8 @@ def arena_fits(tree, suite):
 def arena(base, new):
     """BASE's own arena and methods, on a core for each tree. A range is over its trials."""
     suite = re.sub(r"(?m)^baselines = .*\n", "", (base.folder / "suites/arena.toml").read_text())
-    listing = [base.python, "-c", "import umaxent_bench as ub; print(*ub.baselines, sep='\\n')"]
-    for name in subprocess.check_output(listing, cwd=base.folder, text=True).splitlines():
+    listing = "import umaxent_bench as ub; print(*ub.baselines, sep='\\n')"
+    for name in output_in(base, "-c", listing).decode().splitlines():
         suite += "" if f'name = "{name}"' in suite else f'\n[[methods]]\nname = "{name}"\n'
     with ProcessPoolExecutor(2) as pool:
         (before, old_fits), (now, fits) = pool.map(arena_fits, (base, new), (suite, suite))
@@ -200,10 +203,9 @@ JOBS = {
 
 
 def main():
-    repository = Repository()
     names = commands.chosen([*JOBS, ARENA])
     ref = commands.option("BASE") or "HEAD"
-    trees = repository.build(repository.commit(ref, "BASE")), repository.working_tree()
+    trees = commands.base_and_working_tree()
     for name in names:
         if name == ARENA:
             arena(*trees)
@@ -223,8 +225,7 @@ def main():
 if __name__ == "__main__" and len(sys.argv) == 1:
     commands.run(main)
 elif __name__ == "__main__":
-    sys.path.insert(0, sys.argv[1])
     import umaxent_bench
 
-    found = globals()[sys.argv[2]](umaxent_bench, int(sys.argv[3]))
+    found = globals()[sys.argv[1]](umaxent_bench, int(sys.argv[2]))
     print(json.dumps([*found, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))

@@ -1,15 +1,17 @@
+"""The benchmarks that are quick enough for the gate. Their names are those of the stored history."""
+
 import pytest
 
-from tests.benchmarks.cases import CASES, COMPILE
-from tests.benchmarks.commands import chosen
+from tests.benchmarks.cases import CASES as PLAIN_CASES
+from tests.benchmarks.richer_cases import CASES as RICHER_CASES
+
+CASES = PLAIN_CASES | RICHER_CASES
 
 
-@pytest.mark.parametrize("name", chosen(CASES))
+@pytest.mark.benchmark(warmup=True, warmup_iterations=1)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.benchmark_name(name)) for name in CASES]
+)
 def test(benchmark, name):
     run, check = CASES[name]()
-    if name == COMPILE:
-        answer = benchmark.pedantic(run, rounds=1)
-    else:
-        run()  # Compiles or loads the kernels, untimed.
-        answer = benchmark(run)
-    benchmark.extra_info.update(check(answer))
+    benchmark.extra_info.update(check(benchmark(run)))

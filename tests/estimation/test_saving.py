@@ -102,7 +102,7 @@ class Trap:
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"header": {"format": 5}}, "format 5, from a newer release"),
+        ({"header": {"format": 6}}, "format 6, from a newer release"),
         ({"array0": np.array([Trap()])}, "is damaged"),
         ({"array0": np.zeros(5)}, "do not fit one another"),
         (

@@ -13,6 +13,9 @@ from tests.support import real_data
 from umaxent_bench.bench.datasets.drives import read_drives, thinned
 from umaxent_bench.bench.methods.map_matching import matching_model, route_errors, tuned_matches
 from umaxent_bench.core import threads
+from umaxent_bench.routes.fitting import gps_problem
+from umaxent_bench.routes.gps.sensor import Events, first_sensor, learned_sensor
+from umaxent_bench.routes.kernels.lattice import DRIVEN
 
 TRUTH = np.array([-0.8, 0.2, -2.0])
 
@@ -263,3 +266,31 @@ def test_bad_fixes_are_named(trips, gps, message):
     city = ub.network(*town(3))
     with pytest.raises(ValueError, match=message):
         ub.fit_routes(city, town_features(city.turns), trips, gps, prior_std=1)
+
+
+def test_the_learned_speed_allows_for_fast_trips_ending_sooner():
+    """Where every trip has one gap, each gap counts in proportion to its speed."""
+    speeds = np.linspace(1, 19, 200)
+    values, nothing = np.column_stack([60 * speeds, np.full((200, 2), 60)]), np.zeros(200, int)
+
+    def learned(n_pieces):
+        is_first = (np.arange(200) < n_pieces).astype(int)
+        sensor = first_sensor(1.0)._replace(speeds=np.full(3, 10.0))
+        events = Events(
+            nothing + DRIVEN, values, np.ones(200), nothing, is_first, nothing, np.ones(1), np.ones((1, 2, 2))
+        )
+        return learned_sensor(sensor, events, False).speeds[0]
+
+    # Weighted by itself, a uniform speed from 1 to 19 has the median whose square is halfway from 1 to 361.
+    assert [learned(0), learned(200)] == pytest.approx([10, 181**0.5], abs=0.1)
+
+
+def test_each_trip_teaches_the_sensor_once_whatever_the_kinds(monkeypatch):
+    city, features, _, trips = driven(4, 30)[:4]
+    taught = []
+    monkeypatch.setattr(
+        gps_problem, "learned_sensor", lambda *given: taught.append(given[1]) or learned_sensor(*given)
+    )
+    fit = ub.fit_routes(city, features, trips, ub.GPS(), prior_std=2, kinds=2, strays=False)
+    pieces = len(trips) + fit.left_out["breaks"].sum() - fit.left_out["unconnected"].sum()
+    assert taught[-1].piece_weights.sum() == pytest.approx(pieces)

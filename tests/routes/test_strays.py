@@ -14,7 +14,7 @@ import umaxent_bench as ub
 from tests.oracles import slope
 from tests.route_oracles import Dense
 from tests.routes.test_exact import drawn
-from tests.routes.town import CITY, FEATURES, LINKS, TRUTH, errors_apart, fitted, routes_and_trips
+from tests.routes.town import CITY, FEATURES, LINKS, errors_apart, fitted, routes_and_trips
 from umaxent_bench.bench.worlds.driving import drive
 
 
@@ -194,9 +194,8 @@ def test_many_broken_exact_trips_are_refused(clean):
         fitted(routes, None)
 
 
-@pytest.mark.parametrize(("kept", "is_passing"), [(slice(None), False), (slice(-1), True)])
-def test_trips_with_no_fix_on_arrival_do_not_bias_the_weights(kept, is_passing):
+def test_trips_with_no_fix_on_arrival_give_the_same_weights():
     _, trips = routes_and_trips(1500, seconds=60)
-    fit = fitted([trip.iloc[kept] for trip in trips if len(trip.iloc[kept]) > 1])
-    assert fit.gps.sensor.passing_shares[1] == pytest.approx(float(is_passing), abs=0.25)
-    assert np.abs((fit.weights - list(TRUTH.values())) / fit.standard_errors()).max() < 2.5
+    whole, cut = fitted(trips), fitted([trip.iloc[:-1] for trip in trips if len(trip) > 2])
+    assert [fit.gps.sensor.passing_shares[1] for fit in (whole, cut)] == pytest.approx([0, 1], abs=0.2)
+    assert_allclose(cut.weights, whole.weights, rtol=0.06)

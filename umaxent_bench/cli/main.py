@@ -12,7 +12,7 @@ from umaxent_bench.bench.datasets import MissingDataError
 from umaxent_bench.bench.runner.catalogue import built_in_suites, suites_folder
 
 from .. import __version__
-from . import fit, infer, routes
+from . import fit, infer, routes, track
 from .options import FAILED
 
 BAD_INPUT, NO_DATA = 2, 4
@@ -23,6 +23,7 @@ app = typer.Typer(
 fit.app.command()(routes.routes)
 app.add_typer(fit.app, name="fit")
 app.command()(infer.infer)
+app.add_typer(track.app, name="track")
 
 
 def _show_version(wanted: bool) -> None:
@@ -157,7 +158,7 @@ def robustness(
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):  # A console that lacks a letter must not fail the command.
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(prog_name="umaxent-bench")
     except (ValueError, OSError) as error:

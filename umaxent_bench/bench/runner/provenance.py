@@ -27,6 +27,8 @@ def fingerprint(*parts: Any) -> str:
 # These only present rows, so an edit to them keeps the stored ones.
 _PRESENTING_FILES = (
     "cli/*",
+    "tracking/*",
+    "tracking/worker/*",
     "reporting/*",
     "workflow.py",
     "torch.py",

@@ -72,7 +72,8 @@ def kernel(function: Function, allocates: bool = True) -> Function:
     """Compile `function` on first use, and keep the machine code on disk."""
     compiled = numba.njit(nogil=True, _nrt=allocates, **_OPTIONS)(function)
     compiled._cache = Cache(function)
-    compiled._compile_for_args = deferring_ctrl_c()(compiled._compile_for_args)
+    if not numba.config.DISABLE_JIT:
+        compiled._compile_for_args = deferring_ctrl_c()(compiled._compile_for_args)
     return cast(Function, compiled)
 
 

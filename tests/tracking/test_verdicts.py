@@ -5,12 +5,18 @@ import json
 import numpy as np
 import pytest
 
-from tests.benchmarks import accuracy, commands, gate
-from tests.benchmarks.decision import Evidence, objections
-from tests.benchmarks.timing import alone, time_both
-from tests.benchmarks.trees import Commit, Repository, UsageError, is_installed
+from umaxent_bench.tracking.evidence import Answer, Evidence
+from umaxent_bench.tracking.libraries import changed_pins
+from umaxent_bench.tracking.reports import Report
+from umaxent_bench.tracking.repository import Commit
+from umaxent_bench.tracking.timing import alone
 
+BASE = Commit("a" * 40, "", "", 1)
 NOT_COMPARED = "Not compared, though both sides should have it"
+
+
+def objections(evidence):
+    return Report(BASE, {}, {}, evidence).objections()
 
 
 def simulated(rng, slowdown, between_processes=0.02, between_calls=0.1):
@@ -40,14 +46,15 @@ def test_alarms_in_300_noisy_runs(slowdown, least, most):
         (Evidence([0.8, 2.5, 1.1]), "too noisy to tell", None),
         (Evidence([0.8, 1.25, 1.0]), "too noisy to tell", None),
         (
-            Evidence([1.0] * 3, answers={"base": {"peak_bytes": 1e7}, "new": {"peak_bytes": 2e7}}),
+            Evidence([1.0] * 3, answers={"base": Answer(10**7), "new": Answer(2 * 10**7)}),
             "more memory",
             "Memory regression: case",
         ),
         (Evidence([1.25, 1.26, 1.24]), "regression", "Speed regression: case"),
         (Evidence([0.5, 0.51, 0.49]), "faster", None),
-        (Evidence(in_new=False), "removed", None),
-        (Evidence(in_base=False, failures={"base": "ImportError"}), "new", None),
+        (Evidence(skipped={"base"}), "new", None),
+        (Evidence([1.05, 1.051, 1.049], threshold=0.03), "regression", "Speed regression: case"),
+        (Evidence(is_new=True, failures={"base": "ImportError"}), "new", None),
         (Evidence(failures={"base": "AssertionError"}), "not compared", f"{NOT_COMPARED}: case"),
         (Evidence([1.0, 1.0], failures={"new": "AssertionError"}), "failing", "Failing benchmark: case"),
     ],
@@ -76,33 +83,18 @@ def test_a_clear_verdict_needs_no_more_rounds():
     assert Evidence([1.12, 1.02, 1.07]).wants_another_round()
 
 
-def test_the_gate_runs_a_benchmark_on_both_sides():
-    tree, name = Repository().working_tree(), "fit/maxent-classic/N=100"
-    found = Evidence()
-    time_both(tree, tree, {name: found}, lambda evidence: len(evidence.ratios) < 2)
-    assert (len(found.ratios), found.failures) == (2, {})
-    assert found.by_side("iterations")["new"] == found.by_side("iterations")["base"] > 1
-    assert 0 < found.by_side("error")["new"] < 1.01e-8
-    assert found.by_side("peak_bytes")["new"] > 1000
-
-
-def test_the_verdict_is_written_as_json_and_markdown(tmp_path):
+def test_the_verdict_is_written_as_json_and_markdown():
     evidence = {
         "slower": Evidence([1.25, 1.26, 1.24], [0.002] * 3),
         "broken": Evidence(failures={"new": "KeyError: <b>|"}),
     }
-    versions = {"base": {"numba": "0.61.0", "numpy": "2.0"}, "new": {"numba": "0.62.0", "numpy": "2.0"}}
-    outcomes = {"accuracy/kld": accuracy.Outcome("regression", "")}
-    gate.write(gate.report_of(Commit("a" * 40, "", "", 1), versions, evidence, outcomes), tmp_path)
-    report = json.loads((tmp_path / "gate.json").read_text())
-    assert (report["format"], report["passed"]) == (1, False)
-    assert report["objections"] == [
-        "Accuracy regression: accuracy/kld",
-        "Speed regression: slower",
-        "Failing benchmark: broken",
-    ]
-    assert report["benchmarks"]["slower"]["ratio"] == pytest.approx(1.25, abs=1e-4)
-    text = (tmp_path / "gate.md").read_text()
+    report = Report(BASE, {"numba": "0.61.0", "numpy": "2.0"}, {"numba": "0.62.0", "numpy": "2.0"}, evidence)
+    found, text = json.loads(report.as_json()), report.as_markdown()
+    assert (found["passed"], found["objections"]) == (
+        False,
+        ["Speed regression: slower", "Failing benchmark: broken"],
+    )
+    assert found["benchmarks"]["slower"]["ratio"] == pytest.approx(1.25, abs=1e-4)
     assert text.startswith("# The gate failed")
     assert "| numba | 0.61.0 | 0.62.0 |" in text
     assert "numpy" not in text
@@ -110,22 +102,18 @@ def test_the_verdict_is_written_as_json_and_markdown(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("factor", "verdict"), [(1.0, "same"), (1.01, "same"), (0.8, "same"), (1.1, "regression")]
+    ("factor", "verdict"),
+    [(1.0, "same"), (1.01, "same"), (0.8, "same"), (1.1, "less accurate"), (np.nan, "less accurate")],
 )
-def test_gps_errors_are_paired_by_town(factor, verdict):
-    errors = np.geomspace(0.01, 0.3, 12)
-    assert accuracy.paired(errors, factor * errors).verdict == verdict
+def test_losses_are_paired_by_trial(factor, verdict):
+    errors = dict(zip("abcdefghijkl", np.geomspace(0.01, 0.3, 12), strict=True))
+    base, new = Answer(), Answer()
+    base.note({"losses": {"error": errors}})
+    new.note({"losses": {"error": {key: factor * errors[key] for key in reversed(errors)} | {"unpaired": 9}}})
+    assert Evidence(answers={"base": base, "new": new}).verdict() == verdict
 
 
-def test_only_chooses_by_name(monkeypatch):
-    monkeypatch.setenv("ONLY", "Routes")
-    assert commands.chosen(gate.NAMES) == ["fit/routes", "fit/routes_by_gps", "accuracy/routes_by_gps"]
-    monkeypatch.setenv("ONLY", "rutes")
-    with pytest.raises(UsageError, match="'rutes', which is in none of these names: log_likelihood"):
-        commands.chosen(gate.NAMES)
-
-
-def test_a_changed_pin_or_a_missing_library_needs_an_environment_of_its_own():
-    assert is_installed(["NumPy>=2", "lazy_loader"], f"# Pins\nnumpy=={np.__version__}\nabsent-tool==1")
-    assert not is_installed(["numpy>=1"], "numpy==1.0")
-    assert not is_installed(["absent-library"], "")
+def test_only_a_pin_that_the_working_tree_lacks_is_installed_apart():
+    assert changed_pins("NumPy==1.0\nabsent-tool==1", "numpy==1.0\nabsent_tool==2") == []
+    assert changed_pins(f"numpy=={np.__version__}", "numpy==1.0") == []
+    assert changed_pins("# Pins\nnumpy==1.0\ndropped==3", "numpy==2.0") == ["numpy==1.0", "dropped==3"]

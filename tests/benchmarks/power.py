@@ -11,9 +11,10 @@ import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from tests.benchmarks.trees import Repository, imported
+
 import umaxent_bench
 from tests.benchmarks import gate
-from tests.benchmarks.trees import Repository, imported
 
 # A public function to slow, and a benchmark that spends all its time in it.
 TARGETS = [
