@@ -42,7 +42,7 @@ arena: publish-arena publish-arena-routes  ## Rank every baseline in four divisi
 
 real-data: $(READY)  ## Run the real-data suites whose files are in DATA=<folder>
 	@mkdir -p "$(DATA)"
-	@for suite in borlange shanghai porto matching bluetooth pedestrians bus classifier; do \
+	@for suite in borlange shanghai porto matching bluetooth pedestrians mice bus classifier; do \
 		group_4=$$([ $$suite = bus ] && find "$(DATA)" -iname a530875.asc | head -1); \
 		$(BIN)/umaxent-bench run $$suite --data "$${group_4:-$(DATA)}"; status=$$?; \
 		if [ $$status = 0 ]; then $(call copy,$$suite); \

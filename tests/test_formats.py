@@ -65,6 +65,14 @@ def test_a_later_saved_fit(name, version):
         assert fit.left_out["fixes"].tolist() == expected["fixes"]
 
 
+def test_a_saved_fit_with_memory_and_switching():
+    folder = ROOT / "tests/fixtures/format-5/fits"
+    fit = ub.load(folder / "switching.npz")
+    expected = json.loads((folder / "expected.json").read_text())["switching"]
+    assert fit.switches.ravel().tolist() == pytest.approx(expected["switches"], rel=1e-12)
+    assert fit.infer(expected["data"]).log_likelihood.tolist() == pytest.approx(expected["values"], rel=1e-12)
+
+
 @pytest.mark.parametrize("release", ["047ab5f", "f42727c", "ed6b03e", "da40cdc"])
 def test_a_program_written_against_a_release_prints_what_it_did(release, capsys, monkeypatch):
     program = ROOT / f"tests/fixtures/programs/{release}.py"

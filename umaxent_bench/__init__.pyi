@@ -7,6 +7,7 @@ from .agents.fitting.mixture import fit_mixture as fit_mixture
 from .agents.grids import grid as grid
 from .agents.inference.gradients import gradients as gradients
 from .agents.model.mdp import MDP as MDP
+from .agents.model.memory import with_memory as with_memory
 from .agents.model.sensors import Gaussian as Gaussian
 from .agents.planning.behaviour import occupancy as occupancy
 from .agents.planning.behaviour import soft_policy as soft_policy
@@ -17,6 +18,7 @@ from .bench.methods.contract import Estimate as Estimate
 from .bench.methods.contract import IRLProblem as IRLProblem
 from .bench.workflow import run_suite as run_suite
 from .bench.worlds.world import World as World
+from .estimation.comparing import compare as compare
 from .estimation.search import ConvergenceWarning as ConvergenceWarning
 from .estimation.terms.effects import Effects as Effects
 from .estimation.terms.smooth import Smooth as Smooth

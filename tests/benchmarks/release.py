@@ -116,6 +116,38 @@ def given_link_effects(ub, seed):
     return link_effects(ub, seed, scale=0.5)
 
 
+def with_no_horizon(ub, seed, moves, start, features, discount):
+    mdp = ub.MDP(moves, start, features, horizon=None, discount=discount)
+    weights = np.random.default_rng(seed).normal(size=mdp.n_features)
+    drawn = ub.simulate(mdp, weights, 160, steps=22, seed=seed)
+    fit, taken = warm(lambda: ub.fit_irl(mdp, drawn.states, actions=drawn.actions, prior_std=1, tol=1e-7))
+    return taken, fit.log_likelihood / drawn.states.size / 10
+
+
+def maze_with_memory(ub, seed):
+    """The mice's binary tree, by pairs of a place and the last action, with a weight for each place."""
+    place = np.arange(127).repeat(5)
+    children = [np.where(place < 63, 2 * place + side, place) for side in (1, 2)]
+    arrivals = 5 * np.column_stack([*children, np.maximum((place - 1) // 2, 0), place]) + np.arange(1, 5)
+    habits = np.eye(20).reshape(5, 4, 20)[np.arange(635) % 5]
+    features = np.dstack([np.eye(127)[place][:, None].repeat(4, axis=1), habits])
+    return with_no_horizon(ub, seed, np.eye(635)[arrivals], np.eye(635)[0], features, 0.7)
+
+
+def random_mdp(ub, seed):
+    """1,000 states and 4 actions, each with 5 successors."""
+    rng, moves = np.random.default_rng(seed), np.zeros((1000, 4, 1000))
+    successors = rng.random(moves.shape).argsort()[..., :5]
+    np.put_along_axis(moves, successors, rng.dirichlet(np.ones(5), (1000, 4)), axis=2)
+    return with_no_horizon(ub, seed, moves, np.full(1000, 1e-3), rng.normal(size=(1000, 10)), 0.9)
+
+
+def endless_grid(ub, seed):
+    mdp = ub.grid(np.ones((32, 32), bool), slip=0.1).mdp(horizon=1)
+    features = np.random.default_rng(seed).normal(size=(1024, 10))
+    return with_no_horizon(ub, seed, mdp.transitions, mdp.start, features, 0.9)
+
+
 def in_a_process(tree, job, seed, cores=ONE_CORE):
     """Return the seconds, the answer and the peak megabytes."""
     command = "-m", "tests.benchmarks.release", job.__name__, seed
@@ -196,6 +228,9 @@ JOBS = {
     "Safer defaults: link effects of a given scale": lambda tree, seed: in_a_process(
         tree, given_link_effects, seed
     ),
+    "No horizon: the maze with memory": lambda tree, seed: in_a_process(tree, maze_with_memory, seed),
+    "No horizon: a random MDP": lambda tree, seed: in_a_process(tree, random_mdp, seed),
+    "No horizon: a grid": lambda tree, seed: in_a_process(tree, endless_grid, seed),
     "100 effective draws": lambda tree, seed: in_a_process(tree, draws, seed),
     "The README's example, the first time": first_run,
     "make reproduce, on every core": reproduce,

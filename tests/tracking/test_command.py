@@ -175,7 +175,15 @@ def test_six_commits_are_bisected_and_recorded_from_a_subfolder(cli, toy, monkey
 
 
 def test_a_kernel_is_profiled_under_its_own_name(toy):
-    kernel = "import numba\n@numba.njit(cache=True)\ndef backup():\n    x = 0.0\n    for _ in range(10**6):\n        x = x / 2 + 0.5\n    return round(x)\n"
+    kernel = """
+import numba
+@numba.njit(cache=True)
+def backup():
+    x = 0.0
+    for _ in range(10**6):
+        x = x / 2 + 0.5
+    return round(x)
+"""
     toy.commit(
         {
             "method.py": kernel + "def fit():\n    return 42\n",

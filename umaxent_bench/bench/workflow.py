@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,6 +48,7 @@ def run_suite(
     metrics: Named = None,
     experts: Named = None,
     beside: PathLike | None = None,
+    division: str | None = None,
     trials: int | None = None,
     seed: int | None = None,
     jobs: int | None = None,
@@ -74,6 +75,8 @@ def run_suite(
     beside
         For the arena: a result folder. Its scenario is used, its methods are not run again, and its rows
         join the new ones. With another `seed`, its leaders are run again instead, on those fresh trials.
+    division
+        For the arena: the one division to run.
     time_limit
         Seconds for one fit, after which it leaves a row that says so. Overrides the suite's.
     trials, seed
@@ -101,6 +104,7 @@ def run_suite(
         data,
         time_limit,
         beside,
+        division,
         experts=experts,
         methods=methods,
         worlds=worlds,
@@ -121,6 +125,7 @@ def execute(
     data: PathLike | None,
     time_limit: float | None,
     beside: PathLike | None = None,
+    division: str | None = None,
     **given: Named,
 ) -> Outcome:
     for kind, named in given.items():
@@ -146,6 +151,7 @@ def execute(
             None if data is None else Path(data).absolute(),
             set(stored.methods) - {entry.name for entry in rivals} if stored else (),
             rivals,
+            division=division,
             **(same_trials_as(stored, overrides) if stored else overrides),
         )
     stored = None if rivals else stored  # Its trials are not these.
@@ -162,10 +168,11 @@ def execute(
     return Outcome(results, folder.path, outcomes.computed)
 
 
-def rebuild_report(path: Path) -> Results:
+def rebuild_report(path: Path, shown: Sequence[str] = ()) -> Results:
+    """An arena's tables and figures have only the `shown` methods, if any are named."""
     read_results(path)  # Before the lock, which would leave a trace in a folder that is not ours.
     with locked_folder(path) as folder:
-        results = read_results(path)
+        results = read_results(path).showing(shown)
         kept = {
             name: (path / name).read_bytes() for name in (TRIALS, SUMMARY, CLAIMS) if (path / name).exists()
         }

@@ -129,7 +129,10 @@ def irl(
             "start, features and terminal that differ between tasks have it too.",
         ),
     ] = None,
-    effects: Annotated[list[str] | None, terms.effects_option("state|action|state,action")] = None,
+    memory: Annotated[
+        bool, typer.Option("--memory", help="The agent remembers its last action, which --effects can name.")
+    ] = False,
+    effects: Annotated[list[str] | None, terms.effects_option("state|action|last_action[,...]")] = None,
     smooth: terms.Smooth = None,
     learn: options.Learn = None,
     fixed: options.Fixed = None,
@@ -152,6 +155,7 @@ def irl(
     from umaxent_bench.agents.files.mdp_tables import Paths, read_mdps
     from umaxent_bench.agents.files.track_tables import read_trajectories
     from umaxent_bench.agents.fitting.irl import fit_irl
+    from umaxent_bench.agents.model.memory import with_memory
     from umaxent_bench.core.model_tables import long_form, read_channel_table
     from umaxent_bench.estimation.unknown import guessed
 
@@ -161,6 +165,8 @@ def irl(
     strengths = options.strengths_of(
         learn, [*(key or "channel" for key in files), "transitions", "start"], tables_out
     )
+    if memory and tables_out:
+        raise ValueError("--tables-out does not take --memory; use --save")
     end_states, ends_file = options.end_states_of(terminal or [])
     written = {name: tables_out / f"{name}.csv" for name in strengths} if tables_out else {}
     options.check_outputs(
@@ -182,12 +188,18 @@ def irl(
             trajectories, symbols, actions, steps, (task, tasks) if task and tasks else None
         )
         feature_names = list(mdps[0].feature_table.names)
-        columns = {"state": ["state"], "action": ["action"]}
+        axes = {"state": states.labels, "last_action": ["", *actions.labels], "action": actions.labels}
+        sensor = sensors.get(None, sensors)
+        if memory:
+            mdps, sensor = [with_memory(mdp)[0] for mdp in mdps], with_memory(mdps[0], sensor)[1]
+        else:
+            del axes["last_action"]
+        columns = {name: [name] for name in axes}
         with data.naming_impossible_steps():
             fit = fit_irl(
                 mdps if tasks else mdps[0],
                 data.readings,
-                sensors.get(None, sensors),
+                sensor,
                 actions=data.actions,
                 task=data.tasks,
                 terms=terms.terms_of(feature_names, columns, effects, smooth, terms_out),
@@ -203,12 +215,12 @@ def irl(
 
     def learned(name: str) -> Any:
         if name in ("transitions", "start"):
-            axes = {"state": states} | (
+            ends = {"state": states} | (
                 {"action": actions, "next_state": states} if name == "transitions" else {}
             )
             if tasks is None:
-                return long_form(getattr(fit.mdp, name), **axes)
-            tables = [long_form(getattr(mdp, name), **axes) for mdp in fit.mdp]
+                return long_form(getattr(fit.mdp, name), **ends)
+            tables = [long_form(getattr(mdp, name), **ends) for mdp in fit.mdp]
             return pd.concat(tables, keys=tasks.labels, names=[task, None]).reset_index(0)
         key = None if None in files else name
         return long_form(
@@ -231,9 +243,9 @@ def irl(
         terms_out,
         options.prior_std_of(prior_std) == "auto",
     )
-    epilogue = "" if files or tasks or data.actions is None else _choices_alone(fit, data)
+    epilogue = "" if files or tasks or memory or data.actions is None else _choices_alone(fit, data)
     tables = {path: learned(name) for name, path in written.items()}
-    entries = pd.MultiIndex.from_product([states.labels, actions.labels], names=list(columns)).to_frame()
+    entries = pd.MultiIndex.from_product(list(axes.values()), names=list(axes)).to_frame()
     of_terms = partial(terms.terms_table, fit.terms, entries, task, tasks.labels if tasks else ())
     present(fit, wanted, tables, of_terms, names, epilogue)
 

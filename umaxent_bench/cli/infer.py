@@ -42,7 +42,7 @@ def infer(
         if population.has_tasks:
             numbers = map(str, range(len(population.tasks)))
             tasks = names.get("task_column", "task"), Names("tasks", names.get("tasks") or numbers)
-        states = names.get("states") or [str(state) for state in range(mdp.n_states)]
+        states = names.get("states") or [str(state) for state in range(mdp.n_original_states)]
         actions = Names("actions", names.get("actions") or map(str, range(mdp.n_actions)))
         sensors = {key: sensor.public() for key, sensor in population.tasks[0].sensors.items()}
         symbols = dict(names.get("symbols", ()))
@@ -59,6 +59,8 @@ def infer(
         impossible = seen.log_likelihood == -np.inf
         for number, track in enumerate(next(iter(data.observations.values()))):
             beliefs = np.full((len(track), 1), np.nan) if impossible[number] else seen.smoothed(number)
+            if not impossible[number]:  # With memory, each state has a copy for each last action.
+                beliefs = beliefs.reshape(len(track), len(states), mdp.copies).sum(axis=2)
             found.append(
                 (
                     np.full(len(track), number),

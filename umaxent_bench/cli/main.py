@@ -62,13 +62,18 @@ def run(
     beside: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Run only new methods, on this arena result's trials.")
     ] = None,
+    division: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run only this one of an arena.")
+    ] = None,
 ) -> None:
     """Run a suite, or carry on with one, and write its tables, figures and report."""
     from umaxent_bench.bench.reporting import tables
     from umaxent_bench.bench.reporting.page import REPORT
     from umaxent_bench.bench.workflow import execute
 
-    results, folder, computed = execute(suite, out, trials, seed, jobs, scheduler, data, time_limit, beside)
+    results, folder, computed = execute(
+        suite, out, trials, seed, jobs, scheduler, data, time_limit, beside, division
+    )
     print(*filter(None, [results.experiment.remark(), tables.headline(results)]), sep="\n", end="\n\n")
     for (number, claim), cases in tables.verdicts(results).groupby(["number", "claim"]):
         print(f"Claim {number}. {claim}")
@@ -83,12 +88,18 @@ def run(
 
 
 @app.command()
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    show: Annotated[
+        list[str] | None,
+        typer.Option(metavar="METHOD", help="For an arena: show only these. May be repeated."),
+    ] = None,
+) -> None:
     """Rebuild a run's figures, tables and report, without solving again."""
     from umaxent_bench.bench.reporting.page import REPORT
     from umaxent_bench.bench.workflow import rebuild_report
 
-    rebuild_report(folder)
+    rebuild_report(folder, show or ())
     print(f"Report: {folder / REPORT}")
 
 

@@ -172,7 +172,7 @@ class Derivatives:
         size = self.parameters.weights.size
         kinds = self.pool.kinds
         first = self.directions[:size]
-        if not (
+        if kinds.learned_switches or not (
             kinds.own_weights and np.count_nonzero(first) == np.count_nonzero(first.diagonal()) == size > 0
         ):
             return None

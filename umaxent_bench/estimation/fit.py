@@ -247,7 +247,7 @@ class Fit(arrays.Portable, Generic[Model]):
             lines.append(f"  and {len(weights) - len(names)} more weights")
         for name, values in record.learned.items():
             shown = np.array2string(values, precision=4, threshold=_PRINTED_WEIGHTS)
-            is_short = name in record.parametric or name == "shares"
+            is_short = name in record.parametric or name in ("shares", "switches")
             lines.append(f"learned {name}: {shown if is_short else 'the whole table'}")
         lines += [f"term {name}: {term!r}" for name, term in record.terms.items()]
         return "\n".join(lines)

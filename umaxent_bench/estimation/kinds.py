@@ -13,6 +13,7 @@ from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
 
 from .likelihood import Logs
+from .switches import LearnedSwitches
 from .unknown import WEIGHTS, LearnedTable, TableValues, Unknown, bound
 
 EVERYONE = Rows(np.array([0, 1], np.uint64), np.zeros(1, np.uint32), np.ones(1))
@@ -24,6 +25,9 @@ class Kinds(NamedTuple):
     number: int = 1
     own_weights: bool = False
     learned_shares: LearnedTable | None = None
+    learned_switches: LearnedSwitches | None = (
+        None  # With these, the shares are those at a unit's first step.
+    )
 
     def shares(self, tables: TableValues) -> Rows:
         return EVERYONE if self.learned_shares is None else tables[self.learned_shares]
@@ -33,7 +37,7 @@ class Kinds(NamedTuple):
         return every.reshape(self.number, -1)[kind] if self.own_weights else every
 
 
-ONE_KIND = Kinds()
+ONE_KIND: Kinds = Kinds()
 
 
 def read_kinds(number: Any, own_weights: bool = True) -> Kinds:

@@ -9,7 +9,7 @@ import numpy as np
 from umaxent_bench.kernels.types import Floats
 
 from .table_gradient import TableGradient
-from .unknown import LearnedTable, TableValues
+from .unknown import TableValues
 
 
 class Domain(Protocol):
@@ -64,7 +64,7 @@ class Gradient(NamedTuple):
 
     value: float
     in_reward: Floats
-    in_tables: Mapping[LearnedTable, TableGradient] = {}
+    in_tables: Mapping[Any, TableGradient] = {}  # Keyed as `TableValues`.
     barrier: float = 0.0  # A penalty that keeps the search feasible. Only `in_reward` includes it.
 
 

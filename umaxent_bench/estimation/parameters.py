@@ -12,7 +12,7 @@ from umaxent_bench.kernels.types import Floats, Integers
 
 from .blocks import Block, Tilt, Weights, read_fixed
 from .pool import Pool
-from .table_blocks import Function, Logits
+from .table_blocks import Function, Logits, SwitchOffsets
 from .terms.contract import AUTO, BoundTerm, is_auto
 from .unknown import LearnedTable, Parametric, TableValues, precisions
 
@@ -135,10 +135,13 @@ def read_parameters(
         ranges = np.tile(ranges, kinds.number)
         precision = np.tile(precision, kinds.number)
         values = None if values is None else np.tile(values, kinds.number)
-    if kinds.learned_shares:
-        learned_tables = [*learned_tables, kinds.learned_shares]
     weights = Weights(names, ranges, precision, pool.n, values)
-    others = _table_blocks(learned_tables, pool.n) if learned_tables else ()
+    others = _table_blocks(learned_tables, pool.n) if learned_tables else []
+    if switches := kinds.learned_switches:
+        others += _table_blocks([switches.usual], pool.n)
+        others += [SwitchOffsets(switches, pool.n)] if switches.n_states else []
+    if kinds.learned_shares:  # They come last.
+        others += _table_blocks([kinds.learned_shares], pool.n)
     terms = [_term_block(term, pool.n) for term in pool.terms] if pool.terms else ()
     return Parameters(weights, others, pool.n, terms)
 

@@ -49,7 +49,7 @@ def on_the_best_peak(problem: Problem, solution: Solution, report: Report | None
         return solution
     if kinds.number == 1:
         starts = _from_a_subsample(problem, solution)
-    elif kinds.own_weights:
+    elif kinds.own_weights and not kinds.learned_switches:
         starts = _by_exchanging_a_kind(problem, solution)
     else:
         return solution

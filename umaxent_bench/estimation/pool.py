@@ -122,7 +122,7 @@ class _Mixture:
             np.concatenate([part.in_weights for part in parts])
             if pool.kinds.own_weights
             else total.in_weights,
-            total.in_others | {pool.kinds.learned_shares: in_shares},
+            _merged(total.in_others, {pool.kinds.learned_shares: in_shares}),
         )
 
     def value(self, tables: TableValues) -> float:

@@ -17,6 +17,7 @@ from .problem import Callback, Problem, Report, roughly
 from .record import Record
 from .scales import choose_scales
 from .solutions import Descending, Solution, numbering, refuse_if_infinite, solve_from
+from .switches import OFFSETS
 from .table_blocks import Function
 from .terms.contract import is_auto
 from .terms.fitted import FittedTerms, fitted_term
@@ -130,6 +131,12 @@ def in_order_of_share(problem: Problem, x: Floats) -> Floats:
     for block in (parameters.weights, shares, *(term for term in parameters.terms if term.key.per_kind)):
         part = parameters.blocks[block]
         x[part] = x[part].reshape(kinds.number, block.size // kinds.number)[order].ravel()
+    if switches := kinds.learned_switches:
+        places = {block.name: part for block, part in parameters.blocks.items()}
+        usual = places[switches.usual.name]
+        x[usual] = x[usual].reshape(kinds.number, kinds.number)[order][:, order].ravel()
+        if switches.n_states:
+            x[places[OFFSETS]] = switches.reordered(x[places[OFFSETS]], order)
     return x
 
 

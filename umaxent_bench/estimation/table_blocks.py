@@ -16,8 +16,9 @@ from umaxent_bench.kernels.sparse import Rows, log_tilt, row_of_entry, row_sums,
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers, Mask
 from umaxent_bench.kernels.vectors import Curvature
 
-from .blocks import Block, Gradients, Point
+from .blocks import Block, Gradients, Point, Weights
 from .record import EntryNames
+from .switches import OFFSET_STD, OFFSETS, LearnedSwitches
 from .table_gradient import TableGradient
 from .unknown import LearnedTable, Parametric, TableValues, precisions
 
@@ -36,11 +37,13 @@ class Logits(Block):
 
     def __init__(self, places: Sequence[LearnedTable], name: str, n: float) -> None:
         self.name = name
-        self._layout = places[0].layout
+        originals = [place.copy_of[0] if place.copy_of else place for place in places]
+        self._layout = originals[0].layout
         self._n = n
-        self._guess, self._sources = _shared_guess(places)
+        self._guess, sources = _shared_guess(originals)
+        self._sources = {place: _source_of(place, sources) for place in places}
         self._rows = row_of_entry(self._guess)
-        self.strength = places[0].strengths()[self._rows]
+        self.strength = originals[0].strengths()[self._rows]
         self._imagined = self.strength * self._guess.values
         self.size = len(self._rows)
         self.ranges = np.ones(len(self._rows))
@@ -171,6 +174,13 @@ class Roots(Logits):
         return np.asarray(self.at(x).inner[0])
 
 
+def _source_of(place: LearnedTable, sources: dict[LearnedTable, Integers | None]) -> Integers | None:
+    if place.copy_of is None:
+        return sources[place]
+    original, entries = place.copy_of
+    return entries if (source := sources[original]) is None else source[entries]
+
+
 def _shared_guess(places: Sequence[LearnedTable]) -> tuple[Rows, dict[LearnedTable, Integers | None]]:
     """Return the rows that any place uses, and where among them each place's entries are.
 
@@ -196,6 +206,19 @@ def _shared_guess(places: Sequence[LearnedTable]) -> tuple[Rows, dict[LearnedTab
     starts = np.searchsorted(shared // width, np.arange(len(first.guess.starts))).astype(np.uint64)
     guess = Rows(starts, (shared % width).astype(np.uint32), values)
     return guess, {place: np.searchsorted(shared, own) for place, own in keys.items()}
+
+
+class SwitchOffsets(Weights):
+    """How the log odds of each switch in each state differ from the usual ones."""
+
+    name = OFFSETS
+
+    def __init__(self, switches: LearnedSwitches, n: float) -> None:
+        names = switches.offset_names()
+        super().__init__(names, np.ones(len(names)), np.full(len(names), OFFSET_STD**-2), n, key=OFFSETS)
+
+    def curvature(self, point: Point, gradients: Gradients) -> Curvature:
+        return NO_MATRIX, gradients[OFFSETS].information + self.ridge
 
 
 class Function(Block):

@@ -9,7 +9,7 @@ import numpy as np
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.probabilities import Layout
 from umaxent_bench.kernels.sparse import Rows
-from umaxent_bench.kernels.types import Floats, Mask
+from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 Values = Rows | Floats  # A table of probabilities, or a flat one of real numbers.
 Reader = Callable[[Any], tuple[Any, Layout]]
@@ -141,6 +141,8 @@ class LearnedTable:
     layout: Layout
     unit: Floats | None = None  # For real numbers: the change in each that would matter.
     ignored: Mask | None = None  # The rows that this place does not take from the stand-in.
+    # If it repeats the rows of a table in a smaller MDP: that table, and its entry behind each of these.
+    copy_of: "tuple[LearnedTable, Integers] | None" = None
 
     def values_of(self, table: Any, parameters: Floats) -> Any:
         """Read what a Parametric's function returned, as this place needs it."""

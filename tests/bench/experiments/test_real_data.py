@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 import umaxent_bench as ub
 from tests.support import ROOT, real_data, suite_file
 from umaxent_bench.bench.datasets.beacons import read_walks
+from umaxent_bench.bench.datasets.mice import read_mice
 from umaxent_bench.bench.datasets.zurcher import read_fleet
 from umaxent_bench.bench.runner.suite import read_suite
 
@@ -76,6 +77,7 @@ def test_pedestrians(tmp_path):
     ("suite", "folder", "name"),
     [
         ("bus", "zurcher", "a530875.asc"),
+        ("mice", "mice", "restricted.csv"),
         ("bluetooth", "bluetooth", "cnf/tetam.dev"),
         ("bluetooth", "bluetooth", "trk/straight_01_all_sensors.mbd"),
         ("pedestrians", "eth", "obsmat.txt"),
@@ -98,7 +100,7 @@ def test_a_truncated_or_wrong_file_is_named(cli, tmp_path, suite, folder, name, 
     assert (done.status, str(path) in done.err) == (2, True), done.err
 
 
-@pytest.mark.parametrize("suite", ["bus", "bluetooth", "pedestrians", "classifier"])
+@pytest.mark.parametrize("suite", ["bus", "bluetooth", "pedestrians", "classifier", "mice"])
 def test_absent_data_says_where_to_get_it(cli, tmp_path, suite):
     done = cli("run", suite, "--data", tmp_path)
     assert (done.status, "github.com/" in done.err) == (4, True), done.err
@@ -122,3 +124,27 @@ def test_rusts_first_months_and_groups(tmp_path):
 def test_impossible_signals_are_left_out():
     walks = read_walks(real_data("bluetooth"), 0.05)
     assert (walks.impossible, max(np.nanmax(walk) for walk in walks.signals) < 0) == (2, True)
+
+
+def test_memory_and_switching_predict_the_mice_better_than_counts(tmp_path):
+    names = "Table of counts", "Memory and switching goals"
+    methods = "\n".join(f"[[methods]]\nname = '{name}'" for name in names)
+    suite = suite_file(tmp_path, "mice", methods, trials=1)
+    trials = ub.run_suite(suite, out=tmp_path / "out", jobs=1, data=real_data("mice"))
+    counts, ours = trials["bits"]
+    assert trials["converged"].all()
+    assert -0.315 < counts < ours < -0.25
+    assert trials["lead"].tolist() == pytest.approx([0, ours - counts])
+
+
+def test_a_mouse_cannot_jump(tmp_path):
+    rows = [
+        (track, step, [0, 1, 4][step], [0, 1, 3][step], track % 2) for track in range(4) for step in range(3)
+    ]
+    table = pd.DataFrame(rows, columns=["trajectory", "step", "state", "action", "held_out"])
+    table[::-1].to_csv(tmp_path / "mice.csv", index=False)
+    assert read_mice(tmp_path / "mice.csv")[1].places.tolist() == [[0, 1, 4]] * 2
+    table.loc[5, "state"] = 3
+    table[::-1].to_csv(tmp_path / "mice.csv", index=False)
+    with pytest.raises(ValueError, match="row 8: state is '3', which is not where the last action leads"):
+        read_mice(tmp_path / "mice.csv")

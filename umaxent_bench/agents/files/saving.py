@@ -4,14 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from umaxent_bench.core.archives import Archive, labels
 from umaxent_bench.core.probabilities import distributions
 from umaxent_bench.estimation.record import Record
 from umaxent_bench.estimation.terms.fitted import check_sizes
+from umaxent_bench.kernels.sparse import compress
 
 from ..model import sensors
 from ..model.mdp import MDP, changed
 from ..model.population import Population, Task, shares_of
+from ..model.switching import Switches
 from ..planning.noncausal import NonCausalPlanner
 
 Entry = Mapping[str, Any]
@@ -25,6 +29,7 @@ def write(model: Population, archive: Archive) -> dict[str, Any]:
         "own_weights": model.own_weights,
         "causal": model.planner is None,
         "shares": archive.put(model.shares.values),
+        "switches": model.switches and [None if own is None else archive.put(own) for own in model.switches],
         "tasks": [
             {
                 "mdps": [_write_mdp(mdp, archive) for mdp in task.mdps[: 1 if model.own_weights else None]],
@@ -68,16 +73,34 @@ def read(header: Entry, archive: Archive, record: Record) -> Population:
         shares,
         record.weights.flatten(),
         record.terms,
+        _read_switches(header.get("switches"), archive, kinds, tasks),
     )
     check_sizes(record.terms, model.domains(), kinds)
     return model
+
+
+def _read_switches(
+    names: list[str | None] | None, archive: Archive, kinds: int, tasks: list[Task]
+) -> Switches | None:
+    if names is None:
+        return None
+    usual, by_state = (None if name is None else np.array(archive[name], float) for name in names)
+    if usual is None or usual.shape != (kinds, kinds):
+        raise ValueError("its switches and its kinds do not fit one another")
+    for task in tasks:
+        if by_state is not None and by_state.shape != (task.mdps[0].n_original_states, kinds, kinds):
+            raise ValueError("its switches and its states do not fit one another")
+    found = Switches(usual, by_state)
+    for table in (usual, found.table):
+        distributions(compress(table.reshape(-1, kinds)), lambda _: "a row of its switches")
+    return found
 
 
 def _check_labels(names: Entry, tasks: list[Task]) -> None:
     mdp = tasks[0].mdps[0]
     seen_by = tasks[0].sensors
     sizes = [
-        (names.get("states"), mdp.n_states),
+        (names.get("states"), mdp.n_original_states),
         (names.get("actions"), mdp.n_actions),
         (names.get("tasks"), len(tasks)),
     ]
@@ -99,6 +122,7 @@ def _write_mdp(mdp: MDP, archive: Archive) -> dict[str, Any]:
         "terminal": mdp.terminal.tolist(),
         "horizon": mdp.horizon,
         "discount": mdp.discount,
+        "has_memory": mdp.copies > 1,
         "cells": None if mdp.cells is None else archive.put(mdp.cells),
     }
 
@@ -118,11 +142,13 @@ def _read_mdp(entry: Entry, archive: Archive) -> MDP:
     if names is not None and len(names) != mdp.n_features:
         raise ValueError("its features and their names do not fit one another")
     cells = archive[entry["cells"]].astype(int, casting="same_kind") if entry.get("cells") else None
-    if cells is not None and cells.shape != (mdp.n_states, 2):
+    copies = mdp.n_actions + 1 if entry.get("has_memory") else 1
+    if mdp.n_states % copies or (cells is not None and cells.shape != (mdp.n_states // copies, 2)):
         raise ValueError("its states and their cells do not fit one another")
     return changed(
         mdp,
         cells=cells,
+        copies=copies,
         feature_table=features if names is None else replace(features, names=labels(names)),
         transition_layout=mdp.transition_layout._replace(sparse=bool(entry["sparse"])),
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.spelling import places_among
 from umaxent_bench.estimation.diagnostics import Groups
 from umaxent_bench.estimation.fit import Fit
 from umaxent_bench.estimation.reward_errors import Reference
@@ -24,6 +25,7 @@ from ..model.domain import StatesAndActions
 from ..model.mdp import MDP, reward_from, with_features_as
 from ..model.population import Population, Task, is_list_of_mdps, read_listed_kinds, read_tasks
 from ..model.recordings import read_sample
+from ..model.switching import Switches
 from ..planning.behaviour import shown_policy
 from .track_problem import TrackProblem
 
@@ -152,6 +154,8 @@ class AgentFit(Fit[Population]):
                 f"{error}. The fit's own sensor does not suit this MDP; pass a channel" if kept else error
             ) from None
         names = model.feature_names
+        if {one.copies > 1 for task in tasks for one in task.mdps} != {model.mdps[0].copies > 1}:
+            raise ValueError("mdp must have memory, from with_memory, if and only if the fit's own has")
         tasks = [
             task._replace(mdps=[with_features_as(one, names, "mdp", "the fit") for one in task.mdps])
             for task in tasks
@@ -167,6 +171,7 @@ class AgentFit(Fit[Population]):
                 "this fit is of the non-causal model, whose mdp needs a horizon and no terminal state"
             )
         _refuse_renumbered_weights(model.mdps, moved.mdps)
+        moved = moved._replace(switches=_moved_switches(model, moved))
         terms = fitted.moved(model.terms, model.domains(), moved.domains(), labels)
         return type(self)(
             self._record._replace(labels=None, terms=terms), moved._replace(terms=terms), self._training
@@ -200,6 +205,21 @@ class AgentFit(Fit[Population]):
 
     def _stacked(self, of_each_kind: list[Floats]) -> Floats:
         return np.asarray(arrays.read_only(of_each_kind[0]))
+
+
+def _moved_switches(old: Population, new: Population) -> Switches | None:
+    """Switches follow a grid's cells, and a new cell gets the usual table."""
+    if old.switches is None or old.switches.by_state is None:
+        return old.switches
+    known, states, *others = (own.numbered("state") or () for own in (old.domains()[0], *new.domains()))
+    has_cells = not (isinstance(known, range) or isinstance(states, range))
+    if any(own != states for own in others) or not (has_cells or len(known) == len(states)):
+        raise ValueError(
+            f"mdp: the fit's switches are by state, so every MDP must have its {len(known):,} states"
+        )
+    places = places_among("mdp", known, states) if has_cells else np.arange(len(known))
+    usual = old.switches.usual
+    return Switches(usual, np.concatenate([old.switches.table, usual[None]])[places])
 
 
 def _refuse_renumbered_weights(old: Sequence[MDP], new: Sequence[MDP]) -> None:

@@ -1,7 +1,8 @@
 """Tracks from several hidden kinds of agent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,10 +11,13 @@ from umaxent_bench.estimation.fit import starting_point
 from umaxent_bench.estimation.kinds import read_kinds
 from umaxent_bench.estimation.problem import MAX_ITER, Callback
 from umaxent_bench.estimation.search import search
+from umaxent_bench.estimation.switches import LearnedSwitches
 from umaxent_bench.kernels.types import Floats
 
-from ..model.population import Population, is_list_of_mdps, read_listed_kinds, read_tasks
+from ..model.domain import StatesAndActions
+from ..model.population import Population, Task, is_list_of_mdps, read_listed_kinds, read_tasks
 from ..model.recordings import read_sample
+from ..model.switching import Switches
 from .agent_fit import AgentFit, check_task
 from .track_problem import TrackProblem, read_tracks_problem
 
@@ -25,7 +29,9 @@ class MixtureFit(AgentFit):
     Attributes
     ----------
     shares
-        (kinds,), the share of the trajectories that each kind makes.
+        (kinds,), the share of the trajectories that each kind makes; or, where kinds switch, begins.
+    switches
+        (kinds, kinds), or (S, kinds, kinds): the probability that the row's kind is next the column's.
     weights
         (kinds, K), or (K,) where the kinds share them.
     reward, policy
@@ -45,6 +51,16 @@ class MixtureFit(AgentFit):
         """(kinds,) share of the trajectories that each kind makes."""
         return self._model.shares.values.copy()
 
+    @property
+    def switches(self) -> Floats:
+        """(kinds, kinds) probability of each kind at the next step, given this step's in the row.
+
+        With switching="state" it is (S, kinds, kinds), by the state arrived in. With none, it is the
+        identity.
+        """
+        found = self._model.switches or Switches(np.eye(self._model.n_kinds))
+        return (found.usual if found.by_state is None else found.by_state).copy()
+
     def _lists_kinds(self) -> bool:
         return not self._model.own_weights
 
@@ -58,6 +74,7 @@ def fit_mixture(
     channel: Any = None,
     *,
     kinds: int | None = None,
+    switching: bool | Literal["state"] = False,
     actions: Any = None,
     prior_std: Any,
     terms: Any = None,
@@ -82,6 +99,10 @@ def fit_mixture(
         One MDP, on which each of `kinds` kinds has its own weights; they are returned in order of
         share. With `task`, a list of MDPs is the tasks, likewise. Without, such a list is the kinds, such
         as one for each destination, which share their weights and keep their order.
+    switching
+        True lets the kind change from step to step, by one learned table of switches. With "state", the table
+        depends on the state that a step arrives in, under a prior that pulls it towards one table. Each kind
+        plans as if it would last.
     terms
         The kinds share any that is not `per_kind`.
     fixed
@@ -110,9 +131,25 @@ def fit_mixture(
         hidden = read_kinds(len(mdp), own_weights=False)
         if kinds not in (None, len(mdp)):
             raise ValueError(f"kinds is {kinds}, but mdp lists {len(mdp)}, one for each kind")
+    hidden = hidden._replace(learned_switches=_read_switching(switching, hidden.number, tasks))
     population = Population(tasks, listed and own_weights, own_weights)
     sample = read_sample(tasks, observations, actions, sample_weight, task)
     problem = TrackProblem(
         *read_tracks_problem(population, sample, prior_std, fixed, "likelihood", tol, max_iter, hidden, terms)
     )
     return MixtureFit(*search(problem, starting_point(init, problem), restarts, seed, callback))
+
+
+def _read_switching(switching: object, kinds: int, tasks: Sequence[Task]) -> LearnedSwitches | None:
+    if not (isinstance(switching, bool | np.bool_) or (isinstance(switching, str) and switching == "state")):
+        raise ValueError(f"switching must be False, True or 'state', not {switching!r}")
+    if not switching:
+        return None
+    if kinds < 2:
+        raise ValueError("switching needs at least two kinds")
+    if not isinstance(switching, str):
+        return LearnedSwitches.of(kinds, 0)
+    first, *others = (StatesAndActions(mdp, ()).numbered("state") for task in tasks for mdp in task.mdps)
+    if any(states != first for states in others):
+        raise ValueError("switching='state' needs the same states in every MDP")
+    return LearnedSwitches.of(kinds, tasks[0].mdps[0].n_original_states)

@@ -114,7 +114,8 @@ class StepDerivatives(Derivatives):
         return scores
 
     def _e_steps(self, batch: Part) -> list[EStep]:
-        return for_each_kind(EStep(batch.tracks), self.pool.kinds.number)
+        kinds = self.pool.kinds
+        return for_each_kind(EStep(batch.tracks), 1 if kinds.learned_switches else kinds.number)
 
     def _agents_at(self, batch: Part, x: Floats) -> tuple[list[Agent], Sensors]:
         return self.agents(batch.task, self.parameters.tables(x))

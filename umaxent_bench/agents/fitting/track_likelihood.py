@@ -6,10 +6,10 @@ import numpy as np
 
 from umaxent_bench.estimation.likelihood import Gradient, Likelihood, Logs
 from umaxent_bench.estimation.table_gradient import TableGradient
-from umaxent_bench.estimation.unknown import LearnedTable, TableValues
+from umaxent_bench.estimation.unknown import TableValues
 from umaxent_bench.kernels.types import Floats
 
-from ..inference.expectation import EStep, table_gradients
+from ..inference.expectation import EStep, Expectations, table_gradients
 from ..inference.sensor_gradients import Gradients
 from ..inference.smoothing import Agent
 from ..kernels.matching import feature_variances
@@ -61,9 +61,7 @@ class TrackLikelihood(Likelihood):
 
     def gradient(self, membership: Floats | None) -> Gradient:
         moves = "transition_rows" in self._learned_of_mdp
-        value, self._counts, of_sensors = self._e_step.expect(
-            self._agent, self._sensors, moves, self._learned_sensors, membership
-        )
+        value, self._counts, of_sensors = self._expect(moves, membership)
         if not value > -np.inf:
             return Gradient(value, np.zeros(self._agent.mdp.action_mask.shape))
         in_reward, of_moves = table_gradients(self._planner, self._counts)
@@ -85,16 +83,19 @@ class TrackLikelihood(Likelihood):
         for name in ("_agent", "_counts"):
             vars(self).pop(name, None)
 
+    def _expect(self, moves: bool, membership: Floats | None) -> Expectations:
+        return self._e_step.expect(self._agent, self._sensors, moves, self._learned_sensors, membership)
+
     def _in_tables(
         self, of_moves: TableGradient | None, of_sensors: Gradients
-    ) -> dict[LearnedTable, TableGradient]:
+    ) -> dict[object, TableGradient]:
         found = [(self._learned_of_mdp.get("transition_rows"), of_moves)]
         if learned_start := self._learned_of_mdp.get("start_rows"):
             first = self._agent.mdp.start_rows
             found.append((learned_start, TableGradient.of_counts(first, self._counts.first[first.columns])))
         for (key, field), gradient in of_sensors.items():
             found.append((self._task.sensors[key].learned_tables.get(field), gradient))
-        total: dict[LearnedTable, TableGradient] = {}
+        total: dict[object, TableGradient] = {}
         for table, own in found:
             if table and own:
                 total[table] = own.plus(total.get(table))

@@ -27,15 +27,17 @@ from umaxent_bench.kernels.types import Floats
 from ..inference.expectation import EStep
 from ..inference.narrowing import Narrowing
 from ..inference.smoothing import Agent
-from ..inference.tasks import for_each_kind, planner_in, refuse_impossible_in
+from ..inference.tasks import as_they_explain_tracks, for_each_kind, planner_in, refuse_impossible_in
 from ..model.mdp import MDP
 from ..model.population import Population, Task
 from ..model.sensors import Sensors, SymbolSensor
+from ..model.switching import Switches
 from ..model.tracks import GAP, Part, Sample, Tracks
 from ..planning.arrival import ArrivalPlanner
 from .chain_likelihood import ChainLikelihood, scaled_pass_for_chain
 from .narrow_search import solve_narrowly, suits_narrowing
 from .step_scores import StepDerivatives
+from .switching_likelihood import SharedChain, SwitchingLikelihood
 from .track_likelihood import TrackLikelihood, affords_hessian
 from .warm_start import suits_a_warm_start, warm_started
 
@@ -51,8 +53,9 @@ def rounding_over(steps: float) -> float:
 class TrackData:
     """A population with its stand-ins, and its tracks."""
 
-    def __init__(self, population: Population, sample: Sample) -> None:
+    def __init__(self, population: Population, sample: Sample, kinds: Kinds = ONE_KIND) -> None:
         self.population = population
+        self._kinds = kinds
         self.sample = sample
         # The same likelihood as the sample's, and quicker.
         self.parts = [
@@ -97,7 +100,16 @@ class TrackData:
 
         population = self.population
         task = population.tasks[part.task]
-        e_steps = for_each_kind(EStep(part.tracks, 1 / n, narrowing=narrowing), len(task.mdps))
+        e_step = EStep(part.tracks, 1 / n, narrowing=narrowing)
+        if self._kinds.learned_switches:
+            chain = SharedChain(self._kinds, e_step)
+            return [
+                SwitchingLikelihood(
+                    task, kind, filled, planner_in(population, mdp), e_step, full_hessian, chain
+                )
+                for kind, mdp in enumerate(task.mdps)
+            ]
+        e_steps = for_each_kind(e_step, len(task.mdps))
         found = list[Likelihood]()
         for kind, mdp in enumerate(task.mdps):
             own: Likelihood = TrackLikelihood(
@@ -118,9 +130,8 @@ class TrackProblem(Problem):
     def model(self, tables: TableValues, terms: FittedTerms) -> Population:
         _, has_tasks, own_weights, planner, *_ = self.data.population
         shares = self.pool.kinds.shares(tables)
-        return Population(
-            self.data.filled(tables), has_tasks, own_weights, planner, shares, tables[WEIGHTS], terms
-        )
+        tasks, switches = self.data.filled(tables), self._switches(tables)
+        return Population(tasks, has_tasks, own_weights, planner, shares, tables[WEIGHTS], terms, switches)
 
     def value_function(self) -> Callable[[Floats], float]:
         return Penalised(PooledLikelihood(self.pool), self.parameters).value
@@ -212,7 +223,11 @@ class TrackProblem(Problem):
             mdp = filled.mdps[kind]
             reward = self.pool.reward(population.domain_of(task, kind), kind, tables)
             agents.append(Agent(mdp, planner_in(population, mdp).plan(mdp, reward), log_share))
-        return agents, filled.sensors
+        return as_they_explain_tracks(agents, filled.sensors, self._switches(tables))
+
+    def _switches(self, tables: TableValues) -> Switches | None:
+        learned = self.pool.kinds.learned_switches
+        return None if learned is None else Switches(*learned.tables(tables))
 
     def _step_derivatives(self, x: Floats, directions: Floats, parts: Sequence[Part]) -> StepDerivatives:
         sample = self.data.sample
@@ -252,7 +267,7 @@ def read_tracks_problem(
     terms: Any = None,
 ) -> tuple[Pool, Parameters, Settings, TrackData]:
     """Return the arguments of a `TrackProblem`."""
-    data = TrackData(population, sample)
+    data = TrackData(population, sample, kinds)
     domains = population.domains()
     n = sample.total_weight
     pool = Pool(

@@ -18,7 +18,7 @@ from ..model.tracks import NO_ACTIONS, ImpossibleTrackError, Sample, Tracks
 from .evidence import Evidence, evidence_of
 from .shortlists import quickest_evidence
 from .smoothing import Agent, Smoother
-from .tasks import Scores, agents_of, scores
+from .tasks import Scores, explanation_of, scores
 
 
 class _Case(NamedTuple):
@@ -48,7 +48,7 @@ class Inference:
     def __init__(self, model: Population, sample: Sample) -> None:
         self._model = model
         self._sample = sample
-        self._latest: tuple[int, list[Agent]] = -1, []  # The last task that was planned, and its plans.
+        self._latest: tuple[int, list[Agent], Sensors] = -1, [], {}  # The last task that was planned.
 
     def __len__(self) -> int:
         return self._sample.size
@@ -63,11 +63,31 @@ class Inference:
 
     @property
     def membership(self) -> Floats:
-        """(N, kinds) chance that each trajectory is of each kind; NaN for an impossible one."""
-        return np.where(self.log_likelihood > -np.inf, self._scores.membership, np.nan).T
+        """(N, kinds) chance that each trajectory is of each kind; NaN for an impossible one.
+
+        Where kinds switch, it is the expected share of the trajectory's steps.
+        """
+        is_possible = self.log_likelihood > -np.inf
+        if not self._model.switches:
+            return np.where(is_possible, self._scores.membership, np.nan).T
+        found = np.full((len(self), self._model.n_kinds), np.nan)
+        for trajectory in np.flatnonzero(is_possible).tolist():
+            kinds = self.kinds(trajectory)
+            found[trajectory] = kinds.mean(axis=0) if len(kinds) else self._model.shares.values
+        return found
+
+    def kinds(self, trajectory: int) -> Floats:
+        """Return the (steps, kinds) chance of each kind at each step, given the whole trajectory."""
+        if self._model.switches:
+            return np.asarray(self._by_kind(self._smoothed(trajectory)).sum(axis=2))
+        case = self._case(trajectory)
+        return np.tile(case.shares[:, -1], (case.track.longest, 1))
 
     def smoothed(self, trajectory: int) -> Floats:
         """Return the (steps, S) chance of each state at each step, given the whole trajectory."""
+        return self._by_state(self._smoothed(trajectory))
+
+    def _smoothed(self, trajectory: int) -> Floats:
         track, evidence, agents, shares = self._case(trajectory)
         if track.longest == 0:
             return np.empty((0, evidence.n_states))
@@ -91,10 +111,10 @@ class Inference:
                 for t in np.flatnonzero(share[1:]):
                     own[t] = _with_action(logs[t], agent, case, int(t)).sum(axis=1)
             beliefs += own * share[1:, None]
-        return beliefs
+        return self._by_state(beliefs)
 
     def path(self, trajectory: int) -> Integers:
-        """Return the (steps,) most probable sequence of states; in a mixture, jointly with its kind."""
+        """Return the (steps,) most probable sequence of states; in a mixture, jointly with the kinds."""
         track, agents, sensors = self._find(trajectory)
         limits.check("a path's steps * states", track.longest * agents[0].mdp.n_states, limits.CELLS)
         evidence = evidence_of(agents[0].mdp, sensors, track)
@@ -109,7 +129,8 @@ class Inference:
             logs.append(log_share + log_probability)
         if max(logs) == -np.inf:
             self._case(trajectory)  # It names the first impossible step.
-        return paths[logs.index(max(logs))]
+        n_states = agents[0].mdp.n_states // (self._model.n_kinds if self._model.switches else 1)
+        return paths[logs.index(max(logs))] % n_states
 
     def forecast(self, trajectory: int, steps: int) -> Floats:
         """Return the (steps, S) chance of each state at the steps after the trajectory's last."""
@@ -136,7 +157,7 @@ class Inference:
             rest = plan._replace(policy=_from(plan.policy, length), outcomes=_from(plan.outcomes, length))
             visit(mdp.transition_rows, first, rest, 1.0, visits)
             forecast += share * visits
-        return np.asarray(forecast)
+        return self._by_state(forecast)
 
     @cached
     def _scores(self) -> Scores:
@@ -146,10 +167,18 @@ class Inference:
 
     def _find(self, trajectory: int) -> tuple[Tracks, list[Agent], Sensors]:
         part, place = self._sample.locate(trajectory)
-        task, agents = self._latest
+        task, agents, sensors = self._latest
         if task != part.task:
-            self._latest = _, agents = part.task, agents_of(self._model, part.task)
-        return part.tracks.between(place, place + 1), agents, self._model.tasks[part.task].sensors
+            self._latest = _, agents, sensors = part.task, *explanation_of(self._model, part.task)
+        return part.tracks.between(place, place + 1), agents, sensors
+
+    def _by_kind(self, beliefs: Floats) -> Floats:
+        """Return (steps, kinds, S) where kinds switch, and otherwise (steps, 1, S)."""
+        kinds = self._model.n_kinds if self._model.switches else 1
+        return beliefs.reshape(len(beliefs), kinds, beliefs.shape[1] // kinds)
+
+    def _by_state(self, beliefs: Floats) -> Floats:
+        return np.asarray(self._by_kind(beliefs).sum(axis=1)) if self._model.switches else beliefs
 
     def _case(self, trajectory: int) -> _Case:
         track, agents, sensors = self._find(trajectory)

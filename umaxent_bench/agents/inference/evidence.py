@@ -142,7 +142,7 @@ class StepEvidence(TabledEvidence):
             if isinstance(sensor, GaussianSensor):
                 add_log_densities(readings, *sensor.tables, logs, self.constants)
             elif readings.ndim == 2:
-                logs += self._less_peaks(readings.copy())
+                logs += self._less_peaks(readings[:, sensor.rows.columns])  # A state may have copies.
             else:
                 table, rows = _seen_columns(sensor, readings)
                 with np.errstate(divide="ignore"):

@@ -14,6 +14,7 @@ from ..kernels.tracks import running_shares
 from ..model.mdp import MDP
 from ..model.population import Population
 from ..model.sensors import Sensors
+from ..model.switching import JointChain, Switches, joint_sensors
 from ..model.tracks import ImpossibleTrackError, Sample, Tracks
 from ..planning.catalogue import planner_for
 from ..planning.contract import Planner
@@ -40,13 +41,29 @@ def agents_of(model: Population, task: int) -> list[Agent]:
     ]
 
 
+def as_they_explain_tracks(
+    agents: list[Agent], sensors: Sensors, switches: Switches | None
+) -> tuple[list[Agent], Sensors]:
+    """Kinds that switch are one agent, whose states are the pairs of a kind and a state."""
+    if switches is None:
+        return agents, sensors
+    mdps, plans, logs = zip(*agents, strict=True)
+    joint = JointChain(mdps, len(switches.table)).joined(mdps, plans, np.exp(logs), switches.table)
+    return [Agent(*joint)], joint_sensors(sensors, mdps[0].n_states, len(agents))
+
+
+def explanation_of(model: Population, task: int) -> tuple[list[Agent], Sensors]:
+    return as_they_explain_tracks(agents_of(model, task), model.tasks[task].sensors, model.switches)
+
+
 def scores(model: Population, sample: Sample) -> Scores:
-    joint = np.empty((model.n_kinds, sample.size))
+    n_agents = 1 if model.switches else model.n_kinds
+    joint = np.empty((n_agents, sample.size))
     shared = np.empty(sample.size)
     for task, tracks, numbers in sample.parts:
         own = slice(None) if numbers is None else numbers
-        e_steps = for_each_kind(EStep(tracks), model.n_kinds)
-        joint[:, own], shared[own] = track_logs(agents_of(model, task), model.tasks[task].sensors, e_steps)
+        e_steps = for_each_kind(EStep(tracks), n_agents)
+        joint[:, own], shared[own] = track_logs(*explanation_of(model, task), e_steps)
     logs, membership = mixed(joint)
     return Scores(logs + shared, membership)
 
@@ -91,7 +108,7 @@ def refuse_impossible_in(model: Population, sample: Sample) -> None:
     places = [
         (number_of(track, numbers), step)
         for task, tracks, numbers in sample.parts
-        for track, step in impossible_steps(agents_of(model, task), model.tasks[task].sensors, tracks)
+        for track, step in impossible_steps(*explanation_of(model, task), tracks)
     ]
     if places:
         raise ImpossibleTrackError(sorted(places))

@@ -1,6 +1,6 @@
 """An MDP's states and actions, as the domain of a reward."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,16 +23,16 @@ class StatesAndActions(NamedTuple):
 
     @property
     def key(self) -> tuple[str, ...]:
-        return "state", "action"
+        return ("state", "action") if self.mdp.copies == 1 else ("state", "last_action", "action")
 
     def numbered(self, column: str) -> Sequence[Hashable] | None:
-        if column not in self.key:
+        mdp = self.mdp
+        if column not in ("state", "action"):
             return None
-        numbers = range(self.shape[self.key.index(column)])
-        if self.mdp.cells is None:
-            return numbers
+        if mdp.cells is None:
+            return range(mdp.n_original_states if column == "state" else mdp.n_actions)
         # Every grid numbers its moves alike, however many it has.
-        return list(map(tuple, self.mdp.cells.tolist())) if column == "state" else list(numbers)
+        return list(map(tuple, mdp.cells.tolist())) if column == "state" else list(range(mdp.n_actions))
 
     def reward(self, weights: Floats) -> Floats:
         return linear_reward(self.mdp.feature_table.rows, weights, self.mdp.action_mask)
@@ -52,13 +52,22 @@ class StatesAndActions(NamedTuple):
         n_states, n_actions = self.shape
         if isinstance(by, str):
             if by not in self.key:
-                raise ValueError(f"{name} names the column {by!r}, but an MDP has only 'state' and 'action'")
-            return np.indices(self.shape)[self.key.index(by)].ravel()
+                advice = "; see with_memory" if by == "last_action" else ""
+                columns = " and ".join(map(repr, self.key))
+                raise ValueError(f"{name} names the column {by!r}, but this MDP has only {columns}{advice}")
+            states, memories, actions = np.indices((self.mdp.n_original_states, self.mdp.copies, n_actions))
+            return {"state": states, "last_action": memories - 1, "action": actions}[by].ravel()
+        if (
+            isinstance(by, Sized) and len(by) == self.mdp.n_original_states
+        ):  # With memory, labels may be by the original state.
+            n_states = self.mdp.n_original_states
         if arrays.is_pandas(by) and by.ndim == 2:
             by = arrays.aligned(name, by, range(n_states), "states")
             by = arrays.aligned(name, by, range(n_actions), "actions", axis=1).to_numpy()
         elif isinstance(by, list) and all(isinstance(row, list) for row in by):
             by = np.array(by, object)
-        if getattr(by, "shape", None) == self.shape:
-            return read_labels(name, by.ravel(), range(by.size), "pairs of a state and an action")
-        return read_labels(name, by, range(n_states), "states").repeat(n_actions)
+        if getattr(by, "shape", None) == (n_states, n_actions):
+            table = read_labels(name, by.ravel(), range(by.size), "pairs of a state and an action")
+        else:
+            table = read_labels(name, by, range(n_states), "states").repeat(n_actions)
+        return table.reshape(n_states, -1).repeat(self.shape[0] // n_states, axis=0).ravel()

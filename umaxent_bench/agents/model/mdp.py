@@ -71,7 +71,8 @@ class MDP(arrays.Portable):
     ends: Mask | None  # (S,), the terminal states, if there are any
     feature_table: Features
     learned_tables: Mapping[str, LearnedTable]  # The fields that are to be learned.
-    cells: Integers | None  # (S, 2), each state's row and column, if it is a grid's.
+    cells: Integers | None  # (S, 2), each original state's row and column, if it is a grid's.
+    copies: int  # Of each original state: 1, or A + 1 for an agent that remembers its last action.
 
     def __init__(
         self,
@@ -122,6 +123,7 @@ class MDP(arrays.Portable):
             action_mask=action_mask,
             ends=ends if ends.any() else None,
             cells=None,
+            copies=1,
             feature_table=read_features(features, n_states, n_actions),
             learned_tables={
                 field: learned_table for field, learned_table in learned_tables.items() if learned_table
@@ -136,6 +138,10 @@ class MDP(arrays.Portable):
     ) -> "MDP":
         """Read a Gymnasium toy-text environment. A state that ends an episode becomes absorbing."""
         return cls(*toy_text_tables(env), features, horizon=horizon, discount=discount)
+
+    @property
+    def n_original_states(self) -> int:
+        return self.n_states // self.copies
 
     @property
     def n_features(self) -> int:

@@ -16,6 +16,7 @@ from . import sensors
 from .domain import StatesAndActions
 from .mdp import MDP, checked_mdp, filled, reward_from, with_features_as
 from .sensors import Sensors, read_sensors
+from .switching import Switches
 
 
 class Task(NamedTuple):
@@ -33,6 +34,7 @@ class Population(NamedTuple):
     shares: Rows = EVERYONE  # Of the kinds.
     weights: Floats = NO_VECTOR  # End to end, if they are the kinds' own.
     terms: FittedTerms = NO_TERMS
+    switches: Switches | None = None  # With these, the shares are those at a track's first step.
 
     @property
     def n_kinds(self) -> int:
@@ -109,16 +111,26 @@ def read_mdps(listed: Sequence[Any], what: str, most: int) -> list[MDP]:
 
 
 def read_listed_kinds(listed: Sequence[Any], channel: Any) -> Task:
+    mdps = read_kinds_mdps(listed)
+    return Task(mdps, read_sensors(channel, mdps[0]))
+
+
+def read_kinds_mdps(listed: Sequence[Any]) -> list[MDP]:
     """Read a list of MDPs, any of which may have made a track."""
     mdps = read_mdps(listed, "kinds", limits.KINDS)
-    traits = {"n_states": "number of states", "n_actions": "number of actions", "horizon": "horizon"}
+    traits = {
+        "n_states": "number of states",
+        "n_actions": "number of actions",
+        "horizon": "horizon",
+        "copies": "memory",
+    }
     for number, mdp in enumerate(mdps):
         for field, trait in traits.items():
             if getattr(mdp, field) != getattr(mdps[0], field):
                 raise ValueError(
                     f"mdp[{number}] and mdp[0] differ in their {trait}, which all the kinds must share"
                 )
-    return Task(mdps, read_sensors(channel, mdps[0]))
+    return mdps
 
 
 def read_tasks(mdp: Any, channel: Any, kinds: int = 1) -> list[Task]:

@@ -101,6 +101,8 @@ def _tracks(task: Task, recording: _Recording, numbers: Integers | None, may_be_
     offsets = None
     readings = {}
     for key, given in recording.observations.items():
+        if mdp.copies > 1 and getattr(task.sensors[key], "layout", True) is None:
+            raise ValueError("this MDP has memory, so channel must be the sensor that with_memory returned")
         steps, readings[key] = _readings(_name(key), given, task.sensors[key], numbers)
         if offsets is None:
             offsets = steps.offsets

@@ -154,6 +154,11 @@ def public(sensors: Sensors) -> Any:
 
 def _sensor(key: Any, given: Any, mdp: MDP) -> Sensor:
     prefix = "" if key is None else f"{key}."
+    if isinstance(given, SymbolSensor | GaussianSensor):  # From `with_memory`.
+        layout = given.layout if isinstance(given, SymbolSensor) else given.layouts[0]
+        if layout is None or layout.shape[0] != mdp.n_states:
+            raise ValueError("channel is from with_memory, but not for this MDP")
+        return given
     if given is None:
         return SymbolSensor(identity(mdp.n_states), None)
     if isinstance(given, Gaussian):

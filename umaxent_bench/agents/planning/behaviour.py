@@ -1,12 +1,20 @@
 """What a soft-optimal agent does, given its weights or its reward."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from umaxent_bench.core import arrays
+from umaxent_bench.core.probabilities import Layout, distributions
+from umaxent_bench.kernels.sparse import compress
 from umaxent_bench.kernels.types import Floats
 
 from ..kernels.matching import linear_reward
 from ..kernels.planning import Plan
 from ..model.mdp import MDP, checked_mdp, read_reward
+from ..model.population import read_kinds_mdps
+from ..model.switching import JointChain
 from .catalogue import planner_for
 from .contract import Planner
 
@@ -22,6 +30,38 @@ def planned(mdp: MDP, weights: Any, reward: Any = None) -> Planner:
     else:
         planner.plan(mdp, read_reward(mdp, reward) + mdp.action_mask)
     return planner
+
+
+def planned_kinds(
+    mdp: MDP | Sequence[MDP], weights: Any, reward: Any, switches: Any, shares: Any
+) -> tuple[Sequence[MDP], MDP, Plan]:
+    """Check a caller's kinds. Return each one's MDP, and the chain of all as an MDP with its plan."""
+    if switches is None:
+        switches = np.eye(len(arrays.floats("shares", shares, {1: "(kinds,)"})))
+    table = arrays.floats("switches", switches, {2: "(kinds, kinds)", 3: "(S, kinds, kinds)"})
+    kinds = table.shape[-1]
+    is_listed = isinstance(mdp, Sequence)
+    mdps = read_kinds_mdps(mdp) if isinstance(mdp, Sequence) else [checked_mdp(mdp)] * kinds
+    shape = (mdps[0].n_original_states, len(mdps), len(mdps))[-table.ndim :]
+    if table.shape != shape:
+        raise ValueError(f"switches must have shape {shape}, not {table.shape}")
+    rows = distributions(compress(table.reshape(-1, kinds)), lambda row: f"switches: row {row % kinds}")
+    table = Layout((table.size // kinds**2, kinds, kinds)).present(rows)
+    first = arrays.vector(
+        "shares", np.full(kinds, 1 / kinds) if shares is None else shares, range(kinds), "kinds"
+    )
+    first = Layout((kinds,)).present(distributions(compress(first[None]), lambda _: "shares"))
+
+    def of_each_kind(name: str, given: Any) -> list[Any]:
+        if given is None or (is_listed and name == "weights"):
+            return [given] * kinds
+        if np.ndim(given) < 2 or len(given) != kinds:
+            raise ValueError(f"{name} needs a first axis with each of the {kinds} kinds")
+        return [row for _, row in given.iterrows()] if arrays.is_pandas(given) else list(given)
+
+    own = zip(mdps, of_each_kind("weights", weights), of_each_kind("reward", reward), strict=True)
+    plans = [planned(*arguments).latest for arguments in own]
+    return mdps, *JointChain(mdps, len(table)).joined(mdps, plans, first, table)
 
 
 def shown_policy(mdp: MDP, plan: Plan) -> Floats:

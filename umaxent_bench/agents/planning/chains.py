@@ -1,6 +1,6 @@
 """Linear systems in the Markov chain that a policy with no deadline induces."""
 
-from typing import Any
+import math
 
 import numpy as np
 
@@ -8,13 +8,19 @@ from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.elimination import eliminate, long_run_logs, solve_factored
 from umaxent_bench.kernels.sparse import Rows, row_of_entry
 from umaxent_bench.kernels.types import Floats, Mask
+from umaxent_bench.kernels.vectors import dot
 
+from ..kernels.bicgstab import bicgstab
 from ..kernels.planning import chain_entries
 from ..model.mdp import MDP
 from ..model.pattern import Pattern
 
 _FEW_STATES = 200  # Up to here even a dense elimination is quick.
-_MOST_PRODUCTS = 400
+_MOST_STEPS = 200  # Of BiCGSTAB, after which the chain is factorised.
+_EXACT, _ROUNDING = (
+    1e-14,
+    1e-12,
+)  # Relative residuals: the one that is asked for, and the one that is accepted.
 
 
 class Chain:
@@ -32,10 +38,13 @@ class Chain:
         self._discount = discount
         self._stops = stops
 
-    def solve(self, right: Floats, transposed: bool = False) -> Floats:
-        """The solution is infinite if the chain can go on for ever, undiscounted."""
+    def solve(self, right: Floats, transposed: bool = False, tolerance: float = 0.0) -> Floats:
+        """The solution is infinite if the chain can go on for ever, undiscounted.
+
+        An iterative solution may stop at a relative residual of `tolerance`.
+        """
         if len(right) > _FEW_STATES and self._pattern.is_tangled:
-            solution = self._iterate(right, transposed)
+            solution = self._iterate(right, transposed, max(tolerance, _EXACT))
             if solution is not None:
                 return solution
         if self._factors is None:
@@ -54,33 +63,34 @@ class Chain:
         return factors if eliminate(elimination.fill, factors, exits) < 0 else None
 
     @cached
-    def _matrix(self) -> Any:
-        from scipy import sparse
+    def _by_source(self) -> Rows:
+        edges = self._pattern.edges
+        probabilities = np.zeros(len(edges.targets))
+        chain_entries(self._moves, self._policy, 1.0, edges.of_entry, probabilities)
+        return Rows(edges.out_starts, edges.targets, probabilities)
 
-        probabilities = self._policy.ravel()[row_of_entry(self._moves)] * self._moves.values
-        places = self._pattern.sources, self._moves.columns.astype(np.int64)
-        return sparse.csr_array((probabilities, places), shape=(len(self._policy),) * 2)
+    @cached
+    def _by_target(self) -> Rows:
+        edges = self._pattern.edges
+        return Rows(edges.in_starts, edges.in_sources, self._by_source.values.take(edges.in_edges))
 
-    def _iterate(self, right: Floats, transposed: bool) -> Floats | None:
-        """Solve by BiCGSTAB. With no stop the chain has the eigenvalue 1, which is taken out and put back."""
-        from scipy.sparse.linalg import LinearOperator, bicgstab
-
-        matrix = self._matrix.T if transposed else self._matrix
-        discount = self._discount
-        deflates = self._stops is None
+    def _iterate(self, right: Floats, transposed: bool, tolerance: float) -> Floats | None:
+        """Return None if it fails. With no stop, the chain's eigenvalue 1 is taken out and put back."""
+        discount, deflates = self._discount, self._stops is None
         constant = discount / (1 - discount) if deflates else 0.0
-        system = LinearOperator(
-            matrix.shape, lambda x: x - discount * (matrix @ x - deflates * x.mean()), dtype=float
-        )
         if transposed:
             right = right + constant * right.mean()
-        size = np.linalg.norm(right) or 1.0  # BiCGSTAB's tests for a breakdown are absolute.
-        with np.errstate(all="ignore"):
-            solution = bicgstab(system, right / size, rtol=1e-14, maxiter=_MOST_PRODUCTS // 2)[0]
-            allowed = 1e-12 * (1 if deflates else np.clip(np.linalg.norm(solution) / 100, 1, 1e4))
-            if not np.linalg.norm(system @ solution - right / size) <= allowed:
-                return None
-        return np.asarray(size * (solution if transposed else solution + constant * solution.mean()))
+        if not 0 < (size := math.sqrt(dot(right, right))) < math.inf:
+            return np.zeros(len(right)) if size == 0 else None
+        chain = self._by_target if transposed else self._by_source
+        solution, left = bicgstab(chain, discount, deflates, right / size, tolerance, _MOST_STEPS)
+        # Rounding leaves a residual in proportion to the solution, which is large where episodes are long.
+        growth = 1 if deflates else min(max(math.sqrt(dot(solution, solution)) / 100, 1), 1e4)
+        if not left <= max(_ROUNDING * growth, 2 * tolerance):
+            return None
+        if deflates and not transposed:
+            solution += constant * solution.mean()
+        return size * solution
 
 
 def long_run_shares(mdp: MDP, log_policy: Floats) -> Floats:

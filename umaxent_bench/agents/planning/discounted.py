@@ -31,7 +31,9 @@ class DiscountedPlanner(StationaryPlanner):
             gap -= gap.sum() / len(gap)
             size = np.abs(gap).max() / (1 + np.abs(values).max())
             if size > 1e-15:
-                values += self._chain(plan).solve(gap)
+                # Newton's step leaves about the square of the gap, so it need be no closer than that.
+                tolerance = min(max(size, 1e-16 / size), 0.1) * (1 - discount)
+                values += self._chain(plan).solve(gap, tolerance=tolerance)
                 values -= values.sum() / len(gap)
                 back_up(self._onward, reward, discount, plan)
             if not size > 1e-10:  # Convergence is quadratic, so that last step reached rounding error.

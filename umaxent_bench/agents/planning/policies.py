@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from umaxent_bench.core import arrays
+from umaxent_bench.core.probabilities import distributions
+from umaxent_bench.kernels.sparse import compress
 from umaxent_bench.kernels.types import Floats
 
 from ..kernels.planning import Plan, greedy, visit
@@ -45,3 +48,18 @@ def follow(mdp: MDP, policy: Floats) -> tuple[Floats, Floats]:
     visits = np.empty((mdp.horizon or 1, mdp.n_states))
     plan = bare_plan(mdp, policy)
     return visits, visit(mdp.transition_rows, mdp.start_vector, plan, mdp.discount, visits)
+
+
+def read_policy(mdp: MDP, given: object) -> Floats:
+    shape = mdp.horizon or 1, mdp.n_states, mdp.n_actions
+    policy = arrays.floats("policy", given, {2: "(S, A)", 3: "(T, S, A)"})
+    if policy.shape not in (shape, shape[1:]):
+        raise ValueError(f"policy must have shape {shape} or {shape[1:]}, not {policy.shape}")
+    distributions(
+        compress(policy.reshape(-1, mdp.n_actions)), lambda row: f"policy in state {row % mdp.n_states}"
+    )
+    barred = (policy > 0) & (mdp.action_mask < 0)
+    if barred.any():
+        *_, state, action = arrays.first_true(barred)
+        raise ValueError(f"policy takes action {action} in state {state}, where it is unavailable")
+    return np.asarray(policy / policy.sum(axis=-1, keepdims=True))

@@ -9,8 +9,9 @@ from umaxent_bench.kernels.types import Floats, Integers
 
 from ..kernels.tracks import draw_columns, draw_paths
 from ..model.mdp import MDP
-from ..model.sensors import GaussianSensor, Sensor, read_sensors
-from .behaviour import planned
+from ..model.sensors import GaussianSensor, Sensor, Sensors, read_sensors
+from ..model.switching import joint_sensors
+from .behaviour import planned, planned_kinds
 
 _BLOCK = 32  # Steps drawn at a time, where their number is not known beforehand.
 
@@ -21,6 +22,15 @@ class Simulation(NamedTuple):
     states: Integers  # (N, T)
     actions: Integers  # (N, T)
     observations: Any  # (N, T) symbols, (N, T, D) readings, or a dict of these
+
+
+class SimulatedKinds(NamedTuple):
+    """Drawn trajectories of several kinds of agent."""
+
+    states: Integers
+    actions: Integers
+    observations: Any
+    kinds: Integers  # (N, T)
 
 
 def paths(mdp: MDP, policy: Floats, draws: Floats) -> tuple[Integers, Integers]:
@@ -50,7 +60,9 @@ def simulate(
     seed: int,
     steps: int | None = None,
     reward: Any = None,
-) -> Simulation:
+    switches: Any = None,
+    shares: Any = None,
+) -> Simulation | SimulatedKinds:
     """Draw `n` trajectories of the soft-optimal agent, and what the sensors report of them.
 
     One seed gives the same states whatever the channel, and a larger `n` extends a smaller.
@@ -63,10 +75,15 @@ def simulate(
         As for `fit_irl`; an unknown table is taken at its guess.
     steps
         The length of each trajectory. By default the horizon or, with none, until all have arrived.
+    switches, shares
+        For several kinds of agent, as in a `MixtureFit`: the (kinds, kinds) or (S, kinds, kinds) table of
+        switches, and the (kinds,) shares at the first step, which are equal by default. The weights or the
+        reward then have a first axis of kinds; or `mdp` lists the kinds, which share the weights.
 
     Returns
     -------
-    `states` and `actions`, each (n, steps); and `observations`, in the form that `fit_irl` takes.
+    `states` and `actions`, each (n, steps); and `observations`, in the form that `fit_irl` takes. With
+    `switches` or `shares`, also the (n, steps) `kinds`.
 
     Examples
     --------
@@ -75,9 +92,21 @@ def simulate(
     array([[0, 1, 2],
            [0, 1, 2]])
     """
-    policy = planned(mdp, weights, reward).latest.policy
+    if switches is None and shares is None:
+        return _drawn(
+            mdp, planned(mdp, weights, reward).latest.policy, n, read_sensors(channel, mdp), seed, steps
+        )
+    mdps, joint, plan = planned_kinds(mdp, weights, reward, switches, shares)
+    n_states = mdps[0].n_states
+    sensors = joint_sensors(read_sensors(channel, mdps[0]), n_states, len(mdps))
+    pairs, actions, observations = _drawn(joint, plan.policy, n, sensors, seed, steps)
+    return SimulatedKinds(pairs % n_states, actions, observations, pairs // n_states)
+
+
+def _drawn(
+    mdp: MDP, policy: Floats, n: int | None, sensors: Sensors, seed: int, steps: int | None
+) -> Simulation:
     n = arrays.whole_number("n", n)
-    sensors = read_sensors(channel, mdp)
     walking, *reading = np.random.default_rng(arrays.whole_number("seed", seed, least=0)).spawn(
         1 + len(sensors)
     )

@@ -7,7 +7,7 @@ import numpy as np
 from umaxent_bench.agents.fitting.irl import IRLFit, plan_of
 from umaxent_bench.agents.model.mdp import MDP, read_reward, reward_from
 from umaxent_bench.agents.planning.catalogue import soft_plan
-from umaxent_bench.agents.planning.policies import plan_of_policy, state_visits
+from umaxent_bench.agents.planning.policies import plan_of_policy, read_policy, state_visits
 from umaxent_bench.agents.planning.simulation import paths
 from umaxent_bench.core import arrays
 from umaxent_bench.core.probabilities import distributions
@@ -87,18 +87,3 @@ def reward_in(mdp: MDP, answer: Any) -> Floats | None:
     if weights is None or (isinstance(answer, IRLFit) and len(weights) != mdp.n_features):
         return None
     return reward_from(mdp, mdp.feature_table.vector("weights", weights))
-
-
-def read_policy(mdp: MDP, given: Any) -> Floats:
-    shape = mdp.horizon or 1, mdp.n_states, mdp.n_actions
-    policy = arrays.floats("policy", given, {2: "(S, A)", 3: "(T, S, A)"})
-    if policy.shape not in (shape, shape[1:]):
-        raise ValueError(f"policy must have shape {shape} or {shape[1:]}, not {policy.shape}")
-    distributions(
-        compress(policy.reshape(-1, mdp.n_actions)), lambda row: f"policy in state {row % mdp.n_states}"
-    )
-    barred = (policy > 0) & (mdp.action_mask < 0)
-    if barred.any():
-        *_, state, action = arrays.first_true(barred)
-        raise ValueError(f"policy takes action {action} in state {state}, where it is unavailable")
-    return np.asarray(policy / policy.sum(axis=-1, keepdims=True))

@@ -7,7 +7,7 @@ import numpy as np
 
 from umaxent_bench.kernels.types import Floats
 
-from . import decoding, deep, imitation, kernel, terms, uncertain, variants
+from . import decoding, deep, divergences, imitation, kernel, terms, uncertain, variants
 from .contract import IRLProblem, Method
 
 CONTROLS = ("ML", "WOERR", "cHiddenDataEM")
@@ -69,6 +69,9 @@ baselines = _Baselines(
         "Mixture": variants.mixture,
         "Tabular": variants.tabular,
         "Terms": terms.terms,
+        "IQ-Learn": divergences.iq_learn,
+        "AIRL": divergences.airl,
+        "f-IRL": divergences.f_irl,
     }
 )
 # Any IRL suite can name these too.

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.agents.model.mdp import MDP
 from umaxent_bench.core.caching import cached
 from umaxent_bench.estimation.unknown import Parametric
 from umaxent_bench.kernels.types import Floats, Integers
+
+from .counts import smoothed_counts
 
 Method = Callable[..., Any]
 TOL = 1e-6
@@ -107,6 +110,31 @@ class IRLProblem(Problem):
     named_symbols: bool = False
     own_starts: bool = False
     channel_family: Parametric | None = None
+
+    def counts(self, policy: ArrayLike | None = None) -> Floats:
+        """Return the expected counts of each step, state and action, given the readings.
+
+        A method that assumes exact demonstrations can take these in their place.
+
+        Parameters
+        ----------
+        policy
+            (T, S, A) or (S, A): how the agent is assumed to act. By default it is uniform.
+
+        Returns
+        -------
+        (T, S, A) array
+            Summed over the tracks. One that ends early is run on to the horizon, so each step adds up to N.
+            With no horizon, T is 1, and all the steps are counted together.
+
+        Examples
+        --------
+        >>> problem = ub.IRLProblem(mdp=ub.grid("A B").mdp(horizon=2), observations=[[0, 1]] * 3, prior_std=2)
+        >>> problem.counts()[0].round(2)  # Only the last action, right, leads from A to B.
+        array([[0., 0., 0., 3.],
+               [0., 0., 0., 0.]])
+        """
+        return smoothed_counts(self.mdp, self.observations, self.channel, self.actions, policy)
 
 
 def sees_truth(method: Method) -> Method:

@@ -89,7 +89,15 @@ def leaders_to_run_again(stored: Results, seed: int | None) -> list[Entry]:
 def check_fits_beside(run: Run, stored: Results) -> None:
     experiment = run.job.experiment
     manifest = stored.manifest
-    if experiment.settings() != manifest["settings"] or experiment.directions() != manifest["metrics"]:
+    divisions = experiment.divisions()
+    settings = [one for one in manifest["settings"] if not divisions or one["division"] in divisions]
+    # Results from before a built-in metric was added do not have it.
+    metrics = {
+        name: better
+        for name, better in experiment.directions().items()
+        if name in manifest["metrics"] or name not in experiment.metrics
+    }
+    if experiment.settings() != settings or metrics != manifest["metrics"]:
         raise ValueError(
             "beside: only methods can be added to stored results, not worlds, experts or metrics"
         )
@@ -101,7 +109,10 @@ def joined(stored: Results, new: Results) -> Results:
     assert stored.trials is not None
     assert new.trials is not None
     earlier = stored.trials[stored.trials["trial"].isin(new.trials["trial"])]
+    if "division" in new.setting_columns:
+        earlier = earlier[earlier["division"].isin(new.trials["division"])]
     trials = pd.concat([earlier.astype({"iterations": "Int64"}), new.trials], ignore_index=True)
+    trials = trials.drop(columns=list(new.manifest["metrics"].keys() - stored.manifest["metrics"].keys()))
     if trials.groupby([*new.setting_columns, "trial", "n"])["digest"].nunique().max() > 1:
         raise ValueError(
             "beside: this machine or release draws other data than the stored results had, so they cannot "
@@ -113,6 +124,7 @@ def joined(stored: Results, new: Results) -> Results:
     }
     manifest = new.manifest | {
         "methods": stored.manifest["methods"] | new.manifest["methods"],
+        "metrics": stored.manifest["metrics"],
         "controls": stored.manifest["controls"] + new.manifest["controls"],
         "beside": {key: stored.manifest[key] for key in ("created", "package_fingerprint", "machine")},
         **({"tuned": tuned} if tuned else {}),

@@ -158,9 +158,7 @@ def draw_accuracy_against_time(results: Results) -> Figure:
         metric = next(name for name, better in results.manifest["metrics"].items() if better)
     better = results.manifest["metrics"][metric]
     pooled = len(settings) > _MOST_TIME_PANELS
-    failing = results.standings.with_failures if results.standings else set()
-    named = {method + " !" * (method in failing): looks[method] for method in results.methods}
-    figure, all_axes = _panels(1 if pooled else len(settings), list(named), named, share=True)
+    figure, all_axes = _panels(1 if pooled else len(settings), results.methods, looks, share=True)
     panels: list[dict[str, Any]] = [{}] if pooled else settings
     for axes, setting in zip(all_axes, panels, strict=True):
         table = within(results.summary, setting).groupby(["metric", "method", "n"])[["mean", "median"]].mean()

@@ -13,7 +13,7 @@ from .curves import draw_accuracy_against_time, draw_curves, draw_drift
 from .fonts import lettering
 from .grids import draw_grids, draw_map
 from .pictures import draw_bars, draw_picture, draw_sketches
-from .rankings import RANKINGS
+from .rankings import RANKINGS, draw_scores_and_times
 from .results import Results
 from .styles import RC
 
@@ -52,6 +52,10 @@ def drawings(results: Results) -> Iterator[Drawing]:
     painters = [(spec, partial(_PAINTERS[type(spec)], spec, results)) for spec in specs]
     if results.standings:
         painters[:0] = [(spec, partial(draw, results.standings)) for spec, draw in RANKINGS]
+        times = figures.Figure(
+            TIME_FIGURE.name, "Each method's score and its time, with the best score first."
+        )
+        painters[-1] = times, partial(draw_scores_and_times, results.standings)
     with lettering(names_in(results)):
         for spec, paint in painters:
             png = io.BytesIO()

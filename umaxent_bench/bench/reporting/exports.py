@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
@@ -115,10 +116,15 @@ def to_latex(
 ) -> bytes:
     """A `floating` table fits one page, and shrinks to its width."""
     parts = []
+    labels = Counter[str]()
     for title, table in tables.items():
         header, *body = (" & ".join(row) + r" \\" for row in _rows(table, _latex_text, r"\textbf{%s}"))
         rules = [r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
         caption = rf"\caption{{{_latex_text('. '.join(filter(None, [title, legend(table)])))}}}"
+        # The last brackets say which run it is, and a label must outlast that.
+        name = "-".join(re.findall(r"[a-z0-9]+", re.sub(r" \([^(]*\)$", "", title).lower())) or "table"
+        labels[name] += 1
+        caption += rf"\label{{tab:{name}{f'-{labels[name]}' * (labels[name] > 1)}}}"
         if floating:
             top = [
                 r"\begin{table}",

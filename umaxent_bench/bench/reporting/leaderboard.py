@@ -1,31 +1,34 @@
 """The leaderboard as tables that can go into a paper."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .exports import Bold
-from .standings import LEAST_TRIALS, RANKED, SETTING, Standings
+from .standings import LEAST_TRIALS, RANKED, RANKED_BY, SETTING, Standings
 
 _MOST_COLUMNS = 4
 LEGEND = (
     f"Each cell is the mean over settings and trials, with a 95% interval if there are {LEAST_TRIALS} "
     "trials or more. Bold then marks the best method, and those not distinguishable from it on the same "
     "trials. IQM is the interquartile mean. † marks a control, which sees the true states or how "
-    "the world is drawn, and is not ranked. "
+    "the world is drawn, and is not ranked. ‡ marks an entrant's own method. "
     "A fit that failed, timed out or did not apply counts as the worst score; ! marks a cell with "
     "a failed fit, * one with some that did not apply, and n/a one with no others. ML takes the most "
     "likely reading as the truth, and -MLE maximises the likelihood under a prior."
 )
 
 
+_ML = "ML takes the most likely reading as the truth."
 _MARKS = {
     "[": "Brackets hold a 95% interval.",
     "†": "† is a control, which is told what no method is, and is not ranked.",
     "!": "! has a failed fit, which counts as the worst score.",
     "*": "* has fits that did not apply, which count as the worst score.",
+    "‡": "‡ is an entrant's own method.",
     "n/a": "n/a did not apply at all.",
 }
 
@@ -36,9 +39,9 @@ def legend_of(table: pd.DataFrame) -> str:
     bold = ["Bold is the best, and those that the trials cannot tell from it."] * any(
         isinstance(cell, Bold) for cell in cells
     )
-    return " ".join(
-        [*bold, *(text for mark, text in _MARKS.items() if any(mark in str(cell) for cell in cells))]
-    )
+    marked = [text for mark, text in _MARKS.items() if any(mark in str(cell) for cell in cells)]
+    has_ml = any(re.search(r"(^|\. )ML\b", str(cell)) for cell in cells)
+    return " ".join([*bold, *marked, *[_ML] * has_ml, *table.attrs.get("notes", ())])
 
 
 def _text(value: float) -> str:
@@ -73,7 +76,7 @@ def _world_cell(row: Any) -> str:
 
 
 def label(standings: Standings, method: str) -> str:
-    return method + " †" * (method in standings.controls)
+    return method + " †" * (method in standings.controls) + " ‡" * (method in standings.entrants)
 
 
 def marked(standings: Standings, method: str) -> str:
@@ -82,9 +85,11 @@ def marked(standings: Standings, method: str) -> str:
 
 
 def _table(
-    standings: Standings, columns: Mapping[str, tuple[pd.DataFrame, Callable[[Any], str]]]
+    standings: Standings,
+    columns: Mapping[str, tuple[pd.DataFrame, Callable[[Any], str]]],
+    left_out: Collection[str] = (),
 ) -> pd.DataFrame:
-    order = standings.order()
+    order = [method for method in standings.order() if method not in left_out]
     cells = [
         [show(row) if row.applied else "n/a" for row in ranking.loc[order].itertuples()]
         for ranking, show in columns.values()
@@ -109,9 +114,19 @@ def _overall(standings: Standings) -> dict[str, pd.DataFrame]:
         for name, sign in standings.signs.items()
         if name != RANKED
     }
-    first = {"Overall": (overall, _cell), "Worst world": (standings.worst_worlds(), _world_cell)}
+    first: dict[str, tuple[pd.DataFrame, Callable[[Any], str]]] = {"Overall": (overall, _cell)}
+    if {"regret", "new_map"} <= set(
+        standings.divisions.values()
+    ):  # There, a method with no reward must fail.
+        first["Without new maps"] = standings.ranking(RANKED, RANKED_BY, "regret"), _cell
+    first["Worst world"] = standings.worst_worlds(), _world_cell
+    main = _table(standings, first | divisions, twins := standings.twins())
+    main.attrs["notes"] = [
+        f"{name} is left to the later tables: it scores as {twin} does in {share:.0%} of the fits."
+        for name, (twin, share) in twins.items()
+    ]
     return {
-        "Mean regret, overall and in each division": _table(standings, first | divisions),
+        "Mean regret, overall and in each division": main,
         "Other metrics": _table(standings, {"IQM of regret": (overall, _quartile_cell), **others}),
     }
 
@@ -155,8 +170,7 @@ def tables(standings: Standings) -> dict[str, pd.DataFrame]:
     names = [f"{number}. {marked(standings, method)}" for number, method in enumerate(wins.index, 1)]
     wins.insert(0, "Method", names)
     found["The probability that the row's method has the lower regret on one trial"] = wins
-    edition = f" ({standings.edition})" if standings.edition else ""
-    return {title + edition: table for title, table in found.items()}
+    return {f"{title} ({standings.title})": table for title, table in found.items()}
 
 
 def long_form(standings: Standings) -> pd.DataFrame:

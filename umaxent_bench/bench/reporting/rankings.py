@@ -31,7 +31,7 @@ def _draw_scores(standings: Standings) -> Figure:
         axes.grid(color="0.92")
         axes.set(xlabel=f"{name}\n(lower is better)", ylim=(len(order) - 0.3, -0.6), axisbelow=True)
         axes.set_yticks(rows, [marked(standings, method) for method in order])
-    figure.suptitle(standings.edition, size=10)
+    figure.suptitle(f"Mean regret ({standings.title})", size=10)
     return figure
 
 
@@ -60,6 +60,7 @@ def _draw_profiles(standings: Standings) -> Figure:
         panels[spare - columns].tick_params(labelbottom=True)
     figure.supxlabel("Threshold of regret", size=10)
     figure.supylabel("Share of fits within it", size=10)
+    figure.suptitle(standings.title, size=10)
     return figure
 
 
@@ -69,15 +70,41 @@ def _draw_parts(standings: Standings) -> Figure:
     scores = [standings.ranking(RANKED, *part).loc[order, "mean"] for part in parts]
     rows = [marked(standings, method) for method in order]
     columns = [str(group) for _, group in parts]
-    panels = {"Mean": np.transpose(scores)}
+    panels = {f"Mean regret ({standings.title})": np.transpose(scores)}
     return draw_grids(figures.Grids("", "", panels, rows, columns, "", "", "regret", "score"), None)
+
+
+def draw_scores_and_times(standings: Standings) -> Figure:
+    """A row for each method. Among so many, labelled points would hide each other."""
+    order = standings.order()
+    figure = Figure((8.5, 1.2 + 0.3 * len(order)), layout="constrained")
+    of_scores, of_times = figure.subplots(1, 2, sharey=True)
+    rows = np.arange(len(order))
+    of_scores.plot(
+        standings.ranking(RANKED).loc[order, "mean"].replace(np.inf, np.nan), rows, "o", color=BLUE
+    )
+    milliseconds = (1000 * standings.trials["seconds"]).groupby(standings.trials["method"])
+    low, median, high = (milliseconds.quantile(share).reindex(order) for share in (0.1, 0.5, 0.9))
+    of_times.hlines(rows, low, high, color=BLUE, linewidth=2)
+    of_times.plot(median, rows, "o", color=BLUE)
+    if median.notna().any():
+        of_times.set_xscale("log")
+        plain_ticks(of_times.xaxis)
+    of_scores.set(xlabel="Mean regret (lower is better)", ylim=(len(order) - 0.3, -0.6))
+    of_scores.set_yticks(rows, [marked(standings, method) for method in order])
+    of_times.set(xlabel="Milliseconds a fit: the median, and the middle 80%")
+    for axes in (of_scores, of_times):
+        axes.grid(color="0.92")
+        axes.set_axisbelow(True)
+    figure.suptitle(standings.title, size=10)
+    return figure
 
 
 RANKINGS: list[tuple[figures.Figure, Callable[[Standings], Figure]]] = [
     (
         figures.Figure(
             "leaderboard",
-            "Means, with 95% intervals. † sees the true states, and ! has a failed fit.",
+            "Means, with 95% intervals. † sees the true states, ‡ is an entrant, and ! has a failed fit.",
         ),
         _draw_scores,
     ),

@@ -1,7 +1,8 @@
 """The contents of a result folder, and their format."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from ..experiments.contract import Experiment
 from ..runner.folder import MANIFEST, MANIFEST_KIND
 from ..runner.provenance import PACKAGE_FINGERPRINT, machine, versions
 from ..runner.run import Outcomes, Run
-from ..runner.suite import parse_suite
+from ..runner.suite import built_in_arena, parse_suite, suggestion
 from ..runner.work import KEYS, OUTCOMES
 from . import exports
 from .standings import Standings
@@ -33,6 +34,7 @@ class Results:
     summary: pd.DataFrame
     claims: pd.DataFrame
     trials: pd.DataFrame | None  # A published folder has none.
+    shown: Sequence[str] = ()  # The methods of a leaderboard, if not all.
 
     @property
     def setting_columns(self) -> list[str]:
@@ -57,7 +59,42 @@ class Results:
         if not self.experiment.ranks or self.trials is None:
             return None
         given = self.trials, self.methods, self.manifest["controls"], self.manifest["metrics"]
-        return Standings(*given, self.experiment.divisions(), self.experiment.edition())
+        experiment = self.experiment
+        return Standings(
+            *given, experiment.divisions(), experiment.edition(), self._title, self._entrants, self.shown
+        )
+
+    def showing(self, methods: Sequence[str]) -> "Results":
+        if methods and self.standings is None:
+            raise ValueError("only the report of an arena can show some of its methods")
+        for name in set(methods) - set(self.methods):
+            raise ValueError(f"these results have no method {name!r}; {suggestion(name, self.methods)}")
+        return replace(self, shown=methods)
+
+    @property
+    def _title(self) -> str:
+        """Say which run a table is of, so that a quick look cannot pass for the official one."""
+        suite, edition = self.manifest["suite"], self.experiment.edition()
+        official = built_in_arena()
+        is_official = suite["trials"] == official.trials and suite["seed"] == official.seed
+        is_official &= "only" not in suite["scenario"]
+        parts = [edition, "not the official run" * bool(edition and not is_official)]
+        parts += [f"{suite['trials']:,} trial{'s' * (suite['trials'] != 1)}", f"seed {suite['seed']}"]
+        return ", ".join(filter(None, parts))
+
+    @property
+    def _entrants(self) -> list[str]:
+        """The methods that are the user's own."""
+        calls = {entry["name"]: entry.get("call") for entry in self.manifest["suite"].get("methods", ())}
+        families = (
+            name if name in calls or name in self.experiment.methods else name.partition(" (")[0]
+            for name in self.methods
+        )
+        return [
+            name
+            for name, family in zip(self.methods, families, strict=True)
+            if (calls.get(family) or family) not in self.experiment.methods
+        ]
 
     def count(self, column: str) -> int:
         """Return how many fits there were: `trials` in all, `unconverged` or `failed`."""

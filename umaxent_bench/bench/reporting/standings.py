@@ -21,6 +21,8 @@ _RESAMPLES = 1000
 SETTING = ["division", "world", "sensor", "level", "knowledge", "expert"]
 RANKED = "ranked_regret"  # Each division's own metric.
 LEAST_TRIALS = 10  # With fewer, no score has an interval, and no one leads.
+RANKED_BY = "ranked_by"  # In place of a column: the divisions that one metric ranks.
+_TWINS, _ALIKE = {"ML": "WOERR", "Mixture": "uMaxCausalEntIRL-MLE"}, 0.9
 _CHANCE_IS_ONE = ("regret", "transfer", "new_map", RANKED)
 
 
@@ -59,6 +61,9 @@ class Standings:
         directions: Mapping[str, Any],
         divisions: Mapping[str, str | None] | None = None,
         edition: str = "",
+        title: str = "",
+        entrants: Sequence[str] = (),
+        shown: Sequence[str] = (),
     ) -> None:
         if not divisions:
             trials = trials.assign(division=trials["n"].map("N = {:,}".format))
@@ -69,6 +74,9 @@ class Standings:
         self.divisions = dict(divisions)
         self.ranked_divisions = [name for name, metric in divisions.items() if metric]
         self.edition = edition
+        self.title = title  # The edition, the trials and the seed.
+        self.entrants = list(entrants)
+        self._shown = set(shown or methods)
         self.with_failures = set(trials.loc[trials["error"].notna(), "method"])
         self.signs = {RANKED: 1} | {
             metric: 1 if better == "lower" else -1 for metric, better in directions.items() if better
@@ -80,9 +88,19 @@ class Standings:
         return list(self.trials[column].unique())
 
     def order(self) -> list[str]:
-        """Return the methods, best first."""
+        """Return the methods that are shown, best first."""
         means = self.ranking(RANKED)["mean"]
-        return list(means.sort_values(kind="stable").index)
+        return [name for name in means.sort_values(kind="stable").index if name in self._shown]
+
+    def twins(self) -> dict[str, tuple[str, float]]:
+        """Return each baseline that nearly always scores as another does, with that one and how often."""
+        found: dict[str, tuple[str, float]] = {}
+        for name, twin in _TWINS.items():
+            if {name, twin} <= self._shown - set(self.entrants):
+                scores = self._chosen(RANKED)[0]
+                share = np.isclose(scores[name], scores[twin], rtol=0, atol=1e-6).mean() if len(scores) else 0
+                found |= {name: (twin, float(share))} if share >= _ALIKE else {}
+        return found
 
     def worst_worlds(self) -> pd.DataFrame:
         """Return each method's worst ranked `world`, and its row of that world's ranking."""
@@ -120,7 +138,7 @@ class Standings:
         )
         # Where no method has a score, as when a world has no transfer task, none is at fault.
         ranked = scores.notna().any(axis=1)
-        floor = 1.0 if metric in _CHANCE_IS_ONE else -np.inf
+        floor = 1.0 if metric in (*_CHANCE_IS_ONE, "starc") else -np.inf
         if metric in (RANKED, "regret"):
             ranked |= failures.any(axis=1)
         scores = scores[ranked]
@@ -133,7 +151,9 @@ class Standings:
         tables = self.scores(metric)
         index = tables[0].index
         chosen = np.ones(len(tables[0]), bool)
-        if column is not None:
+        if column == RANKED_BY:
+            chosen = index.get_level_values("division").map(self.divisions) == group
+        elif column is not None:
             chosen = index.get_level_values(column) == group
         ranked = index.get_level_values("division").isin(self.ranked_divisions)
         if column not in ("division", "world") or (chosen & ranked).any():
@@ -182,7 +202,9 @@ class Standings:
         if n_trials >= LEAST_TRIALS:
             table["low"], table["high"] = _interval(sign * middles[:, 1:])
             low, table["mean_high"] = skewed_mean_interval(sign * by_trial)
-            table["mean_low"] = np.maximum(low, 0) if metric in (*_CHANCE_IS_ONE, "policy_kl") else low
+            table["mean_low"] = (
+                np.maximum(low, 0) if metric in (*_CHANCE_IS_ONE, "policy_kl", "starc") else low
+            )
         with np.errstate(invalid="ignore"):  # Scores may be infinite.
             if rivals.any() and n_trials >= LEAST_TRIALS:
                 behind = by_trial - by_trial[rivals][by_trial[rivals].mean(axis=1).argmin()]

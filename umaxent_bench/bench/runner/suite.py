@@ -103,10 +103,13 @@ def toml_in(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
 
 
-def read_suite(path: Path, **overrides: Any) -> tuple[Suite, Experiment[Any]]:
-    return parse_suite(
-        toml_in(path) | {key: value for key, value in overrides.items() if value is not None}, str(path)
-    )
+def read_suite(path: Path, division: str | None = None, **overrides: Any) -> tuple[Suite, Experiment[Any]]:
+    content = toml_in(path) | {key: value for key, value in overrides.items() if value is not None}
+    if division is not None:
+        if content.get("experiment") != "arena":
+            raise ValueError(f'division needs experiment = "arena", but {path} has another')
+        content["scenario"] = {**content.get("scenario", {}), "only": division}
+    return parse_suite(content, str(path))
 
 
 def parse_suite(content: dict[str, Any], source: str) -> tuple[Suite, Experiment[Any]]:
@@ -137,7 +140,8 @@ def versioned_if_built_in(suite: Suite, is_extended: bool, source: str) -> tuple
     """An arena with other worlds, experts or settings cannot be compared with any version's tables."""
     ours = built_in_arena()
     content = suite.model_dump(exclude_none=True)
-    if is_extended or (suite.scenario, suite.worlds, suite.experts) != (
+    scenario = {key: value for key, value in suite.scenario.items() if key != "only"}
+    if is_extended or (scenario, suite.worlds, suite.experts) != (
         ours.scenario,
         ours.worlds,
         ours.experts,

@@ -1,6 +1,6 @@
 """The arena: every baseline on every world, through sensors of matched noise."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -37,6 +37,7 @@ class Arena(Experiment[Scenario]):
         "policy_kl": "lower",
         "transfer": "lower",
         "new_map": "lower",
+        "starc": "lower",
         "level_reached": None,
     }
     size_label = "Trajectories, N"
@@ -92,7 +93,8 @@ class Arena(Experiment[Scenario]):
 
     def divisions(self) -> Mapping[str, str | None]:
         parts = self.scenario.divisions or ()
-        return {part.name: None if part.ranked_by == "nothing" else part.ranked_by for part in parts}
+        every = {part.name: None if part.ranked_by == "nothing" else part.ranked_by for part in parts}
+        return {name: metric for name, metric in every.items() if self.scenario.only in (None, name)}
 
     def edition(self) -> str:
         return f"Arena version {self.scenario.version}" if self.scenario.version else ""
@@ -171,10 +173,14 @@ class Arena(Experiment[Scenario]):
         parts = self.scenario.divisions or []
         if parts and scenario.also:
             raise ValueError("scenario: give divisions or also, not both")
+        if scenario.only is not None:
+            _require_known(
+                "division", [scenario.only], [part.name for part in parts if part.ranked_by != "nothing"]
+            )
         crosses = self._with_new_experts(parts or [Cross(), *scenario.also])
         if not parts:
             return list(product(self._worlds, crosses))
-        if len({(part.name, part.ranked_by) for part in parts}) > len(self.divisions()):
+        if len({(part.name, part.ranked_by) for part in parts}) > len({part.name for part in parts}):
             raise ValueError("scenario.divisions: the parts of one division must have one ranked_by")
         if not any(self.divisions().values()):
             raise ValueError("scenario.divisions: at least one must be ranked")
@@ -183,7 +189,8 @@ class Arena(Experiment[Scenario]):
         meetings = []
         for cross, part in zip(crosses, parts, strict=True):
             _require_known("world", part.worlds or (), self._worlds)
-            meetings += [(world, cross) for world in part.worlds or ordinary]
+            if scenario.only in (None, part.name):
+                meetings += [(world, cross) for world in part.worlds or ordinary]
         return meetings
 
     def _with_new_experts(self, crosses: Sequence[Cross]) -> list[Cross]:
@@ -199,10 +206,11 @@ class Arena(Experiment[Scenario]):
         ]
 
 
-def _require_known(kind: str, names: Sequence[str], known: Extensions) -> None:
+def _require_known(kind: str, names: Sequence[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
-            raise ValueError(f"scenario: there is no {kind} {name!r}; the choices are {', '.join(known)}")
+            choices = ", ".join(dict.fromkeys(known)) or "none"
+            raise ValueError(f"scenario: there is no {kind} {name!r}; the choices are {choices}")
 
 
 def _sketch(world: World) -> dict[str, Any]:

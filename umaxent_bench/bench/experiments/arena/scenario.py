@@ -48,6 +48,7 @@ class Scenario(Section):
     experts: Names = ["soft"]  # noqa: RUF012
     also: list[Cross] = Field(default_factory=list)
     divisions: Annotated[list[Part], Field(min_length=1)] | None = None
+    only: str | None = None  # The one division to run. Its rows are those of the whole arena.
     tuning: Tuning | None = None
     prior_std: Positive = 2.0
     baselines: bool | None = None

@@ -14,6 +14,7 @@ from umaxent_bench.agents.model.tracks import GAP
 from umaxent_bench.agents.planning.policies import follow, greedy_policy, uniform_policy
 from umaxent_bench.agents.planning.simulation import readings
 from umaxent_bench.core import arrays
+from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.sparse import row_of_entry, row_sums
 from umaxent_bench.kernels.types import Floats
 
@@ -23,6 +24,7 @@ from ...worlds.world import World, distances
 from ..contract import BlameError, Extension, MetricError, Scored, Setting, Trial, digest
 from ..experts import Expert, read_answer, reward_in
 from .no_data import ControlProblem, MeanReward
+from .starc import MOST_STATES, DistanceFrom
 
 OWN = "own"
 
@@ -178,6 +180,7 @@ class ArenaTrial(Trial):
             "transfer": None
             if reward is None or self._elsewhere is None
             else self._elsewhere.of_reward(reward),
+            "starc": None if reward is None or self._distance is None else self._distance.to(reward),
             "level_reached": self._level,
         }
         measures: dict[str, Callable[[], float | None]] = {"new_map": partial(self._on_new_maps, answer)}
@@ -193,6 +196,11 @@ class ArenaTrial(Trial):
         if faults:
             raise MetricError(faults, scores)
         return scores
+
+    @cached
+    def _distance(self) -> DistanceFrom | None:
+        world = self.world
+        return DistanceFrom(world.mdp, world.reward) if world.mdp.n_states <= MOST_STATES else None
 
     def _on_new_maps(self, answer: Any) -> float | None:
         regrets = []

@@ -9,10 +9,11 @@ import umaxent_bench as ub
 from umaxent_bench.agents.grids import Grid
 from umaxent_bench.kernels.types import Floats, Integers
 
-from .cases import CONTAMINATED, Case, Draw, drawn_effects, mixture_rows, seed_from
+from .cases import CONTAMINATED, AnyFit, Case, Draw, drawn_effects, mixture_rows, nearest_kinds, seed_from
 
 _SIDE, _STEPS, _SLIP = 6, 12, 0.1
 _SHARES = 0.7, 0.3
+_SWITCHES = np.array([[0.93, 0.07], [0.15, 0.85]])
 _EFFECT_STD = 0.5
 
 
@@ -87,6 +88,32 @@ def mixture(draw: Draw) -> Case:
         fit=partial(ub.fit_mixture, mdp, tracks, blur, kinds=2, prior_std=1.0),
         truth=np.append(weights[:, 0], _SHARES[0]),
         rows_in=partial(mixture_rows, true_weights=weights),
+        true_weights=weights,
+    )
+
+
+def switching(draw: Draw) -> Case:
+    """Two goals that switch along a track. The wrong model omits a feature that both heed."""
+    area, rng = _square(), draw.truth_rng()
+    features, weights = rng.normal(size=(area.n_states, 3)), rng.normal(size=(2, 3))
+    omitted = rng.normal(scale=_EFFECT_STD, size=(area.n_states, 1)) * (draw.condition == "wrong")
+    mdp, blur = area.mdp(features, horizon=None, discount=0.8), area.blur(0.7)
+    true_mdp = area.mdp(np.hstack([features, omitted]), horizon=None, discount=0.8)
+    true_weights, seed = np.column_stack([weights, [1, 1]]), seed_from(draw.data_rng())
+    tracks = ub.simulate(
+        true_mdp, true_weights, draw.n, blur, switches=_SWITCHES, shares=_SHARES, steps=2 * _STEPS, seed=seed
+    ).observations
+
+    def rows_in(fit: AnyFit) -> list[int]:
+        """Watch the first weight of each kind, and the probability that the first becomes the second."""
+        first, second = nearest_kinds(fit, weights)
+        return [3 * first, 3 * second, weights.size + 2 * first + second]
+
+    return Case(
+        data=tracks,
+        fit=partial(ub.fit_mixture, mdp, tracks, blur, kinds=2, switching=True, prior_std=1.0),
+        truth=np.append(weights[:, 0], _SWITCHES[0, 1]),
+        rows_in=rows_in,
         true_weights=weights,
     )
 

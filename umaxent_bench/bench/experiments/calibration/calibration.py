@@ -6,6 +6,7 @@ This is simulation-based calibration (Cook, Gelman and Rubin, 2006), reduced to 
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
@@ -30,6 +31,7 @@ FITS: Mapping[str, Callable[[Draw], Case]] = {
     "noisy IRL": agent_cases.noisy_irl,
     "learned sensor": agent_cases.learned_sensor,
     "mixture": agent_cases.mixture,
+    "switching": agent_cases.switching,
     "draws": agent_cases.posterior_draws,
     "sparse counts": program_cases.sparse_counts,
     "state effects": agent_cases.state_effects,
@@ -92,8 +94,7 @@ class Answer(NamedTuple):
 
 def default_fit(case: Case, errors: bool | str = True) -> Answer:
     """Fit with default settings. `errors` is as for `to_frame`, so that a suite can compare its kinds."""
-    logging.getLogger("umaxent_bench.routes.gps.splitting").setLevel(logging.ERROR)  # Every log drops rows.
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with _without_notes(), warnings.catch_warnings(record=True, action="always") as caught:
         fit = case.fit()
         rows = case.rows_in(fit)
         if case.by_draws:
@@ -105,6 +106,18 @@ def default_fit(case: Case, errors: bool | str = True) -> Answer:
             estimates, spreads = table["weight"].to_numpy(), table["standard_error"].to_numpy()
             lows, highs = estimates - _NORMAL_QUANTILE * spreads, estimates + _NORMAL_QUANTILE * spreads
     return Answer(fit, estimates, spreads, lows, highs, bool(caught))
+
+
+@contextmanager
+def _without_notes() -> Iterator[None]:
+    """Every simulated log drops some rows, and a note for each would bury the progress."""
+    logger = logging.getLogger("umaxent_bench.routes.gps.splitting")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 @cache
