@@ -10,8 +10,8 @@ import pytest
 import umaxent_bench as ub
 from tests.support import ROOT
 from umaxent_bench.bench.reporting.results import read_results
-from umaxent_bench.estimation import scales
-from umaxent_bench.estimation.diagnostics import Diagnosis
+from umaxent_bench.estimation.search import scales
+from umaxent_bench.estimation.uncertainty.diagnostics import Diagnosis
 from umaxent_bench.tracking import history
 
 FORMAT_1 = ROOT / "tests/fixtures/format-1"

@@ -19,11 +19,11 @@ from .bench.methods.contract import IRLProblem as IRLProblem
 from .bench.workflow import run_suite as run_suite
 from .bench.worlds.world import World as World
 from .estimation.comparing import compare as compare
-from .estimation.search import ConvergenceWarning as ConvergenceWarning
+from .estimation.model.unknown import Parametric as Parametric
+from .estimation.model.unknown import Unknown as Unknown
+from .estimation.search.driver import ConvergenceWarning as ConvergenceWarning
 from .estimation.terms.effects import Effects as Effects
 from .estimation.terms.smooth import Smooth as Smooth
-from .estimation.unknown import Parametric as Parametric
-from .estimation.unknown import Unknown as Unknown
 from .loading import load as load
 from .maxent.fit import MaxEntFit as MaxEntFit
 from .maxent.fit import fit_maxent as fit_maxent

@@ -50,11 +50,10 @@ FILES = {
     "asv.conf.json": json.dumps(ASV),
     ".gitignore": "env\nresults\n.benchmarks\n__pycache__\n*.out\n",
 }
-ONLY_ONE_PLUG_IN = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_benchmark.plugin"}
 
 
 def run(toy, *command):
-    environment = os.environ | ONLY_ONE_PLUG_IN
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}  # The others only slow the start.
     return subprocess.run(command, cwd=toy.root, env=environment, capture_output=True, text=True)
 
 
@@ -76,7 +75,7 @@ def pytest_benchmark(toy, thresholds, seconds):
             "--benchmark-warmup=on",
             "--benchmark-warmup-iterations=5",
         )
-        run(toy, sys.executable, "-m", "pytest", *options).check_returncode()
+        run(toy, sys.executable, "-m", "pytest", "-p", "pytest_benchmark.plugin", *options).check_returncode()
         fastest.append(json.loads((toy.root / "timing.out").read_text())["benchmarks"][0]["stats"]["min"])
     return [fastest[1] / fastest[0] > 1 + threshold for threshold in thresholds]
 

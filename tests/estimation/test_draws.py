@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import umaxent_bench as ub
-from umaxent_bench.estimation import chain
+from umaxent_bench.estimation.uncertainty import hamiltonian as chain
 from umaxent_bench.routes.features import TurnFeatures
 
 GRID = np.linspace(-12, 20, 3201)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import umaxent_bench as ub
 from tests.support import ROOT, parts_of
 from umaxent_bench.bench.worlds.towns import drivers
-from umaxent_bench.estimation import search
+from umaxent_bench.estimation.search import driver as search
 
 AREA = ub.grid(["." * 6] * 6, slip=0.1)
 BLUR = AREA.blur(2)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import umaxent_bench as ub
 from umaxent_bench.agents.fitting import track_problem
-from umaxent_bench.estimation import roots, solutions
+from umaxent_bench.estimation.search import roots, solutions
 
 AREA = ub.grid(np.ones((4, 5), bool), slip=0.2)
 MDP = AREA.mdp(AREA.places / 4, horizon=8)

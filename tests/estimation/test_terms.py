@@ -14,13 +14,13 @@ import umaxent_bench as ub
 from tests.oracles import maxent_log_likelihood, slope, stochastic
 from tests.support import ROOT
 from umaxent_bench.bench.runner.run import Callables, prepare
+from umaxent_bench.estimation.arguments import checked_settings, read_parameters
 from umaxent_bench.estimation.fit import Fit
 from umaxent_bench.estimation.hessian import Hessian
-from umaxent_bench.estimation.likelihood import Gradient, Likelihood, Logs
-from umaxent_bench.estimation.parameters import read_parameters
-from umaxent_bench.estimation.pool import Pool, Task
-from umaxent_bench.estimation.problem import Problem, checked_settings
-from umaxent_bench.estimation.search import search
+from umaxent_bench.estimation.model.likelihood import Gradient, Likelihood, Logs
+from umaxent_bench.estimation.pool import Pool, TaskData
+from umaxent_bench.estimation.problem import Problem
+from umaxent_bench.estimation.search.driver import search
 from umaxent_bench.estimation.terms.contract import bind
 from umaxent_bench.maxent.domain import Elements
 
@@ -176,7 +176,7 @@ def test_a_new_likelihood_gets_priors_terms_and_errors():
     features, groups, heads = rng.normal(size=(200, 2)), np.arange(200) % 4, rng.random(200) < 0.7
     domains = [Elements(features, range(2), range(200))]
     terms = bind({"group": ub.Effects(groups, prior_std=0.5)}, domains)
-    pool = Pool(domains, [Task([0], lambda: [Coins(heads)], np.ones(200))], 200.0, terms=terms)
+    pool = Pool(domains, [TaskData([0], lambda: [Coins(heads)], np.ones(200))], 200.0, terms=terms)
     parameters = read_parameters(pool, np.ptp(features, axis=0), 2.0)
     fit = Fit(
         *search(CoinProblem(pool, parameters, checked_settings("likelihood", 1e-10, 99, 2.0, parameters)))

@@ -97,7 +97,7 @@ def test_a_wider_set_of_routes_changes_nothing(monkeypatch):
 def test_a_fit_that_runs_out_of_rounds_says_of_what(rounds_of, prior_std, cause, monkeypatch):
     city, features, _, trips = driven(4, 40)
     monkeypatch.setattr(f"umaxent_bench.{rounds_of}._MOST_ROUNDS", 1)
-    monkeypatch.setattr("umaxent_bench.estimation.scales._have_settled", lambda *_: False)
+    monkeypatch.setattr("umaxent_bench.estimation.search.scales._have_settled", lambda *_: False)
     if rounds_of != "estimation.scales":
         monkeypatch.setattr("umaxent_bench.routes.fitting.rounds._LEAST_GAIN", -np.inf)
     with pytest.warns(ub.ConvergenceWarning, match=cause):
@@ -213,7 +213,7 @@ def test_the_check_of_a_fit():
 
 def test_a_long_fit_shows_progress_only_on_a_terminal(monkeypatch, capsys):
     city, features, _, trips = driven(3, 10)
-    monkeypatch.setattr("umaxent_bench.estimation.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("umaxent_bench.core.progress._QUIET_SECONDS", 0)
     for is_a_terminal in (False, True):
         monkeypatch.setattr("sys.stderr.isatty", lambda answer=is_a_terminal: answer)
         ub.fit_routes(city, features, trips, ub.GPS(), prior_std=2)

@@ -38,7 +38,7 @@ def test_a_plain_grid_is_feasible(shape):
 
 
 def test_running_out_of_tries_is_not_called_infeasible(monkeypatch):
-    monkeypatch.setattr("umaxent_bench.estimation.feasibility._MOST_PLANES", 1)
+    monkeypatch.setattr("umaxent_bench.estimation.search.feasibility._MOST_PLANES", 1)
     city = ub.network(*streets(5, 5))
     with pytest.raises(ValueError, match=r"there may be some. Give init"):
         ub.fit_routes(city, city.turns[["length"]], [city.turns.iloc[0, :2].tolist()], prior_std=5)

@@ -17,7 +17,7 @@ from tests.routes.test_exact import drawn, model
 from tests.support import real_data
 from umaxent_bench.bench.datasets.roads import read_shanghai
 from umaxent_bench.bench.methods.map_matching import route_errors
-from umaxent_bench.estimation import evidence
+from umaxent_bench.estimation.search import evidence
 
 
 @pytest.mark.parametrize(("kinds", "n_tasks", "is_sparse"), list(product([None, 2], [1, 2], [False, True])))
@@ -97,20 +97,6 @@ def test_shanghai_with_link_and_turn_effects():
     predicted = fit.predict([route[0] for route in held_out], [route[-1] for route in held_out])
     assert fit.infer(held_out).log_likelihood.mean() > -3.40
     assert route_errors(city, predicted, held_out).mean() < 0.33
-
-
-@pytest.mark.parametrize("kinds", [None, 2])
-def test_weights_that_follow_the_effects_reach_the_same_fit(monkeypatch, kinds):
-    city, features, routes = drawn(5, 300, 2, [-0.8, 0.0, -1.5])
-    routes += drawn(5, 200, 1, [-1.5, 0.9, -3.0])[2]
-    terms = {"link": ub.Effects("to", prior_std=0.3), "turn": ub.Effects("from", "to", prior_std=0.2)}
-    options = {"prior_std": 2, "terms": terms, "kinds": kinds, "tol": 1e-8}
-    plain, seen = ub.fit_routes(city, features, routes, **options), []
-    monkeypatch.setattr("umaxent_bench.estimation.following._LEAST_EFFECTS", 1)
-    fit = ub.fit_routes(city, features, routes, callback=lambda _, left: seen.append(left), **options)
-    assert (fit.converged, fit.iterations, fit.residual) == (True, len(seen), seen[-1])
-    assert fit.iterations != plain.iterations
-    assert_allclose(fit.reward, plain.reward, atol=1e-5)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

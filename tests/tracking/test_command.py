@@ -11,7 +11,7 @@ import pytest
 from tests.support import COMMAND
 from tests.tracking.toy import BENCHMARK, LAYOUTS, Toy, method
 from umaxent_bench.tracking import history
-from umaxent_bench.tracking.evidence import Evidence
+from umaxent_bench.tracking.evidence import Comparison
 from umaxent_bench.tracking.timing import profile_both
 from umaxent_bench.tracking.trees import opened_project
 
@@ -191,7 +191,7 @@ def backup():
         }
     )
     toy.write({"method.py": kernel + "def fit():\n    return 41 + backup()\n"})
-    found = Evidence([2.0, 2.0], call_seconds=1e-3)
+    found = Comparison([2.0, 2.0], call_seconds=1e-3)
     with opened_project(toy.root) as project:
         trees = project.at(project.repository.commit("HEAD")), project.working_tree()
         profile_both(*trees, {"test_fit.py::test_fit": found})

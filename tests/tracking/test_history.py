@@ -10,7 +10,7 @@ from tests.benchmarks import cases, richer_cases
 from tests.support import ROOT
 from tests.tracking.toy import Toy
 from umaxent_bench.tracking import bisection, history, page, recording, steps, timing
-from umaxent_bench.tracking.evidence import Answer, Evidence
+from umaxent_bench.tracking.evidence import Answer, Comparison
 from umaxent_bench.tracking.repository import Repository
 from umaxent_bench.tracking.trees import opened_project
 
@@ -27,7 +27,7 @@ class Costed(Toy):
         return Repository(self.root).commit(name)
 
     def time_both(
-        self, base, new, evidence, unsettled=Evidence.wants_another_round, measured=lambda name: None
+        self, base, new, evidence, unsettled=Comparison.wants_another_round, measured=lambda name: None
     ):
         costs = {"base": base, "new": new}
         costs = {side: json.loads((tree.folder / "costs.json").read_text()) for side, tree in costs.items()}

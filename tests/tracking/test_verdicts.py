@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from umaxent_bench.tracking.evidence import Answer, Evidence
+from umaxent_bench.tracking.evidence import Answer, Comparison
 from umaxent_bench.tracking.libraries import changed_pins
 from umaxent_bench.tracking.reports import Report
 from umaxent_bench.tracking.repository import Commit
@@ -20,7 +20,7 @@ def objections(evidence):
 
 
 def simulated(rng, slowdown, between_processes=0.02, between_calls=0.1):
-    evidence = Evidence()
+    evidence = Comparison()
     while evidence.wants_another_round():
         load = rng.choice([1, 2.5], 12)  # A busy neighbour slows both sides of a pair alike.
         base, new = (
@@ -42,26 +42,26 @@ def test_alarms_in_300_noisy_runs(slowdown, least, most):
 @pytest.mark.parametrize(
     ("evidence", "verdict", "objection"),
     [
-        (Evidence([1.05, 1.051, 1.049]), "same", None),
-        (Evidence([0.8, 2.5, 1.1]), "too noisy to tell", None),
-        (Evidence([0.8, 1.25, 1.0]), "too noisy to tell", None),
+        (Comparison([1.05, 1.051, 1.049]), "same", None),
+        (Comparison([0.8, 2.5, 1.1]), "too noisy to tell", None),
+        (Comparison([0.8, 1.25, 1.0]), "too noisy to tell", None),
         (
-            Evidence([1.0] * 3, answers={"base": Answer(10**7), "new": Answer(2 * 10**7)}),
+            Comparison([1.0] * 3, answers={"base": Answer(10**7), "new": Answer(2 * 10**7)}),
             "more memory",
             "Memory regression: case",
         ),
-        (Evidence([1.25, 1.26, 1.24]), "regression", "Speed regression: case"),
-        (Evidence([0.5, 0.51, 0.49]), "faster", None),
-        (Evidence(skipped={"base"}), "new", None),
-        (Evidence([1.05, 1.051, 1.049], threshold=0.03), "regression", "Speed regression: case"),
-        (Evidence(is_new=True, failures={"base": "ImportError"}), "new", None),
-        (Evidence(failures={"base": "AssertionError"}), "not compared", f"{NOT_COMPARED}: case"),
-        (Evidence([1.0, 1.0], failures={"new": "AssertionError"}), "failing", "Failing benchmark: case"),
+        (Comparison([1.25, 1.26, 1.24]), "regression", "Speed regression: case"),
+        (Comparison([0.5, 0.51, 0.49]), "faster", None),
+        (Comparison(skipped={"base"}), "new", None),
+        (Comparison([1.05, 1.051, 1.049], threshold=0.03), "regression", "Speed regression: case"),
+        (Comparison(is_new=True, failures={"base": "ImportError"}), "new", None),
+        (Comparison(failures={"base": "AssertionError"}), "not compared", f"{NOT_COMPARED}: case"),
+        (Comparison([1.0, 1.0], failures={"new": "AssertionError"}), "failing", "Failing benchmark: case"),
     ],
 )
 def test_verdicts(evidence, verdict, objection):
     assert evidence.verdict() == verdict
-    assert objections({"case": evidence, "other": Evidence([1.0, 1.01, 0.99])}) == [objection] * bool(
+    assert objections({"case": evidence, "other": Comparison([1.0, 1.01, 0.99])}) == [objection] * bool(
         objection
     )
 
@@ -72,21 +72,21 @@ def test_times_on_a_shared_core_give_the_times_alone():
 
 
 def test_comparing_nothing_fails():
-    assert objections({"case": Evidence(failures={"base": "ImportError"})}) == [
+    assert objections({"case": Comparison(failures={"base": "ImportError"})}) == [
         f"{NOT_COMPARED}: case",
         "Nothing could be compared",
     ]
 
 
 def test_a_clear_verdict_needs_no_more_rounds():
-    assert not Evidence([12.1, 11.8]).wants_another_round()
-    assert Evidence([1.12, 1.02, 1.07]).wants_another_round()
+    assert not Comparison([12.1, 11.8]).wants_another_round()
+    assert Comparison([1.12, 1.02, 1.07]).wants_another_round()
 
 
 def test_the_verdict_is_written_as_json_and_markdown():
     evidence = {
-        "slower": Evidence([1.25, 1.26, 1.24], [0.002] * 3),
-        "broken": Evidence(failures={"new": "KeyError: <b>|"}),
+        "slower": Comparison([1.25, 1.26, 1.24], [0.002] * 3),
+        "broken": Comparison(failures={"new": "KeyError: <b>|"}),
     }
     report = Report(BASE, {"numba": "0.61.0", "numpy": "2.0"}, {"numba": "0.62.0", "numpy": "2.0"}, evidence)
     found, text = json.loads(report.as_json()), report.as_markdown()
@@ -110,7 +110,7 @@ def test_losses_are_paired_by_trial(factor, verdict):
     base, new = Answer(), Answer()
     base.note({"losses": {"error": errors}})
     new.note({"losses": {"error": {key: factor * errors[key] for key in reversed(errors)} | {"unpaired": 9}}})
-    assert Evidence(answers={"base": base, "new": new}).verdict() == verdict
+    assert Comparison(answers={"base": base, "new": new}).verdict() == verdict
 
 
 def test_only_a_pin_that_the_working_tree_lacks_is_installed_apart():

@@ -12,6 +12,7 @@ import pandas as pd
 from joblib import cpu_count
 
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.progress import run_progress
 
 from .reporting.beside import (
     check_fits_beside,
@@ -22,7 +23,6 @@ from .reporting.beside import (
     stored_results,
 )
 from .reporting.page import REPORT, report_files
-from .reporting.progress import shown_progress
 from .reporting.results import CLAIMS, SUMMARY, TRIALS, Results, read_results, results_of
 from .runner.folder import MANIFEST, Folder, locked_folder
 from .runner.run import Callables, prepare
@@ -160,7 +160,7 @@ def execute(
 
     with locked_folder(out) as folder:
         folder.refuse_to_overwrite([MANIFEST, TRIALS, SUMMARY, CLAIMS, REPORT])
-        with opened_store(folder.private) as store, shown_progress(f"Fitting {path.stem}") as progress:
+        with opened_store(folder.private) as store, run_progress(f"Fitting {path.stem}") as progress:
             outcomes = run.rows(store, jobs, scheduler, progress)
         results = results_of(run, outcomes)
         results = joined(stored, results) if stored else results

@@ -41,7 +41,7 @@ def maxent(
     import pandas as pd
 
     from umaxent_bench.core.model_tables import long_form
-    from umaxent_bench.estimation.unknown import guessed
+    from umaxent_bench.estimation.model.unknown import guessed
     from umaxent_bench.maxent.fit import fit_maxent
     from umaxent_bench.maxent.tables import read_program
 
@@ -157,7 +157,7 @@ def irl(
     from umaxent_bench.agents.fitting.irl import fit_irl
     from umaxent_bench.agents.model.memory import with_memory
     from umaxent_bench.core.model_tables import long_form, read_channel_table
-    from umaxent_bench.estimation.unknown import guessed
+    from umaxent_bench.estimation.model.unknown import guessed
 
     from .presenting import Wanted, each_iteration, present, progress
 

@@ -120,7 +120,7 @@ def routes(
     """Fit drivers' preferences to exact routes, or to raw GPS."""
     import numpy as np
 
-    from umaxent_bench.estimation.unknown import Parametric
+    from umaxent_bench.estimation.model.unknown import Parametric
     from umaxent_bench.routes.files.street_tables import read_streets
     from umaxent_bench.routes.files.trip_tables import read_fixes_table, read_routes_table
     from umaxent_bench.routes.fitting.fit import fit_routes

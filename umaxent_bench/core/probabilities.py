@@ -56,6 +56,10 @@ def distributions(
     raise arrays.OutOfRangeError(f"{place(bad)} sums to {values.sum():.6g}, not 1{hint()}")
 
 
+def check_distribution(name: str, vector: Floats) -> None:
+    distributions(compress(vector[None]), lambda _: name)
+
+
 def sums_to_one(array: Any, axis: int) -> bool:
     return bool(np.all(np.abs(array.sum(axis=axis) - 1) <= _MOST_SLACK))
 

@@ -12,9 +12,9 @@ from umaxent_bench.core.threads import in_parallel
 from umaxent_bench.kernels.optimise import Objective
 from umaxent_bench.kernels.types import Floats, Integers
 
-from .kinds import mixed
-from .likelihood import Logs
-from .parameters import Parameters
+from .model.kinds import mixed
+from .model.likelihood import Logs
+from .parameters.vector import Parameters
 from .pool import Pool
 
 Varying = Callable[[Floats], Floats]

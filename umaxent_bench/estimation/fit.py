@@ -15,16 +15,16 @@ from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.types import Floats
 
 from . import saving as saved_fits
-from .diagnostics import KINDS, Diagnosis, Groups, unchanged
-from .likelihood import Domain
+from .model.likelihood import Domain
+from .model.unknown import WEIGHTS
 from .problem import Problem
 from .record import Record
-from .reward_errors import RewardErrors
-from .sampling import for_sampling
-from .search import ConvergenceWarning, Start, Training, rival_solutions
+from .search.driver import ConvergenceWarning, Start, Training, rival_solutions
 from .terms.contract import LEAST_SCALE
 from .terms.fitted import FittedTerm
-from .unknown import WEIGHTS
+from .uncertainty.diagnostics import KINDS, Diagnosis, Groups, unchanged
+from .uncertainty.reward_errors import RewardErrors
+from .uncertainty.sampling import for_sampling
 
 if TYPE_CHECKING:
     import pandas as pd

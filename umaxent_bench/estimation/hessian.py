@@ -10,10 +10,10 @@ from umaxent_bench.kernels.optimise import Objective
 from umaxent_bench.kernels.types import Floats, Mask
 from umaxent_bench.kernels.vectors import dot, factorise, reach, solve
 
-from .blocks import Weights
 from .derivatives import difference_rule
+from .model.unknown import WEIGHTS
+from .parameters.blocks import Weights
 from .problem import Problem
-from .unknown import WEIGHTS
 
 _STEP = 1e-4  # In natural units, of the coordinate that moves most.
 _LATELY, _NEAR, _EXACT = 5, 0.01, 1e-18

@@ -8,8 +8,8 @@ from umaxent_bench.core.arrays import OutOfRangeError
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import Curvature
 
-from .blocks import Gradients, Point, joined
-from .parameters import Parameters
+from .parameters.blocks import Gradients, Point, joined
+from .parameters.vector import Parameters
 from .pool import PooledLikelihood
 
 _WEIGHTS_SOFTNESS = 1.5  # The best power on the networks of Shanghai and Borlänge.
@@ -79,6 +79,3 @@ class Penalised:
         if self._blocks[0][0].size:
             share = least_share**_WEIGHTS_SOFTNESS
             parts[0] = parts[0][0] * share, parts[0][1] * share
-
-    def work(self) -> float:
-        return math.inf

@@ -12,18 +12,18 @@ from umaxent_bench.core.threads import in_parallel, thread_count
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
 from umaxent_bench.kernels.vectors import Curvature, dot
 
-from .blocks import Gradients, LinearGradient, joined
-from .kinds import ONE_KIND, Kinds, joint_logs, mixed
-from .likelihood import Domain, Likelihood, Logs
-from .table_gradient import TableGradient
+from .model.kinds import ONE_KIND, Kinds, joint_logs, mixed
+from .model.likelihood import Domain, Likelihood, Logs
+from .model.table_gradient import TableGradient
+from .model.unknown import WEIGHTS, TableValues
+from .parameters.blocks import Gradients, LinearGradient, joined
 from .terms.contract import BoundTerm, add_to
-from .unknown import WEIGHTS, TableValues
 
 _KEPT_CELLS = 2 * 10**5  # Over all tasks. Past this, none keeps its buffers.
 _SHARED_CELLS, _MOST_SHARES = 2 * 10**4, 8  # Tasks of this size are worth sharing among threads.
 
 
-class Task(NamedTuple):
+class TaskData(NamedTuple):
     """Some of the data, with their own domain."""
 
     domains: Sequence[int]  # For each kind, its place among the pool's.
@@ -36,7 +36,7 @@ class Task(NamedTuple):
 
 class Pool(NamedTuple):
     domains: Sequence[Domain]
-    tasks: Sequence[Task]
+    tasks: Sequence[TaskData]
     n: float  # The total of the sample weights.
     kinds: Kinds = ONE_KIND
     terms: Sequence[BoundTerm] = ()  # One that the tables leave out is 0.
@@ -48,11 +48,11 @@ class Pool(NamedTuple):
                 add_to(reward, term.designs[domain].values(tables[term][term.part_of(kind)]))
         return reward
 
-    def set_rewards(self, task: Task, likelihoods: Sequence[Likelihood], tables: TableValues) -> None:
+    def set_rewards(self, task: TaskData, likelihoods: Sequence[Likelihood], tables: TableValues) -> None:
         for kind, likelihood in enumerate(likelihoods):
             self.set_reward(task, kind, likelihood, tables)
 
-    def set_reward(self, task: Task, kind: int, likelihood: Likelihood, tables: TableValues) -> None:
+    def set_reward(self, task: TaskData, kind: int, likelihood: Likelihood, tables: TableValues) -> None:
         try:
             likelihood.set_reward(self.reward(task.domains[kind], kind, tables), tables)
         except DivergenceError as loop:
@@ -95,7 +95,7 @@ def _merged(left: Mapping[Any, Any], right: Mapping[Any, Any]) -> dict[Any, Any]
 class _Mixture:
     """One task's likelihoods."""
 
-    def __init__(self, pool: Pool, task: Task, holds_membership: bool) -> None:
+    def __init__(self, pool: Pool, task: TaskData, holds_membership: bool) -> None:
         self._pool = pool
         self._holds_membership = holds_membership
         self._held: tuple[Floats, Floats] | None = None

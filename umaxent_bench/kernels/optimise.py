@@ -1,11 +1,12 @@
-"""The two iterations behind every fit: a quasi-Newton descent and accelerated EM.
+"""The two iterations behind every fit: a quasi-Newton descent, and accelerated EM.
 
-Each is written once. Given a NamedTuple that has the methods below it runs compiled, and
-through `interpreted` it runs on any Python object.
+The descent is L-BFGS (Liu and Nocedal, 1989), preconditioned by the objective's own curvature. EM is
+accelerated by SQUAREM (Varadhan and Roland, 2008). Each is written once. Given NamedTuples that have the
+methods below it runs compiled, and through `interpreted` it runs on any Python objects.
 """
 
 import math
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -34,10 +35,33 @@ class Objective(Protocol):
         """Return the value to minimise, and its gradient."""
 
     def curvature(self) -> Curvature:
-        """Return the complete-data Hessian, or a stand-in for it, where last evaluated."""
+        """Return the complete-data Hessian, or an approximation of it, where last evaluated."""
 
+
+class CompiledObjective(Objective, Protocol):
     def work(self) -> float:
-        """Return roughly the multiply-adds of one iteration; infinity if it must run in Python."""
+        """Return roughly the multiply-adds of one iteration."""
+
+
+class StoppingRule(Protocol):
+    """A descent ends once the residual of an evaluation is at most `tol`."""
+
+    @property
+    def tol(self) -> float: ...
+
+    def residual_of(self, weights: Floats, value: float, gradient: Floats) -> float:
+        """Return how far from a solution this evaluation is; infinity if it is not feasible."""
+
+
+class SmallGradient(NamedTuple):
+    """The usual stopping rule."""
+
+    ranges: Floats
+    rounding: float
+    tol: float
+
+    def residual_of(self, weights: Floats, value: float, gradient: Floats) -> float:
+        return residual(gradient, self.ranges, self.rounding) if value < math.inf else math.inf
 
 
 class FixedPoint(Protocol):
@@ -56,19 +80,18 @@ def curvature(self: Objective) -> Curvature:
 
 
 @method
+def residual_of(self: StoppingRule, weights: Floats, value: float, gradient: Floats) -> float:
+    return self.residual_of(weights, value, gradient)
+
+
+@method
 def em_step(self: FixedPoint, weights: Floats) -> tuple[Floats, float]:
     return self.em_step(weights)
 
 
 @kernel
 def minimise(
-    objective: Objective,
-    weights: Floats,
-    ranges: Floats,
-    rounding: float,
-    memory: int,
-    tol: float,
-    max_iter: int,
+    objective: Objective, weights: Floats, ranges: Floats, rule: StoppingRule, memory: int, max_iter: int
 ) -> Descent:
     """Run L-BFGS seeded with the objective's curvature; with no memory, that is damped Newton.
 
@@ -78,24 +101,26 @@ def minimise(
     trail = np.empty((min(_TRAIL, 1 + _TRAIL_CELLS // (1 + len(weights))), len(weights)))
     room = np.empty((4, max(memory, len(weights))))
     direction = room[3, : len(weights)]
-    marked = _mark(trail, np.int64(0), weights)
+    marked = _add_to_trail(trail, np.int64(0), weights)
     value, gradient = evaluate(objective, weights)
     evaluations = 1
     stored = np.int64(0)
     patience = 20
     milestone = value
-    has_walls = False
-    best = left = residual(gradient, ranges, rounding) if value < math.inf else math.inf
+    met_boundary = False
+    best = left = trial_left = residual_of(rule, weights, value, gradient)
     block = steps
     diagonal = weights
     factored_at = weights
     drift = math.inf
-    while tol < left < math.inf and evaluations < max_iter and patience > 0:
+    while rule.tol < left < math.inf and evaluations < max_iter and patience > 0:
         if drift > (_CURVATURE_RANGE if stored else _NEWTON_RANGE):
             block, diagonal = curvature(objective)
             factorise(block, diagonal, ranges)
             factored_at = weights
-        slope, longest = _aim(block, diagonal, weights, gradient, ranges, steps, changes, stored, room)
+        slope, longest = _search_direction(
+            block, diagonal, weights, gradient, ranges, steps, changes, stored, room
+        )
         step = min(1.0, longest)
         low = 0.0
         high = math.inf
@@ -110,15 +135,20 @@ def minimise(
             trial = moved(weights, step, direction)
             trial_value, trial_gradient = evaluate(objective, trial)
             evaluations += 1
+            trial_left = residual_of(rule, trial, trial_value, trial_gradient)
+            if trial_left <= rule.tol and trial_value <= value + noise:
+                accepted = True
+                break
             trial_slope = dot(trial_gradient, direction)
             # Near the solution values differ by rounding alone, so the slope decides.
             accepted = trial_value < value + 1e-4 * step * slope or (
                 trial_value <= value + noise and trial_slope <= -0.8 * slope
             )
-            # A step that stops short of a wall learns nothing of it, and the next would aim at it again.
-            has_walls |= trial_value == math.inf
+            # Near the feasibility boundary, a step must get close enough to learn its curvature, or the next
+            # step would aim at the boundary again.
+            met_boundary |= trial_value == math.inf
             if accepted and (
-                trial_slope >= 0.9 * slope or step >= longest or (high < math.inf and not has_walls)
+                trial_slope >= 0.9 * slope or step >= longest or (high < math.inf and not met_boundary)
             ):
                 break
             if accepted:
@@ -126,7 +156,7 @@ def minimise(
                 step = min(4 * step, longest, (step + high) / 2)
             else:
                 high = step
-                step = low + (0.5 if low and has_walls else 0.3) * (step - low)
+                step = low + (0.5 if low and met_boundary else 0.3) * (step - low)
         if not accepted:
             if stored == 0:
                 break
@@ -134,13 +164,13 @@ def minimise(
             drift = math.inf
             value, gradient = evaluate(objective, weights)
             continue
-        left = residual(trial_gradient, ranges, rounding)
+        left = trial_left
         patience -= 1
         if trial_value < milestone - noise / 100 or left < best:
             patience = 20 + evaluations // 3
             milestone = trial_value
         best = min(best, left)
-        marked = _mark(trail, marked, trial) if marked < _TRAIL else marked
+        marked = _add_to_trail(trail, marked, trial) if marked < _TRAIL else marked
         stored, drift = _remember(
             steps, changes, stored, weights, trial, gradient, trial_gradient, factored_at, ranges
         )
@@ -152,30 +182,29 @@ def minimise(
 
 @compiled_as(minimise)
 def descend(
-    objective: Objective,
+    objective: CompiledObjective,
     weights: Floats,
     ranges: Floats,
-    rounding: float,
+    rule: SmallGradient,
     memory: int,
-    tol: float,
     max_iter: int,
 ) -> Descent:
     """Minimise compiled while that is brief, and otherwise in Python, where Ctrl-C can stop it."""
     budget = min(int(BRIEF_WORK / objective.work()), max_iter)
     spent = 0
     if budget >= _M_STEP_LIMIT or budget == max_iter:
-        descent = minimise(objective, weights, ranges, rounding, memory, tol, budget)
+        descent = minimise(objective, weights, ranges, rule, memory, budget)
         weights, left, spent, _, _ = descent
-        if left <= tol or spent < budget or budget == max_iter:
+        if left <= rule.tol or spent < budget or budget == max_iter:
             return descent
     weights, left, more, trail, value = interpreted(minimise)(
-        objective, weights, ranges, rounding, memory, tol, max_iter - spent
+        objective, weights, ranges, rule, memory, max_iter - spent
     )
     return weights, left, spent + more, trail, value
 
 
 @in_place
-def _mark(trail: Floats, marked: np.int64, point: Floats) -> np.int64:
+def _add_to_trail(trail: Floats, marked: np.int64, point: Floats) -> np.int64:
     if marked == len(trail):
         return marked
     for k in range(len(point)):
@@ -213,7 +242,7 @@ def _remember(
 
 
 @in_place
-def _aim(
+def _search_direction(
     block: Floats,
     diagonal: Floats,
     weights: Floats,
@@ -280,7 +309,7 @@ def squarem(problem: FixedPoint, weights: Floats, ranges: Floats, tol: float, ma
     trail = np.empty((_TRAIL, len(weights)))
     marked = np.int64(0)
     while True:
-        marked = _mark(trail, marked, weights)
+        marked = _add_to_trail(trail, marked, weights)
         after, left = em_step(problem, weights)
         evaluations += 1
         if left <= tol or evaluations >= max_iter or (phase < 2 and left == math.inf):
@@ -297,7 +326,7 @@ def squarem(problem: FixedPoint, weights: Floats, ranges: Floats, tol: float, ma
             origin = weights
         elif phase == 1:
             second = after
-            after, length = _leap(origin, weights, second, ranges, cap, cautious)
+            after, length = _extrapolated(origin, weights, second, ranges, cap, cautious)
             cap *= 4 if length >= cap else 1
         elif left == math.inf:
             after = second
@@ -307,7 +336,7 @@ def squarem(problem: FixedPoint, weights: Floats, ranges: Floats, tol: float, ma
 
 
 @kernel
-def _leap(
+def _extrapolated(
     origin: Floats, first: Floats, second: Floats, ranges: Floats, cap: float, cautious: np.bool_
 ) -> tuple[Floats, float]:
     step = moved(first, -1.0, origin)

@@ -7,12 +7,12 @@ import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.diagnostics import Groups
 from umaxent_bench.estimation.fit import Fit, starting_point
 from umaxent_bench.estimation.problem import MAX_ITER, Callback
-from umaxent_bench.estimation.reward_errors import Reference
 from umaxent_bench.estimation.saving import Codec
-from umaxent_bench.estimation.search import search
+from umaxent_bench.estimation.search.driver import search
+from umaxent_bench.estimation.uncertainty.diagnostics import Groups
+from umaxent_bench.estimation.uncertainty.reward_errors import Reference
 from umaxent_bench.kernels.types import Floats
 
 from . import saving as saved_programs

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from umaxent_bench.estimation.likelihood import Gradient, Likelihood, Logs
-from umaxent_bench.estimation.table_gradient import TableGradient
-from umaxent_bench.estimation.unknown import TableValues
+from umaxent_bench.estimation.model.likelihood import Gradient, Likelihood, Logs
+from umaxent_bench.estimation.model.table_gradient import TableGradient
+from umaxent_bench.estimation.model.unknown import TableValues
 from umaxent_bench.kernels.sparse import multiply_left, row_of_entry
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 

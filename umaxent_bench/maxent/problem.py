@@ -5,14 +5,15 @@ from typing import Any, Literal
 
 import numpy as np
 
+from umaxent_bench.estimation.arguments import checked_settings, read_parameters
 from umaxent_bench.estimation.derivatives import Derivatives, null_directions
-from umaxent_bench.estimation.kinds import ONE_KIND
-from umaxent_bench.estimation.parameters import read_parameters
-from umaxent_bench.estimation.pool import Pool, Task
-from umaxent_bench.estimation.problem import Problem, Report, checked_settings, watched
+from umaxent_bench.estimation.model.kinds import ONE_KIND
+from umaxent_bench.estimation.model.unknown import TableValues
+from umaxent_bench.estimation.pool import Pool, TaskData
+from umaxent_bench.estimation.problem import Problem, Report
+from umaxent_bench.estimation.search.stopping import ReportingSteps, reporting
 from umaxent_bench.estimation.terms.contract import bind
 from umaxent_bench.estimation.terms.fitted import FittedTerms
-from umaxent_bench.estimation.unknown import TableValues
 from umaxent_bench.kernels.extensions.jit import interpreted
 from umaxent_bench.kernels.optimise import (
     BRIEF_WORK,
@@ -20,7 +21,9 @@ from umaxent_bench.kernels.optimise import (
     QUASI_NEWTON,
     Descent,
     Objective,
+    SmallGradient,
     descend,
+    minimise,
     squarem,
 )
 from umaxent_bench.kernels.sparse import Rows, multiply, multiply_left
@@ -33,6 +36,7 @@ from .likelihood import CountLikelihood, compiled_program
 from .program import ObservedProgram
 
 _M_STEP_EVALUATIONS = 5
+_FEW_ENTRIES = 10**5
 
 
 @dataclass(eq=False)
@@ -56,19 +60,26 @@ class ProgramProblem(Problem):
             features = np.ascontiguousarray(features[:, weights.estimated])
         return compiled_program(self.data, features, offsets, weights.ranges, weights.ridge)
 
-    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
+    def is_brief(self) -> bool:
+        is_compiled = not (self.parameters.others or self.parameters.terms)
+        return is_compiled and self.data.features.size + len(self.data.channel.values) < _FEW_ENTRIES
+
+    def own_search(self, start: Floats, tol: float, max_iter: int, report: Report | None) -> Descent | None:
         if self.parameters.others or self.parameters.terms:
-            return super().solve(start, tol, max_iter, report)
-        program = self._program()
-        iteration: Any = watched(self, program, report) if report else program
-        ranges = self.parameters.ranges
+            return None
+        program, ranges = self._program(), self.parameters.ranges
         if self.settings.estimator == "likelihood" or self.data.exact:
             memory = NEWTON if self.data.exact and program.full_hessian else QUASI_NEWTON
-            return descend(iteration, start, ranges, ROUNDING, memory, tol, max_iter)
-        # Compiled only if even the longest run is brief, since Ctrl-C cannot stop it.
-        brief = iteration.work() * _M_STEP_EVALUATIONS * max_iter <= 10 * BRIEF_WORK
-        x, left, iterations, trail, _ = (squarem if brief else interpreted(squarem))(
-            iteration, start, ranges, tol, max_iter
+            rule = SmallGradient(ranges, ROUNDING, tol)
+            if report:
+                return interpreted(minimise)(
+                    program, start, ranges, reporting(rule, report), memory, max_iter
+                )
+            return descend(program, start, ranges, rule, memory, max_iter)
+        # EM is compiled only if even its longest run is brief, since Ctrl-C cannot stop compiled code.
+        is_compiled = not report and program.work() * _M_STEP_EVALUATIONS * max_iter <= 10 * BRIEF_WORK
+        x, left, iterations, trail, _ = (squarem if is_compiled else interpreted(squarem))(
+            ReportingSteps(program, report) if report else program, start, ranges, tol, max_iter
         )
         return x, left, iterations, trail, program.evaluate(x)[0]
 
@@ -80,7 +91,7 @@ def program_problem(
     data: ObservedProgram, terms: Any, prior_std: Any, fixed: Any, estimator: str, tol: float, max_iter: int
 ) -> ProgramProblem:
     domains = [Elements(data.features, data.feature_names, data.elements)]
-    task = Task([0], lambda: [CountLikelihood(data)], NO_VECTOR)  # Only a mixture weighs its units.
+    task = TaskData([0], lambda: [CountLikelihood(data)], NO_VECTOR)  # Only a mixture weighs its units.
     pool = Pool(domains, [task], data.n, ONE_KIND, () if terms is None else bind(terms, domains))
     parameters = read_parameters(
         pool, data.ranges, prior_std, fixed, [data.learned_table] if data.learned_table else ()

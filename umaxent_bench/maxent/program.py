@@ -9,7 +9,7 @@ import numpy as np
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.probabilities import Layout, read_channel
-from umaxent_bench.estimation.unknown import Learned, LearnedTable, bound
+from umaxent_bench.estimation.model.unknown import Learned, LearnedTable, bound
 from umaxent_bench.kernels.sparse import Rows, identity
 from umaxent_bench.kernels.types import Floats
 

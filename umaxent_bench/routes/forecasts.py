@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from umaxent_bench.estimation.kinds import log_shares
+from umaxent_bench.estimation.model.kinds import log_shares
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .choice import BestRoutes, drawn_routes, link_use

@@ -9,7 +9,7 @@ import pandas as pd
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.kinds import log_shares, mixed
+from umaxent_bench.estimation.model.kinds import log_shares, mixed
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .choice import BestRoutes, link_use
@@ -26,7 +26,7 @@ from .trips import BREAK, UNSEEN, Listed, Routes
 _REASONS = "", "waiting", "off_map", "outliers", "repeated", "incomplete"  # By the code of a fix's fate.
 
 
-class Part(NamedTuple):
+class InferredTrips(NamedTuple):
     """The trips of one task."""
 
     numbers: Integers | None  # Theirs among all the trips, unless they are all.
@@ -43,7 +43,7 @@ class RouteInference:
     """
 
     def __init__(
-        self, model: RouteModel, parts: Sequence[Part], listed: Listed, lost: Integers | None = None
+        self, model: RouteModel, parts: Sequence[InferredTrips], listed: Listed, lost: Integers | None = None
     ) -> None:
         """`lost` counts the faults of exact routes."""
         self._network = model.network

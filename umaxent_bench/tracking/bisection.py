@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from . import steps, timing
-from .evidence import BASE, MOST_ROUNDS, Evidence, takes_more_memory
+from .evidence import BASE, MOST_ROUNDS, Comparison, takes_more_memory
 from .libraries import BuildError
 from .reports import as_columns, function_rows
 from .repository import Commit
@@ -38,24 +38,24 @@ class _Change:
     """The one that is being followed, with its evidence over the whole range."""
 
     name: str
-    whole: Evidence
+    whole: Comparison
     is_in_time: bool
 
-    def is_a_step(self, found: Evidence) -> bool:
+    def is_a_step(self, found: Comparison) -> bool:
         return found.is_a_step if self.is_in_time else takes_more_memory(*found.peaks)
 
-    def is_past_halfway(self, found: Evidence) -> bool:
+    def is_past_halfway(self, found: Comparison) -> bool:
         if self.is_in_time:
             return (found.interval().ratio > self._halfway) == (self._halfway > 1)
         return found.peaks[1] > sum(self.whole.peaks) / 2
 
-    def is_unclear(self, found: Evidence) -> bool:
+    def is_unclear(self, found: Comparison) -> bool:
         if len(found.ratios) < 2:
             return True
         _, low, high = found.interval()
         return self.is_in_time and low < self._halfway < high and len(found.ratios) < MOST_ROUNDS
 
-    def size(self, found: Evidence) -> str:
+    def size(self, found: Comparison) -> str:
         before, after = found.peaks
         return steps.describe(found) if self.is_in_time else f"{after / max(before, 1):.3g} times the memory"
 
@@ -64,7 +64,7 @@ class _Change:
         return math.sqrt(self.whole.interval().ratio)
 
 
-def _largest_change(evidence: Mapping[str, Evidence]) -> _Change | None:
+def _largest_change(evidence: Mapping[str, Comparison]) -> _Change | None:
     """Return the largest slowdown; failing that, more memory; failing that, the largest gain."""
     timed = {name: found for name, found in evidence.items() if found.is_timed}
     ratios = {name: found.interval().ratio for name, found in timed.items() if found.is_a_step}
@@ -87,9 +87,12 @@ def bisect(project: Project, good: Commit, bad: Commit, names: Sequence[str], th
         raise ValueError("--good and --bad are the same commit")
 
     def compare(
-        first: Commit, second: Commit, names: Sequence[str], rule: timing.Rule = Evidence.wants_another_round
-    ) -> dict[str, Evidence]:
-        evidence = {name: Evidence(threshold=threshold) for name in names}
+        first: Commit,
+        second: Commit,
+        names: Sequence[str],
+        rule: timing.Rule = Comparison.wants_another_round,
+    ) -> dict[str, Comparison]:
+        evidence = {name: Comparison(threshold=threshold) for name in names}
         timing.time_both(project.at(first), project.at(second), evidence, rule)
         return evidence
 
@@ -103,7 +106,7 @@ def bisect(project: Project, good: Commit, bad: Commit, names: Sequence[str], th
         try:
             found = compare(good, commit, [name], change.is_unclear)[name]
         except BuildError as error:
-            found = Evidence(failures={BASE: str(error)})
+            found = Comparison(failures={BASE: str(error)})
         if not found.is_timed:
             print(f"Skipped {commit}: {'; '.join(found.failures.values()) or 'it skips the benchmark'}")
             return None
@@ -130,7 +133,7 @@ def bisect(project: Project, good: Commit, bad: Commit, names: Sequence[str], th
     return True
 
 
-def _explain_no_step(evidence: Mapping[str, Evidence], good: Commit, bad: Commit, threshold: float) -> None:
+def _explain_no_step(evidence: Mapping[str, Comparison], good: Commit, bad: Commit, threshold: float) -> None:
     for name, found in evidence.items():
         failures = [
             f"fails at {(good if side == BASE else bad).short}: {why}" for side, why in found.failures.items()

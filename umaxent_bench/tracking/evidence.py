@@ -73,7 +73,7 @@ def _by_trial(measure: str, trials: object) -> dict[str, list[float]]:
 
 
 @dataclass
-class Evidence:
+class Comparison:
     ratios: list[float] = field(default_factory=list)  # For each round: the new time over the base's,
     base_seconds: list[float] = field(default_factory=list)  # and each side's seconds for a call.
     new_seconds: list[float] = field(default_factory=list)

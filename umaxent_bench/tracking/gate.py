@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from .evidence import BASE, Evidence, Verdict
+from .evidence import BASE, Comparison, Verdict
 from .libraries import BuildError
 from .processes import benchmarks_in
 from .reports import Report
@@ -16,7 +16,7 @@ def check(project: Project, commit: Commit, threshold: float, only: str) -> Repo
     new = project.working_tree()
     benchmarks = benchmarks_in(new, only)
     base = project.at(commit)
-    evidence = {name: Evidence(threshold=threshold) for name in benchmarks}
+    evidence = {name: Comparison(threshold=threshold) for name in benchmarks}
     time_both(base, new, evidence)
     if all(found.failures.keys() == {BASE} for found in evidence.values()):
         reason = next(iter(evidence.values())).failures[BASE]

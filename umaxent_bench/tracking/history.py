@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypedDict, cast
 
 from umaxent_bench.core.writing import write_file
 
-from .evidence import NEW, Answer, Evidence
+from .evidence import NEW, Answer, Comparison
 from .repository import Commit
 
 FORMAT = 2
@@ -65,7 +65,7 @@ class PlainTiming(NamedTuple):
     iterations: int | None
 
 
-def entry_of(evidence: Evidence, reference: Commit, machine: str) -> Entry:
+def entry_of(evidence: Comparison, reference: Commit, machine: str) -> Entry:
     """Return what is stored of a comparison, in which this commit is the new side."""
     answer = vars(evidence.answers.get(NEW, Answer()))
     entry = {
@@ -79,13 +79,13 @@ def entry_of(evidence: Evidence, reference: Commit, machine: str) -> Entry:
     return cast(Entry, entry)
 
 
-def evidence_of(entry: Entry) -> Evidence:
+def evidence_of(entry: Entry) -> Comparison:
     if not entry.get("ratios"):
-        return Evidence()
+        return Comparison()
     answer = Answer(
         entry.get("peak_bytes"), entry.get("iterations"), entry.get("error"), entry.get("tolerance")
     )
-    return Evidence(
+    return Comparison(
         list(entry["ratios"]),
         list(entry["base_seconds"]),
         list(entry["seconds"]),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from . import history, steps, timing
-from .evidence import BASE, NEW, Evidence
+from .evidence import BASE, NEW, Comparison
 from .history import Entry, Record
 from .libraries import BuildError
 from .processes import DIED
@@ -129,7 +129,7 @@ class Recorder:
         entries: dict[str, Entry],
         names: Sequence[str],
         is_unsettled: timing.Rule,
-    ) -> dict[str, Evidence]:
+    ) -> dict[str, Comparison]:
         trees = self._project.at(base), self._project.at(record.commit)
         record.versions = dict(trees[1].versions)
         earlier = {name: entry for name, entry in entries.items() if entry.get("reference") == base.id}
@@ -143,7 +143,7 @@ class Recorder:
         timing.time_both(*trees, evidence, is_unsettled, store)
         return evidence
 
-    def _note_any_gap(self, record: Record, name: str, found: Evidence) -> None:
+    def _note_any_gap(self, record: Record, name: str, found: Comparison) -> None:
         if found.can_be_timed:
             return
         reason = found.failures.get(NEW) or found.failures.get(BASE) or "it was skipped, or timed nothing"
@@ -153,14 +153,14 @@ class Recorder:
             record.save()
 
 
-def _is_imprecise(evidence: Evidence) -> bool:
+def _is_imprecise(evidence: Comparison) -> bool:
     if len(evidence.ratios) < _FEWEST_ROUNDS:
         return max(evidence.new_seconds + evidence.base_seconds, default=0) < _ONE_ROUND_SECONDS
     ratio, _, high = evidence.interval()
     return len(evidence.ratios) < _MOST_ROUNDS and high > _PRECISION * ratio
 
 
-def _is_undecided(evidence: Evidence) -> bool:
+def _is_undecided(evidence: Comparison) -> bool:
     return _is_imprecise(evidence) and not (len(evidence.ratios) >= _FEWEST_ROUNDS and evidence.is_a_step)
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from .evidence import BASE, NEW, Evidence, Verdict
+from .evidence import BASE, NEW, Comparison, Verdict
 from .repository import Commit
 
 FORMAT = 2
@@ -30,7 +30,7 @@ class Report:
     base: Commit
     base_versions: Mapping[str, str]
     new_versions: Mapping[str, str]
-    evidence: Mapping[str, Evidence]
+    evidence: Mapping[str, Comparison]
 
     @property
     def has_a_regression(self) -> bool:
@@ -103,7 +103,7 @@ class Report:
         return {title: table for title, table in tables.items() if table}
 
 
-def function_rows(evidence: Evidence) -> Iterator[dict[str, str]]:
+def function_rows(evidence: Comparison) -> Iterator[dict[str, str]]:
     for function, (before, after) in evidence.functions.items():
         yield {"function": function, "base ms": f"{1000 * before:.4g}", "new ms": f"{1000 * after:.4g}"}
 
@@ -119,12 +119,12 @@ def escaped(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", text)
 
 
-def _by_side(evidence: Evidence, quantity: str) -> dict[str, float]:
+def _by_side(evidence: Comparison, quantity: str) -> dict[str, float]:
     found = {side: getattr(evidence.answers.get(side), quantity, None) for side in (BASE, NEW)}
     return {side: value for side, value in found.items() if value is not None}
 
 
-def _row(name: str, found: Evidence) -> dict[str, str]:
+def _row(name: str, found: Comparison) -> dict[str, str]:
     timing = dict.fromkeys(["base ms", "new / base", "99% interval"], "")
     if found.is_timed:
         ratio, low, high = found.interval()
@@ -140,7 +140,7 @@ def _row(name: str, found: Evidence) -> dict[str, str]:
     }
 
 
-def _entry(found: Evidence) -> dict[str, object]:
+def _entry(found: Comparison) -> dict[str, object]:
     return {
         "verdict": found.verdict(),
         **(found.interval()._asdict() if found.is_timed else dict.fromkeys(["ratio", "low", "high"])),

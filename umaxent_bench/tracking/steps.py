@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from .evidence import THRESHOLD, Evidence, takes_more_memory
+from .evidence import THRESHOLD, Comparison, takes_more_memory
 from .history import Entry, Record, evidence_of
 from .repository import Commit
 
@@ -65,7 +65,7 @@ def behind_its_best(records: Sequence[Record], name: str) -> tuple[float, Commit
     return (ratio, best.commit) if ratio > 1 else None
 
 
-def describe(evidence: Evidence) -> str:
+def describe(evidence: Comparison) -> str:
     ratio, low, high = evidence.interval()
     return f"{ratio:.3g} times the time " + (
         "(one round)" if math.isnan(low) else f"({low:.3g} to {high:.3g})"

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
 
-from .evidence import BASE, NEW, Answer, Evidence
+from .evidence import BASE, NEW, Answer, Comparison
 from .processes import CAN_PIN, DIED, Message, Worker
 from .trees import Tree
 
@@ -23,7 +23,7 @@ _SLOW_SECONDS = 0.5  # A longer call is made once in a round, with no warm-up.
 _PROFILE_SECONDS, _PROFILE_PAIRS = 0.1, 5
 _MOST_NAMED, _LEAST_SHARE = 5, 0.1  # Of the functions that grew; and of the largest growth.
 
-Rule = Callable[[Evidence], bool]
+Rule = Callable[[Comparison], bool]
 
 
 class _Pair:
@@ -34,14 +34,14 @@ class _Pair:
         self._collected = {side: worker.collected() for side, worker in self._workers.items()}
         self._cores = os.sched_getaffinity(0) if CAN_PIN else {0}
         self._waiting: list[str] = []  # The sides whose test has reached the fixture, and not yet ended.
-        self._evidence = Evidence()
+        self._evidence = Comparison()
 
     @property
     def is_ready(self) -> bool:
         return len(self._waiting) == 2
 
     @contextmanager
-    def running(self, name: str, following: str | None, evidence: Evidence) -> Iterator[None]:
+    def running(self, name: str, following: str | None, evidence: Comparison) -> Iterator[None]:
         """Run a test up to its benchmark, and after the block go on to its checks, if they are still due."""
         self._evidence = evidence
         self._waiting = [side for side, found in self._collected.items() if name in found.benchmarks]
@@ -84,8 +84,8 @@ class _Pair:
 def time_both(
     base: Tree,
     new: Tree,
-    evidence: Mapping[str, Evidence],
-    is_unsettled: Rule = Evidence.wants_another_round,
+    evidence: Mapping[str, Comparison],
+    is_unsettled: Rule = Comparison.wants_another_round,
     measured: Callable[[str], None] = lambda name: None,
 ) -> None:
     """Add rounds to each benchmark's evidence while it is unsettled, calling `measured` after each."""
@@ -105,7 +105,7 @@ def time_both(
                     break
 
 
-def _timed(pair: _Pair, evidence: Evidence, allowed_seconds: float) -> list[dict[str, float]]:
+def _timed(pair: _Pair, evidence: Comparison, allowed_seconds: float) -> list[dict[str, float]]:
     """Return each side's seconds for a call, in each pair of bursts."""
     if evidence.is_repeatable and pair.is_ready and evidence.call_seconds <= _SLOW_SECONDS:
         pair.ask("warm")
@@ -141,7 +141,7 @@ def alone(shared: Mapping[str, float]) -> dict[str, float]:
     return {side: seconds - first / 2 for side, seconds in shared.items()}
 
 
-def profile_both(base: Tree, new: Tree, evidence: Mapping[str, Evidence]) -> None:
+def profile_both(base: Tree, new: Tree, evidence: Mapping[str, Comparison]) -> None:
     """Give each benchmark's evidence the functions whose time changed most in the direction of its own."""
     names = list(evidence)
     with ExitStack() as stack:
@@ -152,7 +152,7 @@ def profile_both(base: Tree, new: Tree, evidence: Mapping[str, Evidence]) -> Non
             once = found.call_seconds if found.is_repeatable else math.inf
             calls, profiles = max(math.ceil(_PROFILE_SECONDS / once), 1), []
             # A failure under the profiler says nothing of the benchmark, so it goes to spare evidence.
-            with pair.running(name, following, Evidence(answers={NEW: Answer()})):
+            with pair.running(name, following, Comparison(answers={NEW: Answer()})):
                 if found.is_repeatable:
                     pair.ask("warm")
                 pair.share_a_core(True)

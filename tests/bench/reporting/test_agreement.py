@@ -49,6 +49,6 @@ def test_another_verdict_or_suite_disagrees(cli, run, file, old, new, message):
 
 
 def test_a_redirected_run_logs_its_progress(cli, tmp_path, no_figures, monkeypatch):
-    monkeypatch.setattr("umaxent_bench.bench.reporting.progress._LOG_SECONDS", 0)
+    monkeypatch.setattr("umaxent_bench.core.progress._LOG_SECONDS", 0)
     done = cli("run", suite_file(tmp_path), "--out", tmp_path / "out", "--jobs", 1)
     assert "Fitting suite: 2 of 18 after 0:" in done.err

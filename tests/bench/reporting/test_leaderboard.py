@@ -130,11 +130,7 @@ def test_the_leaderboard_leads_the_report_and_can_be_rebuilt(cli, folder, tmp_pa
     assert (copy / "tables.tex").read_bytes() == (folder / "tables.tex").read_bytes()
 
 
-def test_a_missing_font_is_named(folder):
-    from umaxent_bench.bench.reporting.fonts import missing_font_note
-
-    assert missing_font_note("Ωμέγα") is None
-    assert "Noto Sans Tangut" in missing_font_note("\N{TANGUT COMPONENT-001}")
+def test_greek_names_are_typeset_in_latex(folder):
     assert r"$\Omega$$\mu$" in (folder / "tables.tex").read_text(encoding="utf-8")
 
 

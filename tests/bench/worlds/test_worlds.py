@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 import umaxent_bench as ub
 from tests.support import ROOT
+from umaxent_bench.agents.baselines.totals import matched
 from umaxent_bench.bench.experiments.arena.trial import with_slipping_scaled
-from umaxent_bench.bench.methods.totals import matched
 from umaxent_bench.bench.worlds.catalogue import WORLDS
 from umaxent_bench.bench.worlds.sensors import SENSORS, at_level
 from umaxent_bench.bench.worlds.world import distances

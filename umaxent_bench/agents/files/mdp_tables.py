@@ -12,7 +12,7 @@ from scipy import sparse
 from umaxent_bench.core import limits
 from umaxent_bench.core.model_tables import amounts_in, checked_distributions, feature_matrix
 from umaxent_bench.core.tables import Names, Table, natural_order, read_table
-from umaxent_bench.estimation.unknown import guessed
+from umaxent_bench.estimation.model.unknown import guessed
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from ..model.mdp import MDP, changed

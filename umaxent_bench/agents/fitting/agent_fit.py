@@ -10,11 +10,11 @@ import numpy as np
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.spelling import places_among
-from umaxent_bench.estimation.diagnostics import Groups
 from umaxent_bench.estimation.fit import Fit
-from umaxent_bench.estimation.reward_errors import Reference
 from umaxent_bench.estimation.saving import Codec
 from umaxent_bench.estimation.terms import fitted
+from umaxent_bench.estimation.uncertainty.diagnostics import Groups
+from umaxent_bench.estimation.uncertainty.reward_errors import Reference
 from umaxent_bench.kernels.types import Floats
 
 from ..files import saving as saved_agents

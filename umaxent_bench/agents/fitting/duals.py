@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from umaxent_bench.kernels.optimise import NEWTON, QUASI_NEWTON, Descent, descend
+from umaxent_bench.kernels.optimise import NEWTON, QUASI_NEWTON, Descent, SmallGradient, descend
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
 from ..kernels.matching import Matching
@@ -53,4 +53,5 @@ def dual_of(
 def solve_dual(dual: Matching, weights: Floats, ranges: Floats, tol: float, max_iter: int) -> Descent:
     newton = dual.full_hessian and dual.plan.policy.size * len(weights) ** 2 <= _NEWTON_WORK
     memory = NEWTON if newton else QUASI_NEWTON
-    return descend(dual, weights, ranges, rounding_over(len(dual.visits)), memory, tol, max_iter)
+    rule = SmallGradient(ranges, rounding_over(len(dual.visits)), tol)
+    return descend(dual, weights, ranges, rule, memory, max_iter)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from umaxent_bench.estimation.blocks import Weights
-from umaxent_bench.estimation.parameters import Parameters
+from umaxent_bench.estimation.parameters.blocks import Weights
+from umaxent_bench.estimation.parameters.vector import Parameters
 from umaxent_bench.estimation.pool import Pool
-from umaxent_bench.estimation.problem import Report, Settings, watched
+from umaxent_bench.estimation.problem import Report, Settings
+from umaxent_bench.estimation.search.stopping import ReportingSteps
 from umaxent_bench.estimation.terms.contract import is_auto
 from umaxent_bench.kernels.extensions.jit import interpreted
 from umaxent_bench.kernels.optimise import Descent, m_step_stop, squarem
@@ -56,11 +57,11 @@ class EMProblem(TrackProblem):
 
         return expect
 
-    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
+    def own_search(self, start: Floats, tol: float, max_iter: int, report: Report | None) -> Descent:
         weights = self.parameters.weights
         steps = _Steps(self.mdp, weights, self.e_step(), self.data.population.planner, self.own_starts)
         x, left, iterations, trail, _ = interpreted(squarem)(
-            watched(self, steps, report), start, weights.ranges, tol, max_iter
+            ReportingSteps(steps, report) if report else steps, start, weights.ranges, tol, max_iter
         )
         return x, left, iterations, trail, weights.penalty(x) - steps.log_likelihood
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from umaxent_bench.estimation.fit import model_of, starting_point
 from umaxent_bench.estimation.problem import MAX_ITER, Callback
-from umaxent_bench.estimation.search import search
+from umaxent_bench.estimation.search.driver import search
 
 from ..inference.expectation import EStep
 from ..inference.smoothing import Agent

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from umaxent_bench.core import arrays
+from umaxent_bench.estimation.arguments import checked_settings, read_parameters
 from umaxent_bench.estimation.derivatives import Derivatives, null_directions
-from umaxent_bench.estimation.parameters import read_parameters
+from umaxent_bench.estimation.model.unknown import WEIGHTS, TableValues
 from umaxent_bench.estimation.pool import Pool
-from umaxent_bench.estimation.problem import MAX_ITER, Problem, Report, checked_settings
-from umaxent_bench.estimation.search import search
+from umaxent_bench.estimation.problem import MAX_ITER, Problem, Report
+from umaxent_bench.estimation.search.driver import search
 from umaxent_bench.estimation.terms.contract import is_auto
 from umaxent_bench.estimation.terms.fitted import FittedTerms
-from umaxent_bench.estimation.unknown import WEIGHTS, TableValues
 from umaxent_bench.kernels.optimise import Descent
 from umaxent_bench.kernels.types import Floats
 
@@ -43,7 +43,7 @@ class TotalsProblem(Problem):
         mdp = self.population.tasks[0].mdps[0]
         return dual_of(mdp, self.target, self.parameters.weights.ridge, self.population.planner, self.first)
 
-    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
+    def own_search(self, start: Floats, tol: float, max_iter: int, report: Report | None) -> Descent:
         return solve_dual(self.objective(), start, self.parameters.ranges, tol, max_iter)
 
     def log_likelihood(self, x: Floats, value: float) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.estimation.fit import starting_point
-from umaxent_bench.estimation.kinds import read_kinds
+from umaxent_bench.estimation.model.kinds import read_kinds
+from umaxent_bench.estimation.model.switches import LearnedSwitches
 from umaxent_bench.estimation.problem import MAX_ITER, Callback
-from umaxent_bench.estimation.search import search
-from umaxent_bench.estimation.switches import LearnedSwitches
+from umaxent_bench.estimation.search.driver import search
 from umaxent_bench.kernels.types import Floats
 
 from ..model.domain import StatesAndActions

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from umaxent_bench.estimation.derivatives import Derivatives, Varying, null_directions
-from umaxent_bench.estimation.kinds import mixed
-from umaxent_bench.estimation.unknown import TableValues
+from umaxent_bench.estimation.model.kinds import mixed
+from umaxent_bench.estimation.model.unknown import TableValues
 from umaxent_bench.kernels.types import Floats
 
 from ..inference.expectation import EStep

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.estimation.kinds import Kinds
-from umaxent_bench.estimation.likelihood import Gradient, Logs
-from umaxent_bench.estimation.table_gradient import TableGradient
-from umaxent_bench.estimation.unknown import TableValues
+from umaxent_bench.estimation.model.kinds import Kinds
+from umaxent_bench.estimation.model.likelihood import Gradient, Logs
+from umaxent_bench.estimation.model.table_gradient import TableGradient
+from umaxent_bench.estimation.model.unknown import TableValues
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
 from ..inference.expectation import EStep, Expectations

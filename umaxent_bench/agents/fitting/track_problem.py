@@ -3,29 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from umaxent_bench.core.arrays import DivergenceError
-from umaxent_bench.estimation import pool as pooling
+from umaxent_bench.estimation.arguments import checked_settings, read_parameters
 from umaxent_bench.estimation.derivatives import Derivatives
-from umaxent_bench.estimation.feasibility import feasible_point
-from umaxent_bench.estimation.kinds import ONE_KIND, Kinds, log_shares
-from umaxent_bench.estimation.likelihood import Likelihood
+from umaxent_bench.estimation.model.kinds import ONE_KIND, Kinds, log_shares
+from umaxent_bench.estimation.model.likelihood import Likelihood
+from umaxent_bench.estimation.model.unknown import WEIGHTS, TableValues
 from umaxent_bench.estimation.objective import Penalised
-from umaxent_bench.estimation.parameters import Parameters, read_parameters
-from umaxent_bench.estimation.pool import Pool, PooledLikelihood
-from umaxent_bench.estimation.problem import Problem, Report, Settings, checked_settings, quasi_newton
-from umaxent_bench.estimation.roots import solve_in_roots, suits_roots
+from umaxent_bench.estimation.parameters.vector import Parameters
+from umaxent_bench.estimation.pool import Pool, PooledLikelihood, TaskData
+from umaxent_bench.estimation.problem import Problem, Settings
+from umaxent_bench.estimation.search.feasibility import feasible_point
 from umaxent_bench.estimation.terms.contract import bind
 from umaxent_bench.estimation.terms.fitted import FittedTerms
-from umaxent_bench.estimation.unknown import WEIGHTS, TableValues
-from umaxent_bench.kernels.optimise import Descent
+from umaxent_bench.kernels.optimise import Objective
 from umaxent_bench.kernels.types import Floats
 
 from ..inference.expectation import EStep
+from ..inference.fused import fused_pass
 from ..inference.narrowing import Narrowing
+from ..inference.shortlists import is_worth_listing
 from ..inference.smoothing import Agent
 from ..inference.tasks import as_they_explain_tracks, for_each_kind, planner_in, refuse_impossible_in
 from ..model.mdp import MDP
@@ -34,8 +35,6 @@ from ..model.sensors import Sensors, SymbolSensor
 from ..model.switching import Switches
 from ..model.tracks import GAP, Part, Sample, Tracks
 from ..planning.arrival import ArrivalPlanner
-from .chain_likelihood import ChainLikelihood, scaled_pass_for_chain
-from .narrow_search import solve_narrowly, suits_narrowing
 from .step_scores import StepDerivatives
 from .switching_likelihood import SharedChain, SwitchingLikelihood
 from .track_likelihood import TrackLikelihood, affords_hessian
@@ -64,9 +63,7 @@ class TrackData:
         self.learned_tables = population.learned_tables()
         self._latest: tuple[Any, Sequence[Task]] = None, population.tasks
 
-    def tasks(
-        self, parts: Sequence[Part], n: float, narrowing: Narrowing | None = None
-    ) -> list[pooling.Task]:
+    def tasks(self, parts: Sequence[Part], n: float, narrowing: Narrowing | None = None) -> list[TaskData]:
         population = self.population
         full_hessian = all(map(affords_hessian, population.mdps))
         found = []
@@ -74,7 +71,7 @@ class TrackData:
             number, tracks, numbers = part
             mdps = population.tasks[number].mdps
             found.append(
-                pooling.Task(
+                TaskData(
                     [population.domain_of(number, kind) for kind in range(len(mdps))],
                     partial(self._likelihoods, part, n, full_hessian, narrowing),
                     tracks.sample_weights if len(tracks.sample_weights) else np.ones(len(tracks)),
@@ -110,17 +107,34 @@ class TrackData:
                 for kind, mdp in enumerate(task.mdps)
             ]
         e_steps = for_each_kind(e_step, len(task.mdps))
-        found = list[Likelihood]()
-        for kind, mdp in enumerate(task.mdps):
-            own: Likelihood = TrackLikelihood(
-                task, kind, filled, planner_in(population, mdp), e_steps[kind], full_hessian
+        # Many tasks cannot all keep the buffers of a fused pass.
+        is_alone = len(population.tasks) == 1 and population.planner is None
+        return [
+            TrackLikelihood(
+                task,
+                kind,
+                filled,
+                planner_in(population, mdp),
+                e_steps[kind],
+                full_hessian,
+                fused_pass(mdp, task.sensors, part.tracks, 1 / n) if is_alone else None,
             )
-            # Many tasks cannot all keep their buffers.
-            is_alone = len(population.tasks) == 1 and population.planner is None
-            if is_alone and (scaled := scaled_pass_for_chain(mdp, task, part.tracks)):
-                own = ChainLikelihood(task, mdp, filled, part.tracks, 1 / n, scaled, own, full_hessian)
-            found.append(own)
-        return found
+            for kind, mdp in enumerate(task.mdps)
+        ]
+
+
+class Narrowed(NamedTuple):
+    """An objective that keeps to the states that its first evaluation found probable."""
+
+    objective: Penalised
+    narrowing: Narrowing
+
+    @property
+    def was_exact(self) -> bool:
+        return not self.narrowing.was_used
+
+    def become_exact(self) -> None:
+        self.narrowing.is_on = False
 
 
 @dataclass(eq=False)
@@ -136,19 +150,27 @@ class TrackProblem(Problem):
     def value_function(self) -> Callable[[Floats], float]:
         return Penalised(PooledLikelihood(self.pool), self.parameters).value
 
-    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
-        if suits_roots(self) and not any(map(_can_diverge, self.data.population.mdps)):
-            return solve_in_roots(self, start, tol, max_iter, report)
+    def may_search_in_roots(self) -> bool:
+        """A search in square roots can jam against a feasibility boundary."""
+        return not any(map(_can_diverge, self.data.population.mdps))
+
+    def warm_start(self, max_iter: int) -> tuple[Objective, Floats] | None:
         part = self.data.parts[0]
-        mdp = self.data.population.tasks[part.task].mdps[0]
-        is_warm = suits_a_warm_start(self, mdp, part.tracks, start, max_iter)
-        if not is_warm and suits_narrowing(self, mdp, part.tracks, max_iter):
-            tasks_of = partial(self.data.tasks, [part], self.pool.n)
-            return solve_narrowly(self, tasks_of, start, tol, max_iter, report)
-        objective = self.objective()
-        if is_warm:
-            objective, start = warm_started(self, objective, part, self.data.tasks, self._step_derivatives)
-        return quasi_newton(self, objective, start, tol, max_iter, report)
+        if not suits_a_warm_start(self, self._first_mdp(), part.tracks, max_iter):
+            return None
+        return warm_started(self, self.objective(), part, self.data.tasks, self._step_derivatives)
+
+    def approximation(self) -> Narrowed | None:
+        """With no kinds and no learned table, only the reward moves the posterior, and not far."""
+        is_plain = len(self.pool.tasks) == 1 and not self.parameters.others
+        if not (is_plain and is_worth_listing(self._first_mdp(), self.data.parts[0].tracks)):
+            return None
+        narrowing = Narrowing()
+        pool = self.pool._replace(tasks=self.data.tasks(self.data.parts, self.pool.n, narrowing))
+        return Narrowed(Penalised(PooledLikelihood(pool), self.parameters), narrowing)
+
+    def _first_mdp(self) -> MDP:
+        return self.data.population.tasks[self.data.parts[0].task].mdps[0]
 
     def improved_start(self, x: Floats) -> Floats:
         """Where slips make arrival certain, an agent that flees it has a flat likelihood.
@@ -156,7 +178,7 @@ class TrackProblem(Problem):
         Start with one in a hurry.
         """
         parts = self.data.parts
-        if self.data.population.tasks[parts[0].task].mdps[0].ends is None:
+        if self._first_mdp().ends is None:
             return x
 
         def attempt(tables: TableValues) -> None:
@@ -303,7 +325,7 @@ def _is_exact(task: Task, tracks: Tracks) -> bool:
 
 
 def _can_diverge(mdp: MDP) -> bool:
-    """Such a model has a feasibility boundary, against which a search in square roots can jam."""
+    """Such a model has a feasibility boundary, beyond which its values are infinite."""
     return mdp.horizon is None and mdp.ends is not None and mdp.discount == 1
 
 

@@ -1,16 +1,15 @@
 """A fit to many tracks starts on a subsample, which tells it where to begin and how the objective curves."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from umaxent_bench.estimation.derivatives import Derivatives, axes
 from umaxent_bench.estimation.objective import Penalised
-from umaxent_bench.estimation.pool import PooledLikelihood, Task
+from umaxent_bench.estimation.pool import PooledLikelihood, TaskData
 from umaxent_bench.estimation.problem import Problem
 from umaxent_bench.kernels.extensions.jit import interpreted
-from umaxent_bench.kernels.optimise import QUASI_NEWTON, Objective, minimise
+from umaxent_bench.kernels.optimise import QUASI_NEWTON, Objective, SmallGradient, minimise
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 from umaxent_bench.kernels.vectors import Curvature
 
@@ -24,14 +23,13 @@ _RANGE = 3.0  # In natural units. Further from the subsample's fit, its curvatur
 _BATCH_STEPS = 2 * 10**4
 
 
-def suits_a_warm_start(problem: Problem, mdp: MDP, tracks: Tracks, start: Floats, max_iter: int) -> bool:
-    """It is for a plain fit of a few weights to many tracks, from no start of the user's."""
+def suits_a_warm_start(problem: Problem, mdp: MDP, tracks: Tracks, max_iter: int) -> bool:
+    """It is for a plain fit of a few weights to many tracks."""
     parameters = problem.parameters
     return bool(
         len(tracks) >= _MANY_TRACKS
         and len(problem.pool.tasks) == 1
         and 0 < parameters.size == parameters.weights.size <= _FEW_WEIGHTS <= max_iter
-        and not start.any()
         and (
             parameters.weights.precision.all() or problem.settings.dimensions == parameters.size
         )  # No drift.
@@ -43,7 +41,7 @@ def warm_started(
     problem: Problem,
     whole: Objective,
     part: Part,
-    tasks_of: Callable[[Sequence[Part], float], list[Task]],
+    tasks_of: Callable[[Sequence[Part], float], list[TaskData]],
     derivatives: Callable[[Floats, Floats, Sequence[Part]], Derivatives],
 ) -> tuple[Objective, Floats]:
     """Return the `whole` objective with the subsample's curvature, and a better start than 0."""
@@ -55,7 +53,8 @@ def warm_started(
         tasks=tasks_of([part._replace(tracks=few)], few.total_weight), n=few.total_weight
     )
     objective = Penalised(PooledLikelihood(pool), parameters)
-    x, left, *_ = interpreted(minimise)(objective, zero, ranges, 0.0, QUASI_NEWTON, _TOL, _MAX_ITER)
+    rule = SmallGradient(ranges, 0.0, _TOL)
+    x, left, *_ = interpreted(minimise)(objective, zero, ranges, rule, QUASI_NEWTON, _MAX_ITER)
     if not left <= _TOL:
         return whole, zero
     # The complete data's curvature is too steep wherever the noise hides much. The steps' scores are not.
@@ -81,6 +80,3 @@ class _WithCurvature:
         if np.abs((self._latest - self._centre) * self._ranges).max() > _RANGE:
             return self._whole.curvature()
         return self._curvature.copy(), NO_VECTOR
-
-    def work(self) -> float:
-        return math.inf

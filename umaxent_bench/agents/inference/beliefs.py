@@ -6,7 +6,7 @@ import numpy as np
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.kinds import mixed
+from umaxent_bench.estimation.model.kinds import mixed
 from umaxent_bench.kernels.sparse import multiply_left
 from umaxent_bench.kernels.types import Floats, Integers
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from umaxent_bench.core import limits
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.table_gradient import TableGradient
+from umaxent_bench.estimation.model.table_gradient import TableGradient
 from umaxent_bench.kernels.extensions.runs import RUN
 from umaxent_bench.kernels.sparse import Rows, compress, read_transposed
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from umaxent_bench.estimation.likelihood import Logs
-from umaxent_bench.estimation.table_gradient import TableGradient
+from umaxent_bench.estimation.model.likelihood import Logs
+from umaxent_bench.estimation.model.table_gradient import TableGradient
 from umaxent_bench.kernels.sparse import row_sums
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 

@@ -28,6 +28,7 @@ _COSTS = {
 # a block spends the last on each band at each state.
 _BANDED_COSTS = 0.6, 0.22, 0.7
 _CACHED_STATES, _BAND_WIDTHS = 2400, (8, 16)  # One step of a block should stay in the nearest cache.
+_FEWEST_BANDED_STATES = 17  # With fewer, the padding around the bands costs more than they save.
 _MOST_CELLS, _HELD_CELLS = 10**8, 10**6
 _SAMPLED = 4096
 _TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
@@ -55,12 +56,14 @@ def best_shape(mdp: MDP, tracks: Tracks, shortest: int) -> Shape:
     fewest, most = _BAND_WIDTHS
     band_width = min(max(_CACHED_STATES // padded // fewest, 1) * fewest, most, n_tracks or 1)
 
+    suits_bands = layers == 1 and n_states >= _FEWEST_BANDED_STATES
+
     def step(width: int) -> float:
         return n_states * _COSTS[width][0] + min(layers, width, n_tracks) * n_edges * _COSTS[width][1]
 
     def banded_step(width: int) -> float:
         a_state, an_edge, shared = _BANDED_COSTS
-        return padded * (width * a_state + n_bands * (width * an_edge + shared)) if layers == 1 else math.inf
+        return padded * (width * a_state + n_bands * (width * an_edge + shared)) if suits_bands else math.inf
 
     if layers * n_edges * (steps * max(n_tracks, 32) + times) < _TINY and layers < 8:
         width = 8 if n_tracks <= 8 else lanes.WIDTH

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from umaxent_bench.estimation.table_gradient import TableGradient
+from umaxent_bench.estimation.model.table_gradient import TableGradient
 from umaxent_bench.kernels.sparse import Rows, compress, row_of_entry
 from umaxent_bench.kernels.types import Floats, Integers
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from umaxent_bench.core.sequences import number_of
-from umaxent_bench.estimation.kinds import joint_logs, log_shares, mixed
-from umaxent_bench.estimation.likelihood import Logs
+from umaxent_bench.estimation.model.kinds import joint_logs, log_shares, mixed
+from umaxent_bench.estimation.model.likelihood import Logs
 from umaxent_bench.kernels.types import Floats
 
 from ..kernels.tracks import running_shares

@@ -1,7 +1,7 @@
 """Planning for many states at once, which pays where a state's actions lead to the same few targets.
 
 `plan_chain` does the work of `back_up` and `chain_moves`, and `pull_back_chain` that of `flow_counts` and
-`reward_gradient`. `plan_in_slots` is `back_up` alone, and `pull_back_in_slots` is `reward_gradient`.
+`reward_gradient`.
 """
 
 import math
@@ -12,8 +12,6 @@ import numpy as np
 from umaxent_bench.kernels.extensions.jit import in_place, inlined
 from umaxent_bench.kernels.extensions.lanes import Lanes, exp, lanes_of, larger, load, log, splat, store
 from umaxent_bench.kernels.types import Floats, Integers
-
-from .planning import Plan
 
 WIDTH = 16
 _ONES = (1.0,) * WIDTH
@@ -107,32 +105,6 @@ def plan_chain(
             moves[np.uint64(t), 0, edges[edge, 2]] = by_slot[edges[edge, 0]]
 
 
-@in_place
-def plan_in_slots(slots: Slots, reward: Floats, discount: float, scratch: Floats, plan: Plan) -> None:
-    """Fill a plan whose last values are 0. There must be two chunks or more."""
-    probabilities, edges = slots
-    n_states, n_actions = reward.shape
-    rewards, logs, along = _lay_out(reward, scratch)
-    acting = logs[n_actions:]
-    chunks = len(rewards) // n_actions
-    depth = len(along) // chunks
-    values, by_slot = scratch.reshape(scratch.size), along.reshape(along.size)
-    for t in range(len(plan.policy) - 1, -1, -1):
-        policy, log_policy = plan.policy[t], plan.log_policy[t]
-        for edge in range(len(edges)):
-            by_slot[edges[edge, 0]] = discount * values[edges[edge, 1]]
-        for chunk in range(chunks):
-            first = chunk * n_actions
-            own, ahead = probabilities[first * depth :], along[chunk * depth : (chunk + 1) * depth]
-            store(scratch, chunk, _choose(own, rewards[first : first + n_actions], ahead, logs, acting))
-            for a in range(n_actions):
-                for lane in range(min(WIDTH, n_states - chunk * WIDTH)):
-                    policy[np.uint64(chunk * WIDTH + lane), a] = acting[a, lane]
-                    log_policy[np.uint64(chunk * WIDTH + lane), a] = logs[a, lane]
-        for s in range(n_states):
-            plan.values[np.uint64(t), s] = values[s]
-
-
 @inlined
 def _pass_on(
     probabilities: Floats, policy: Floats, counts: Floats, demand: Lanes, totals: Floats, along: Floats
@@ -201,39 +173,6 @@ def pull_back_chain(
             store(visits, t * chunks + chunk, mass)
             demand = mass - discount * load(scratch, chunk, zero)
             store(scratch, chunk, zero)
-            _pass_on(own, acting, counts, demand, totals[first : first + n_actions], leaving)
-        for edge in range(len(edges)):
-            inherited[edges[edge, 1]] += by_slot[edges[edge, 0]]
-    _gather(totals, gradient)
-
-
-@in_place
-def pull_back_in_slots(
-    slots: Slots, discount: float, scratch: Floats, policy: Floats, taken: Floats, gradient: Floats
-) -> None:
-    """Fill `gradient` (S, A), from a (T, S, A) policy and counts. There must be two chunks or more."""
-    probabilities, edges = slots
-    n_states, n_actions = gradient.shape
-    totals, counts, along = _cleared(scratch, n_states, n_actions)
-    acting = counts[n_actions:]
-    chunks = len(totals) // n_actions
-    depth = len(along) // chunks
-    inherited, by_slot = scratch.reshape(scratch.size), along.reshape(along.size)
-    zero = splat(0.0, lanes_of(_ONES))
-    for t in range(len(policy)):
-        policy_now, taken_now = policy[t], taken[t]
-        for chunk in range(chunks):
-            for a in range(n_actions):
-                store(counts, a, zero)
-                for lane in range(min(WIDTH, n_states - chunk * WIDTH)):
-                    acting[a, lane] = policy_now[np.uint64(chunk * WIDTH + lane), a]
-                    counts[a, lane] = taken_now[np.uint64(chunk * WIDTH + lane), a]
-            demand = -discount * load(scratch, chunk, zero)
-            store(scratch, chunk, zero)
-            for a in range(n_actions):
-                demand = demand + load(counts, a, zero)
-            first = chunk * n_actions
-            own, leaving = probabilities[first * depth :], along[chunk * depth : (chunk + 1) * depth]
             _pass_on(own, acting, counts, demand, totals[first : first + n_actions], leaving)
         for edge in range(len(edges)):
             inherited[edges[edge, 1]] += by_slot[edges[edge, 0]]

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from umaxent_bench.core.probabilities import Layout
-from umaxent_bench.estimation.unknown import LearnedTable, Reader
+from umaxent_bench.estimation.model.unknown import LearnedTable, Reader
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats, Integers
 

@@ -12,7 +12,7 @@ from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.labels import order_of
 from umaxent_bench.core.probabilities import Layout, read_start
-from umaxent_bench.estimation.unknown import LearnedTable, TableValues, bound
+from umaxent_bench.estimation.model.unknown import LearnedTable, TableValues, bound
 from umaxent_bench.kernels.sparse import Rows, row_of_entry, same_pattern
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core import limits
-from umaxent_bench.estimation.kinds import EVERYONE
+from umaxent_bench.estimation.model.kinds import EVERYONE
+from umaxent_bench.estimation.model.unknown import LearnedTable, TableValues
 from umaxent_bench.estimation.terms.fitted import NO_TERMS, FittedTerms, add_terms
-from umaxent_bench.estimation.unknown import LearnedTable, TableValues
 from umaxent_bench.kernels.sparse import Rows, compress
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 

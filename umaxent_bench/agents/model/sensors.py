@@ -10,7 +10,7 @@ import numpy as np
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.probabilities import Layout, read_channel
-from umaxent_bench.estimation.unknown import LearnedTable, Parametric, TableValues, Unknown, bound
+from umaxent_bench.estimation.model.unknown import LearnedTable, Parametric, TableValues, Unknown, bound
 from umaxent_bench.kernels.extensions.lanes import buffer
 from umaxent_bench.kernels.extensions.runs import RUN
 from umaxent_bench.kernels.sparse import Rows, fill_transposed, identity, transposed

@@ -1,23 +1,16 @@
-"""Planning with a deadline: one backward pass."""
+"""Planning with a deadline, by one backward pass of soft value iteration (Ziebart, 2010)."""
 
 import numpy as np
 
-from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
 
-from ..kernels.chain_planning import Slots, plan_in_slots, pull_back_in_slots
 from ..kernels.hessian import hessian
 from ..kernels.planning import Plan, back_up, reward_gradient, visit
 from ..model.mdp import MDP
 from .contract import Planner, empty_plan
 
-_MANY_STATES = 1000
-
 
 class HorizonPlanner(Planner):
-    _moves_before: Rows | None = None
-    _slots: Slots | None = None
-
     @staticmethod
     def empty_plan(mdp: MDP) -> Plan:
         return empty_plan(mdp)
@@ -32,32 +25,13 @@ class HorizonPlanner(Planner):
         plan = self.latest if hasattr(self, "latest") else self.empty_plan(mdp)
         if len(plan.outcomes) == 1 and plan.outcomes.base is not mdp.transition_rows.values:
             plan = plan._replace(outcomes=mdp.transition_rows.values[None])
-        if self._repays_slots(plan):
-            self._slots = self._slots or mdp.pattern.slots(self._onward)
-            plan_in_slots(self._slots, reward, mdp.discount, mdp.pattern.slot_scratch(), plan)
-        else:
-            self._slots = None
-            back_up(self._onward, reward, mdp.discount, plan)
-        self._moves_before = self._onward
+        back_up(self._onward, reward, mdp.discount, plan)
         return plan
-
-    def _repays_slots(self, plan: Plan) -> bool:
-        """Laying a large map out in slots takes as long as a few plans, so it waits for a second one."""
-        is_causal, is_large = len(plan.outcomes) == 1, self.mdp.n_states >= _MANY_STATES
-        return is_causal and is_large and self._onward is self._moves_before and self.mdp.pattern.suits_slots
-
-    def forget(self) -> None:
-        super().forget()
-        self._moves_before = self._slots = None
 
     def _pull_back(self, taken: Floats, in_moves: Floats) -> Floats:
         policy, _, values, _ = self.latest
         gradient = np.zeros(taken.shape[1:])
-        if self._slots and not len(in_moves):
-            scratch = self.mdp.pattern.slot_scratch()
-            pull_back_in_slots(self._slots, self.mdp.discount, scratch, policy, taken, gradient)
-        else:
-            reward_gradient(self._onward, policy, values, taken, self.mdp.discount, in_moves, gradient)
+        reward_gradient(self._onward, policy, values, taken, self.mdp.discount, in_moves, gradient)
         return gradient
 
     def _information(self, visits: Floats) -> Floats:

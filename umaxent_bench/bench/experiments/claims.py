@@ -22,7 +22,7 @@ class Finding(NamedTuple):
     measured: str
 
 
-class Part(NamedTuple):
+class ClaimPart(NamedTuple):
     """One thing that a claim says, such as "it levels off"."""
 
     name: str
@@ -35,7 +35,7 @@ class TooSmallError(Exception):
     """The run lacks something that a rule needs."""
 
 
-def judged(number: int, claim: str, parts: Sequence[Part], case: str = "") -> Claim:
+def judged(number: int, claim: str, parts: Sequence[ClaimPart], case: str = "") -> Claim:
     """A claim holds if every part does, and holds in part if one does and another fails."""
     rule = " ".join(f"{_sentence(part.name)}: {part.rule}." for part in parts)
     try:

@@ -10,8 +10,7 @@ from umaxent_bench.agents.planning.catalogue import soft_plan
 from umaxent_bench.agents.planning.policies import plan_of_policy, read_policy, state_visits
 from umaxent_bench.agents.planning.simulation import paths
 from umaxent_bench.core import arrays
-from umaxent_bench.core.probabilities import distributions
-from umaxent_bench.kernels.sparse import compress
+from umaxent_bench.core.probabilities import check_distribution
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..methods.contract import Estimate, stream
@@ -29,7 +28,7 @@ class Expert:
         )
         kinds = behaviour if is_mixture else [(1.0, behaviour)]
         self._shares = arrays.floats("shares", [share for share, _ in kinds], {1: "(kinds,)"})
-        distributions(compress(self._shares[None]), lambda _: "shares")
+        check_distribution("shares", self._shares)
         self._plans = [plan_of_policy(mdp, read_policy(mdp, policy)) for _, policy in kinds]
         self._visits = [state_visits(mdp, plan)[..., None] * plan.policy for plan in self._plans]
 

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from umaxent_bench.agents.baselines.counts import smoothed_counts
 from umaxent_bench.agents.model.mdp import MDP
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.unknown import Parametric
+from umaxent_bench.estimation.model.unknown import Parametric
 from umaxent_bench.kernels.types import Floats, Integers
-
-from .counts import smoothed_counts
 
 Method = Callable[..., Any]
 TOL = 1e-6

@@ -1,6 +1,7 @@
 """Models of a mouse's next move. Each returns something whose `infer` scores exact held-out tracks."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np

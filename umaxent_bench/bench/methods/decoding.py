@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from umaxent_bench.agents.baselines.em_variants import by_em, by_em_with_jumps
+from umaxent_bench.agents.baselines.observed import Observed
+from umaxent_bench.agents.baselines.totals import matched, totals_of_states
 from umaxent_bench.agents.fitting.irl import IRLFit
 from umaxent_bench.agents.model.tracks import GAP
 from umaxent_bench.core import arrays
@@ -11,9 +14,6 @@ from umaxent_bench.estimation.problem import MAX_ITER
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .contract import TOL, IRLProblem, NotApplicableError, require_horizon, sees_truth
-from .em_variants import by_em, by_em_with_jumps
-from .observed import Observed
-from .totals import matched, totals_of_states
 
 _EPSILON = 1e-6
 

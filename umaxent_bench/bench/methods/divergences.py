@@ -13,7 +13,6 @@ from umaxent_bench.agents.model.mdp import MDP, reward_from
 from umaxent_bench.agents.planning.catalogue import planner_for
 from umaxent_bench.agents.planning.policies import follow, state_visits, uniform_policy
 from umaxent_bench.core import arrays
-from umaxent_bench.kernels.sparse import multiply, multiply_left
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
 from .contract import Estimate, IRLProblem, require_horizon
@@ -37,7 +36,8 @@ def iq_learn(problem: IRLProblem, alpha: float = 0.5, discount: float = 0.9) -> 
     n_steps = expert.sum()
     replay = follow(mdp, uniform_policy(mdp)[None])[1]
     penalised = (expert + n_steps * replay / replay.sum()) / (8 * alpha)
-    visits = expert.sum(axis=1)
+    visits, moves = expert.sum(axis=1), mdp.transitions
+    arrivals = moves.T.tocsr()
     unit = 1 / np.sqrt(1 + visits[:, None] / mdp.n_actions + 2 * penalised)  # This preconditions the search.
 
     def implied(scaled: Floats) -> tuple[Floats, Floats, Floats]:
@@ -45,13 +45,13 @@ def iq_learn(problem: IRLProblem, alpha: float = 0.5, discount: float = 0.9) -> 
         allowed = q + mdp.action_mask
         peak = allowed.max(axis=1)
         values = peak + np.log(np.exp(allowed - peak[:, None]).sum(axis=1))
-        reward = q - discount * multiply(mdp.transition_rows, values).reshape(q.shape)
+        reward = q - discount * (moves @ values).reshape(q.shape)
         return q - values[:, None], np.exp(allowed - values[:, None]), reward
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         advantages, policy, reward = implied(scaled)
         pull = 2 * penalised * reward
-        in_values = visits - discount * multiply_left(pull.ravel(), mdp.transition_rows, mdp.n_states)
+        in_values = visits - discount * (arrivals @ pull.ravel())
         gradient = pull - expert + in_values[:, None] * policy
         return float(np.sum(pull * reward / 2 - expert * advantages)), (gradient * unit).ravel()
 
@@ -131,10 +131,10 @@ def _precision(problem: IRLProblem) -> float:
 
 def _action_values(mdp: MDP, policy: Floats, of_states: Floats) -> Floats:
     """Return the (T, S, A) expected sum of `of_states` over the later steps."""
-    found = np.zeros(policy.shape)
+    found, moves = np.zeros(policy.shape), mdp.transitions
     for step in range(len(policy) - 1, 0, -1):
         values = of_states + np.einsum("sa,sa->s", policy[step], found[step])
-        found[step - 1] = multiply(mdp.transition_rows, values).reshape(found.shape[1:])
+        found[step - 1] = (moves @ values).reshape(found.shape[1:])
     return found
 
 

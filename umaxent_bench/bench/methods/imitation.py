@@ -6,13 +6,12 @@ from itertools import compress
 
 import numpy as np
 
+from umaxent_bench.agents.baselines.observed import Observed
+from umaxent_bench.agents.baselines.totals import best_response
 from umaxent_bench.core import arrays
 from umaxent_bench.kernels.types import Floats
-from umaxent_bench.kernels.vectors import add_multiple
 
 from .contract import TOL, Estimate, IRLProblem, require_horizon
-from .observed import Observed
-from .totals import best_response
 
 _PLAIN_STEPS = 60
 
@@ -57,10 +56,7 @@ def projection(problem: IRLProblem, tol: float = 1e-3, max_iter: int = 2000) -> 
 
 
 def _mixed(shares: Floats, tables: Sequence[Floats]) -> Floats:
-    total = np.zeros(tables[0].shape)
-    for share, table in zip(shares.tolist(), tables, strict=True):
-        add_multiple(total.ravel(), share, table.ravel())
-    return total
+    return np.asarray(np.tensordot(shares, np.array(tables), axes=1))
 
 
 def _nearest_mixture(points: Floats) -> Floats:

@@ -16,6 +16,8 @@ from umaxent_bench.kernels.types import Floats, Integers
 from umaxent_bench.routes.checking import errors_of, link_lengths
 from umaxent_bench.routes.network.network import Network
 
+from ..worlds.towns import drivers
+
 _REACH = 5.0  # Standard deviations, within which a link is a candidate.
 _BACKSLIDE = 3.0  # And by which a fix may seem to move back along its link.
 _BETAS = (5.0, 10.0, 20.0, 40.0, 80.0, 160.0, 320.0, 640.0)
@@ -128,11 +130,7 @@ def tuned_matches(
 
 def matching_model(network: Network) -> Any:
     """Return a fit whose weights are fixed at a mild liking for short routes, with no data."""
-    turns = network.turns.assign(link=1.0)
-    a_turn = turns[["from", "to"]].iloc[0].tolist()
-    return ub.fit_routes(
-        network, turns[list(_MATCHING_WEIGHTS)], [a_turn], prior_std=None, fixed=_MATCHING_WEIGHTS
-    )
+    return drivers(network, network.turns.assign(link=1.0)[list(_MATCHING_WEIGHTS)], _MATCHING_WEIGHTS)
 
 
 def matched_pieces(network: Network, trips: Sequence[Any]) -> list[list[Any]]:

@@ -28,7 +28,7 @@ _TUNING_SHARE, _MOST_TUNING_ROUTES = (
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class RouteProblem(Problem):
+class RouteChoiceProblem(Problem):
     city: Any
     features: Any
     trips: list[Any]  # Routes; or, given `gps`, fixes.
@@ -94,7 +94,7 @@ def as_preferences(answer: Any) -> Preferences:
     return answer if isinstance(answer, Preferences) else Preferences(answer)
 
 
-def _options(problem: RouteProblem, effects: bool, kinds: int | None, per_kind: bool) -> dict[str, Any]:
+def _options(problem: RouteChoiceProblem, effects: bool, kinds: int | None, per_kind: bool) -> dict[str, Any]:
     terms = {"link": ub.Effects("to"), "turn": ub.Effects("from", "to")} if effects else {}
     terms |= {"turn by kind": ub.Effects("from", "to", per_kind=True)} if per_kind else {}
     # With no prior, a kind that always takes the shortest route would have endless weights.
@@ -105,26 +105,28 @@ def _options(problem: RouteProblem, effects: bool, kinds: int | None, per_kind: 
     }
 
 
-def _fitted(problem: RouteProblem, features: Any, **options: Any) -> Preferences:
+def _fitted(problem: RouteChoiceProblem, features: Any, **options: Any) -> Preferences:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*See fit.left_out")  # A raw log always loses something.
         return Preferences(ub.fit_routes(problem.city, features, problem.trips, problem.gps, **options))
 
 
 def learned(
-    problem: RouteProblem, effects: bool = False, kinds: int | None = None, per_kind: bool = False
+    problem: RouteChoiceProblem, effects: bool = False, kinds: int | None = None, per_kind: bool = False
 ) -> Preferences:
     """With `effects` each link and turn has one, and with `per_kind` each kind has its own for turns too."""
     options = _options(problem, effects, kinds, per_kind)
     return _fitted(problem, problem.features, **options)
 
 
-def length_alone(problem: RouteProblem) -> Preferences:
+def length_alone(problem: RouteChoiceProblem) -> Preferences:
     """The same model with no preferences: only the cost of length, or of time, is learned."""
     return _fitted(problem, problem.features.iloc[:, :1], prior_std=problem.prior_std)
 
 
-def matched_first(problem: RouteProblem, effects: bool = False, kinds: int | None = None) -> Preferences:
+def matched_first(
+    problem: RouteChoiceProblem, effects: bool = False, kinds: int | None = None
+) -> Preferences:
     """Match the fixes to the map, and fit those routes as if they were exact. It has strays, as ours has."""
     matches = problem.matches()
     options = _options(problem, effects, kinds, False)
@@ -135,15 +137,15 @@ def matched_first(problem: RouteProblem, effects: bool = False, kinds: int | Non
     return Preferences(best, None if problem.gps is None or problem.matcher else matches[0])
 
 
-def shortest_path(problem: RouteProblem) -> Preferences:
+def shortest_path(problem: RouteChoiceProblem) -> Preferences:
     return Preferences(link_costs=link_lengths(problem.city))
 
 
-def fastest_path(problem: RouteProblem) -> Preferences:
+def fastest_path(problem: RouteChoiceProblem) -> Preferences:
     return Preferences(link_costs=np.asarray(problem.minutes, float))
 
 
-def popular_roads(problem: RouteProblem) -> Preferences:
+def popular_roads(problem: RouteChoiceProblem) -> Preferences:
     """A link costs its minutes over (1 + its uses) to some power, which is chosen on held-back routes."""
     city = problem.city
     routes = [city.codes("route", route) for route in problem.matches()[0] if len(route) > 1]
@@ -162,7 +164,7 @@ def popular_roads(problem: RouteProblem) -> Preferences:
     return Preferences(link_costs=costs(routes, min(_POPULARITY_POWERS, key=error)))
 
 
-def count_table(problem: RouteProblem) -> Preferences:
+def count_table(problem: RouteChoiceProblem) -> Preferences:
     """Count the turns that were taken towards each destination, and back off to the linear fit.
 
     That fit's probabilities count for some imagined trips, whose number is chosen on held-back routes.
@@ -204,7 +206,7 @@ def count_table(problem: RouteProblem) -> Preferences:
     return Preferences(log_likelihoods=lambda new: logs(routes, [best], new)[0])
 
 
-def _split(problem: RouteProblem, routes: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+def _split(problem: RouteChoiceProblem, routes: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     shuffled = [routes[number] for number in problem.rng.permutation(len(routes))]
     count = min(max(round(_TUNING_SHARE * len(routes)), 1), _MOST_TUNING_ROUTES)
     return shuffled[count:] or shuffled, shuffled[:count]

@@ -8,10 +8,10 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
 import umaxent_bench as ub
+from umaxent_bench.agents.baselines.rebuilt import FeatureRows, fitted, with_features
 from umaxent_bench.kernels.types import Floats
 
 from .contract import Estimate, IRLProblem
-from .rebuilt import FeatureRows, fitted, with_features
 
 _MOST_STATES, _MOST_FEATURES = 1000, 100  # Past these, the smooth function takes every feature.
 _RELEVANT = 0.15  # Of the most relevant feature's inverse squared length.

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from umaxent_bench.agents.baselines.em_variants import by_em
+from umaxent_bench.agents.baselines.observed import Observed
+from umaxent_bench.agents.baselines.rebuilt import rebuilt
+from umaxent_bench.agents.baselines.totals import matched
 from umaxent_bench.agents.fitting.irl import IRLFit, fit_irl
 from umaxent_bench.agents.model.sensors import Gaussian
 from umaxent_bench.core import arrays
+from umaxent_bench.estimation.model.unknown import Parametric, Unknown
 from umaxent_bench.estimation.problem import MAX_ITER
-from umaxent_bench.estimation.unknown import Parametric, Unknown
 
 from .contract import TOL, IRLProblem, NotApplicableError, require_horizon
-from .em_variants import by_em
-from .observed import Observed
-from .rebuilt import rebuilt
-from .totals import matched
 
 
 def uncertain_em(

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 import umaxent_bench as ub
+from umaxent_bench.agents.baselines.rebuilt import fitted, with_discount, with_features
 
 from .contract import TOL, Estimate, IRLProblem
-from .rebuilt import fitted, with_discount, with_features
 
 _ROUGH_TOL = 1e-3
 _ROUGH_NATS, _ROUGH_SHARE = 0.25, 1e-4  # Of the log-likelihood. A rough fit errs by less.

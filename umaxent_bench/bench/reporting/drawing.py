@@ -41,12 +41,6 @@ class Drawing(NamedTuple):
     pdf: bytes
 
 
-def names_in(results: Results) -> str:
-    """Return all the text of users' own that a figure may show."""
-    settings = (str(value) for setting in results.manifest["settings"] for value in setting.values())
-    return "".join([*results.methods, *results.manifest["metrics"], *settings])
-
-
 def drawings(results: Results) -> Iterator[Drawing]:
     specs = [*results.experiment.figures(results.summary), TIME_FIGURE]
     painters = [(spec, partial(_PAINTERS[type(spec)], spec, results)) for spec in specs]
@@ -56,7 +50,7 @@ def drawings(results: Results) -> Iterator[Drawing]:
             TIME_FIGURE.name, "Each method's score and its time, with the best score first."
         )
         painters[-1] = times, partial(draw_scores_and_times, results.standings)
-    with lettering(names_in(results)):
+    with lettering():
         for spec, paint in painters:
             png = io.BytesIO()
             pdf = io.BytesIO()

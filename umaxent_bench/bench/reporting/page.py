@@ -9,8 +9,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from . import exports, leaderboard, tables
-from .drawing import drawings, names_in
-from .fonts import missing_font_note
+from .drawing import drawings
 from .results import Results
 
 REPORT = "report.html"
@@ -42,7 +41,6 @@ def report_files(results: Results) -> dict[str, bytes]:
         failures=tables.failures(results),
         legend=leaderboard.LEGEND if results.standings else None,
         leaders=leaderboard.leaders(results.standings) if results.standings else None,
-        font_note=missing_font_note(names_in(results)),
     )
     legend = leaderboard.legend_of if results.standings else exports.no_legend
     files = {

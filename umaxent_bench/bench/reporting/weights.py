@@ -28,7 +28,7 @@ def plot_weights(table: pd.DataFrame, terms: FittedTerms, term_errors: FittedTer
             if name in term_errors:
                 effects["standard_error"] = _in_one_column(term_errors[name]).to_numpy()
             panels[name], counts[name] = _largest(effects, _MOST_EFFECTS), len(effects)
-    with lettering("".join([*panels, *(label for shown in panels.values() for label in shown.index)])):
+    with lettering():
         heights = [1.3 + 0.3 * len(shown) for shown in panels.values()]
         figure = Figure((6.5, sum(heights)), layout="constrained")
         column = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
@@ -66,7 +66,7 @@ def _draw(axes: Axes, shown: pd.DataFrame, label: str) -> None:
 
 
 def plot_flows(network: Network, flows: pd.Series, path: Path) -> None:
-    with lettering(""):
+    with lettering():
         figure = Figure((7.5, 6.5), layout="constrained")
         network.plot(flows, ax=figure.subplots(), label="Expected trips")
         write_figure(figure, path)

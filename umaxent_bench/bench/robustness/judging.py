@@ -9,7 +9,7 @@ from ..experiments.paper.curve_claims import FEWEST_TRIALS
 from ..experiments.paper.irl_claims import INACCURATE, OURS
 from ..runner.plug_ins import resolved
 from ..runner.suite import parse_suite
-from ..runner.work import Job, Row, Task
+from ..runner.work import Assignment, Job, Row
 from .scenarios import Scenario
 
 _MOST_EM_TRIALS = 70  # Showing that it is accurate takes over 60.
@@ -28,7 +28,7 @@ def judge(scenario: Scenario) -> Row:
 
     def fitted(methods: list[str], trials: range, sizes: list[int]) -> list[Row]:
         tasks = [
-            Task(one, trial, name, sizes)
+            Assignment(one, trial, name, sizes)
             for one in experiment.settings()
             for trial in trials
             for name in methods

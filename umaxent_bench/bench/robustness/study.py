@@ -8,10 +8,10 @@ import pandas as pd
 from joblib import Parallel, cpu_count, delayed
 
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.progress import run_progress
 
 from .. import experiments
 from ..reporting import exports
-from ..reporting.progress import shown_progress
 from ..runner.folder import MANIFEST, MANIFEST_KIND, locked_folder
 from ..runner.provenance import PACKAGE_FINGERPRINT, fingerprint, machine, versions
 from ..runner.store import Store, opened_store
@@ -101,7 +101,7 @@ def _outcomes(scenarios: list[Scenario], store: Store, jobs: int) -> list[Row]:
     for scenario in {scenario.suite["experiment"]: scenario for _, scenario in missing}.values():
         judge(scenario._replace(suite=scenario.suite | {"trials": 1}))
     finished = Parallel(jobs, return_as="generator", batch_size=1)(delayed(judge)(one) for _, one in missing)
-    with shown_progress("Judging scenarios") as progress:
+    with run_progress("Judging scenarios") as progress:
         progress(len(known), len(cells))
         for outcome, (cell, _) in zip(finished, missing, strict=True):
             store.add([(cell, outcome)])

@@ -8,24 +8,24 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import replace
 
-from .pools import Pool
+from .pools import Workers
 from .provenance import PACKAGE_FINGERPRINT
 from .stopping import grace, timed_out_message
-from .work import Finished, Job, Task, run_remotely
+from .work import Assignment, Finished, Job, run_remotely
 
 _DIED = "the worker died while running this method"
 _BATCH_SECONDS_HERE = 0.05  # Starting and storing a batch costs as much as a small fit.
 
 
-class _Waiting(deque[Task]):
+class _Waiting(deque[Assignment]):
     """Tasks that leave in batches, sized by what each method has taken so far."""
 
-    def __init__(self, tasks: Sequence[Task]) -> None:
+    def __init__(self, tasks: Sequence[Assignment]) -> None:
         super().__init__(tasks)
         self._costs = dict[str, float]()
 
-    def batch(self, seconds: float, workers: int = 1) -> list[Task]:
-        batch = list[Task]()
+    def batch(self, seconds: float, workers: int = 1) -> list[Assignment]:
+        batch = list[Assignment]()
         fair_share = math.ceil(len(self) / workers)
         while len(batch) < fair_share and seconds > 0:
             batch.append(self.popleft())
@@ -37,7 +37,7 @@ class _Waiting(deque[Task]):
             self._costs[task.method] = (self._costs.get(task.method, seconds) + seconds) / 2
 
 
-def run_here(job: Job, tasks: Sequence[Task]) -> Iterator[list[Finished]]:
+def run_here(job: Job, tasks: Sequence[Assignment]) -> Iterator[list[Finished]]:
     """Yield batches as they finish, in this process."""
     waiting = _Waiting(tasks)
     while waiting:
@@ -46,14 +46,14 @@ def run_here(job: Job, tasks: Sequence[Task]) -> Iterator[list[Finished]]:
         yield finished
 
 
-def dispatch(job: Job, tasks: Sequence[Task], pool: Pool) -> Iterator[list[Finished]]:
+def dispatch(job: Job, tasks: Sequence[Assignment], pool: Workers) -> Iterator[list[Finished]]:
     """Yield batches as they finish."""
     payload = pickle.dumps(replace(job, may_exit=pool.replaces_workers))
     waiting = _Waiting(tasks)
-    running: dict[Future[list[Finished]], list[Task]] = {}
-    suspects: list[Task] = []
+    running: dict[Future[list[Finished]], list[Assignment]] = {}
+    suspects: list[Assignment] = []
 
-    def submit(batch: list[Task]) -> Future[list[Finished]]:
+    def submit(batch: list[Assignment]) -> Future[list[Finished]]:
         try:
             return pool.executor.submit(run_remotely, PACKAGE_FINGERPRINT, payload, batch)
         except (RuntimeError, pool.death) as error:

@@ -17,7 +17,7 @@ _SIGNAL_AT_PARENTS_DEATH = 1  # PR_SET_PDEATHSIG
 _KEPT = "Finished rows are kept, so the same command carries on"
 
 
-class Pool(Protocol):
+class Workers(Protocol):
     executor: Executor
     batch_seconds: float  # Enough work to pay for the trip, and little enough to lose.
     death: type[Exception]  # What a batch raises when its worker dies.

@@ -16,12 +16,12 @@ from ..worlds.catalogue import EVERY_WORLD, WORLDS
 from ..worlds.experts import EXPERTS
 from .dispatch import dispatch, run_here
 from .plug_ins import Function, Runnable, resolved
-from .pools import DaskPool, LocalPool, Pool
+from .pools import DaskPool, LocalPool, Workers
 from .provenance import PACKAGE_FINGERPRINT, fingerprint, versions
 from .store import Cell, Store
 from .suite import Entry, Suite, read_suite, versioned_if_built_in
 from .tuning import best_candidates, candidates
-from .work import KEYS, OUTCOMES, Finished, Job, Row, Task
+from .work import KEYS, OUTCOMES, Assignment, Finished, Job, Row
 
 Progress = Callable[[int, int], None]  # Rows finished, and rows in all.
 
@@ -113,7 +113,7 @@ class Run:
             if row.get("seconds", 0) <= limit
         }
         tasks = [
-            Task(setting, trial, method, missing)
+            Assignment(setting, trial, method, missing)
             for setting, trial, sizes, methods in wanted
             for method in methods
             if (missing := [n for n in sizes if cell(setting, trial, method, n) not in known])
@@ -141,14 +141,14 @@ class Run:
         ], new
 
     def _execute(
-        self, tasks: list[Task], jobs: int, scheduler: str | None
+        self, tasks: list[Assignment], jobs: int, scheduler: str | None
     ) -> Generator[list[Finished], None, None]:
         if not tasks or (jobs == 1 and scheduler is None):
             yield from run_here(self.job, tasks)
             return
         if scheduler is None:  # Compile here once, instead of once in each worker.
             self.job.run(list({task.method: task for task in reversed(tasks)}.values()), only_warm_up=True)
-        pool: Pool = LocalPool(min(jobs, len(tasks))) if scheduler is None else DaskPool(scheduler)
+        pool: Workers = LocalPool(min(jobs, len(tasks))) if scheduler is None else DaskPool(scheduler)
         with closing(pool):
             yield from dispatch(self.job, tasks, pool)
 

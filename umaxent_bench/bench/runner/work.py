@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from umaxent_bench.core.arrays import OutOfRangeError
 from umaxent_bench.core.threads import one_thread
-from umaxent_bench.estimation.search import ConvergenceWarning
+from umaxent_bench.estimation.search.driver import ConvergenceWarning
 
 from ..experiments.contract import BlameError, Experiment, MetricError, Setting, Trial
 from ..methods.contract import NotApplicableError
@@ -39,7 +39,7 @@ _NOT_THE_USERS = (
 )
 
 
-class Task(NamedTuple):
+class Assignment(NamedTuple):
     setting: Setting
     trial: int
     method: str
@@ -47,7 +47,7 @@ class Task(NamedTuple):
 
 
 class Finished(NamedTuple):
-    task: Task
+    task: Assignment
     rows: list[Row]  # One for each size.
     seconds: float
 
@@ -62,7 +62,7 @@ class Job:
     _warm: set[str] = field(default_factory=set, init=False)
     _latest: tuple[Setting, int, Trial] | None = field(default=None, init=False)
 
-    def run(self, tasks: Sequence[Task], only_warm_up: bool = False) -> list[Finished]:
+    def run(self, tasks: Sequence[Assignment], only_warm_up: bool = False) -> list[Finished]:
         # Trials fill the cores, and one thread a fit keeps `seconds` comparable.
         with (
             _ONE_AT_A_TIME,
@@ -76,7 +76,7 @@ class Job:
                 self._warm_up(task, check)
             return [] if only_warm_up else [self._finish(task, check) for task in tasks]
 
-    def failed(self, task: Task, error: str) -> Finished:
+    def failed(self, task: Assignment, error: str) -> Finished:
         rows: list[Row] = [{"converged": False, "error": error} for _ in task.sizes]
         with suppress(BlameError):
             rows = [
@@ -84,7 +84,7 @@ class Job:
             ]
         return Finished(task, rows, 0.0)
 
-    def _warm_up(self, task: Task, check: Callable[[], None]) -> None:
+    def _warm_up(self, task: Assignment, check: Callable[[], None]) -> None:
         """Run a built-in method once, unrecorded, so that no short fit's row pays for its imports."""
         if (
             task.method not in self._warm
@@ -94,14 +94,14 @@ class Job:
             self._warm.add(task.method)
             self._row(task, task.sizes[0], check)
 
-    def _finish(self, task: Task, check: Callable[[], None]) -> Finished:
+    def _finish(self, task: Assignment, check: Callable[[], None]) -> Finished:
         began = time.perf_counter()
         with suppress(BlameError):
             self._trial(task).digest(task.sizes[-1])  # Draws the largest sample, which the others share.
         rows = [self._row(task, n, check) for n in task.sizes]
         return Finished(task, rows, time.perf_counter() - began)
 
-    def _trial(self, task: Task) -> Trial:
+    def _trial(self, task: Assignment) -> Trial:
         if self._latest is None or self._latest[:2] != task[:2]:
             with chdir(os.getcwd()):  # Puts back what a plug-in changes.
                 self._latest = (
@@ -111,7 +111,7 @@ class Job:
                 )
         return self._latest[2]
 
-    def _row(self, task: Task, n: int, check: Callable[[], None]) -> Row:
+    def _row(self, task: Assignment, n: int, check: Callable[[], None]) -> Row:
         row: Row = {"converged": False}
         try:
             with chdir(os.getcwd()):
@@ -128,7 +128,7 @@ class Job:
         check()
         return row
 
-    def _fill(self, row: Row, task: Task, n: int) -> None:
+    def _fill(self, row: Row, task: Assignment, n: int) -> None:
         trial = self._trial(task)
         method = self.methods[task.method]
         row["digest"] = trial.digest(n)
@@ -188,7 +188,7 @@ def _place_of(error: BaseException) -> str:
     return f" ({Path(theirs[-1][0]).name}, line {theirs[-1][1]})" if theirs else ""
 
 
-def run_remotely(package: str, job: bytes, tasks: Sequence[Task]) -> list[Finished]:
+def run_remotely(package: str, job: bytes, tasks: Sequence[Assignment]) -> list[Finished]:
     if package != PACKAGE_FINGERPRINT:
         raise ValueError(
             "a worker has other umaxent-bench code than this process; install the same, and restart it"

@@ -12,8 +12,8 @@ from umaxent_bench.core import limits
 from umaxent_bench.core.archives import Archive
 from umaxent_bench.kernels.types import Floats, Integers
 
-from ..kinds import ONE_KIND, Kinds
-from ..likelihood import Domain
+from ..model.kinds import ONE_KIND, Kinds
+from ..model.likelihood import Domain
 
 AUTO = "auto"
 LEAST_SCALE, MOST_SCALE = 1e-6, 1e6

@@ -11,7 +11,7 @@ from umaxent_bench.core import arrays
 from umaxent_bench.core.archives import Archive, labels
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
-from ..likelihood import Domain
+from ..model.likelihood import Domain
 from .contract import AUTO, Basis, Design, Term, checked_flag, checked_scale
 from .label_sets import Column, LabelSet
 from .numbering import Numbering, labels_in, numbering_of, renumbered

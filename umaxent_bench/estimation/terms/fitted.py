@@ -11,7 +11,7 @@ from umaxent_bench.core import arrays
 from umaxent_bench.core.archives import Archive
 from umaxent_bench.kernels.types import Floats
 
-from ..likelihood import Domain
+from ..model.likelihood import Domain
 from .contract import Basis, BoundTerm, Design, add_to
 from .effects import EffectsBasis
 from .smooth import SmoothBasis

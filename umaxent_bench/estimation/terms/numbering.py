@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
-from ..likelihood import Domain
+from ..model.likelihood import Domain
 from .label_sets import Column, as_column
 
 # For each column of numbers, such as "state", what they stand for; see `Domain.numbered`. The list is empty

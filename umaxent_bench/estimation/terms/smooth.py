@@ -13,7 +13,7 @@ from umaxent_bench.core.archives import Archive
 from umaxent_bench.core.labels import place_of
 from umaxent_bench.kernels.types import Floats
 
-from ..likelihood import Domain
+from ..model.likelihood import Domain
 from .contract import AUTO, Basis, Design, Term, checked_flag, checked_scale
 
 _MOST_ANCHORS, _RANK = 256, 64

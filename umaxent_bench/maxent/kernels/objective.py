@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from umaxent_bench.kernels.extensions.jit import in_place, kernel
-from umaxent_bench.kernels.optimise import NEWTON, QUASI_NEWTON, descend, evaluate, m_step_stop
+from umaxent_bench.kernels.optimise import NEWTON, QUASI_NEWTON, SmallGradient, descend, evaluate, m_step_stop
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import SAME_VALUE, Curvature, dot, largest, residual
@@ -70,7 +70,8 @@ class Program(NamedTuple):
         )
         memory = NEWTON if self.full_hessian else QUASI_NEWTON
         tol, max_iter = m_step_stop(left, ROUNDING)
-        return descend(dual, weights, self.ranges, ROUNDING, memory, tol, max_iter)[0], left
+        rule = SmallGradient(self.ranges, ROUNDING, tol)
+        return descend(dual, weights, self.ranges, rule, memory, max_iter)[0], left
 
 
 @kernel

@@ -1,18 +1,18 @@
 """Route choice: what drivers prefer, from their exact routes or from raw GPS."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from umaxent_bench.core.labels import read_sample_weight
+from umaxent_bench.estimation.arguments import checked_settings, read_parameters
 from umaxent_bench.estimation.fit import starting_point
-from umaxent_bench.estimation.kinds import ONE_KIND, read_kinds
-from umaxent_bench.estimation.parameters import read_parameters
+from umaxent_bench.estimation.model.kinds import ONE_KIND, read_kinds
 from umaxent_bench.estimation.pool import Pool
-from umaxent_bench.estimation.problem import Callback, checked_settings
-from umaxent_bench.estimation.progress import shown
-from umaxent_bench.estimation.search import search
+from umaxent_bench.estimation.problem import Callback
+from umaxent_bench.estimation.search.driver import search
 from umaxent_bench.estimation.terms.contract import bind
 from umaxent_bench.kernels.types import Floats
 
@@ -23,8 +23,9 @@ from ..gps.losses import WHERE_TO_LOOK, counts_of_faults, worth_a_warning
 from ..gps.sensor import GPS, checked_gps
 from ..network.network import Network, checked_network
 from ..trips import Routes, listed_trips, read_routes, read_tasks
+from .data import RouteData
 from .gps_problem import GPSProblem, Sensing
-from .likelihood import SeenRoutes
+from .likelihood import SeenRoutes, Trips
 from .problem import ROUNDING, RouteProblem
 from .rounds import match_until_settled, settle_routes
 from .route_fit import RouteFit
@@ -107,25 +108,25 @@ def fit_routes(
         raise ValueError(f"strays must be True, False or None, not {strays!r}")
     strays = gps is not None if strays is None else bool(strays)
     n = float(sample_weights.sum())
-    pool = Pool(tables, (), n, hidden, () if terms is None else bind(terms, tables, hidden))
-    parameters = read_parameters(pool, np.max([table.ranges for table in tables], axis=0), prior_std, fixed)
-    settings = checked_settings("likelihood", tol, max_iter, prior_std, parameters, ROUNDING)
-    common = pool, parameters, settings, tables, has_tasks, (), listed.labels, strays
-    parts: list[Any]
+    parts: Sequence[Trips]
     if gps is None:
         routes, faults = read_routes(city, listed)
         parts = _seen_routes(city, routes, sample_weights * (np.diff(routes.starts) > 0), tasks)
-        problem = RouteProblem(*common).changed(parts=parts)
     else:
         sensing = Sensing.begun(gps, read_fixes(city, listed, checked_gps(gps).guess), sample_weights, tasks)
-        problem = GPSProblem(*common, sensing=sensing).changed(parts=sensing.first_parts(city, hidden.number))
+        parts = sensing.first_parts(city, hidden.number)
+    data = RouteData(tables, parts, hidden.number, n)
+    pool = Pool(tables, data.tasks(), n, hidden, () if terms is None else bind(terms, tables, hidden))
+    parameters = read_parameters(pool, np.max([table.ranges for table in tables], axis=0), prior_std, fixed)
+    settings = checked_settings("likelihood", tol, max_iter, prior_std, parameters, ROUNDING)
+    common = pool, parameters, settings, data, has_tasks, listed.labels, strays
+    problem = RouteProblem(*common) if gps is None else GPSProblem(*common, sensing=sensing)
 
     start = starting_point(init, problem)
     if start is not None:
         start = start._replace(x=problem.improved_start(start.x))
-    with shown(callback) as watch:
-        check = settle_routes if gps is None else match_until_settled
-        record, model, training = search(problem, start, restarts, seed, watch, check)
+    check = settle_routes if gps is None else match_until_settled
+    record, model, training = search(problem, start, restarts, seed, callback, check)
     if gps is None and (strays or faults.summary):
         model = model._replace(left_out=counts_of_faults(faults))
     if losses := faults.summary if gps is None else worth_a_warning(model.left_out, listed):

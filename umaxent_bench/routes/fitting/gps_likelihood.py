@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.likelihood import Gradient
+from umaxent_bench.estimation.model.likelihood import Gradient
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..features import TurnFeatures

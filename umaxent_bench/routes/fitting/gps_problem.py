@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from umaxent_bench.estimation.problem import Report, roughly
+from umaxent_bench.estimation.model.unknown import TableValues
 from umaxent_bench.estimation.terms.fitted import FittedTerms
-from umaxent_bench.estimation.unknown import TableValues
-from umaxent_bench.kernels.optimise import Descent
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..gps.fixes import Fixes
@@ -89,13 +87,14 @@ class GPSProblem(RouteProblem):
     sensing: Sensing
     is_settled: bool = False  # Until its lattices are the last, it is not worth solving closely.
 
-    def solve(self, start: Floats, tol: float, max_iter: int, report: Report | None = None) -> Descent:
-        return RouteProblem.solve(self if self.is_settled else roughly(self), start, tol, max_iter, report)
+    @property
+    def is_rough(self) -> bool:
+        return self.settings.is_rough or not self.is_settled
 
     def model(self, tables: TableValues, terms: FittedTerms) -> RouteModel:
         of_tasks = self.likelihoods_at(tables)
         counts = np.empty((len(self.sensing.sample_weights), len(LEFT_OUT)), np.int64)
-        for part, kinds in zip(self.parts, of_tasks, strict=True):
+        for part, kinds in zip(self.data.parts, of_tasks, strict=True):
             own = np.arange(len(counts)) if part.numbers is None else part.numbers
             each = np.array([kind.lattices.left_out(kind.posterior) for kind in kinds])
             counts[own] = each[self.membership(kinds, tables).argmax(axis=0), own]

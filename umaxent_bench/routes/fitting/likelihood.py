@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.likelihood import Gradient, Likelihood, Logs
-from umaxent_bench.estimation.unknown import TableValues
+from umaxent_bench.estimation.model.likelihood import Gradient, Likelihood, Logs
+from umaxent_bench.estimation.model.unknown import TableValues
 from umaxent_bench.kernels.types import Floats, Integers
 from umaxent_bench.kernels.vectors import dot
 

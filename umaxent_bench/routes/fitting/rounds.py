@@ -6,13 +6,14 @@ fixes again.
 
 from dataclasses import replace
 
-from umaxent_bench.estimation.peaks import on_the_best_peak
-from umaxent_bench.estimation.solutions import Descending, Solution
+from umaxent_bench.estimation.search.peaks import on_the_best_peak
+from umaxent_bench.estimation.search.solutions import Descending, Solution
+from umaxent_bench.estimation.search.strategy import FIRST_BURST
 
 from ..gps.losses import refuse_a_broken_map
 from .barriers import LEAST_NATS, MARGIN, LoopBarrier
 from .gps_problem import GPSProblem
-from .problem import FIRST_BURST, RouteProblem
+from .problem import RouteProblem
 
 _NATS_A_TRIP = 10.0  # Roughly what its route holds. The density of its fixes presses on no boundary.
 _LEAST_GAIN, _LEAST_GAIN_A_TRIP = 0.1, 1e-4  # In nats.
@@ -28,7 +29,7 @@ def settle_routes(descent: Descending) -> None:
     keep_feasible(descent)
     if not _problem(descent).has_strays:
         return
-    if _problem(descent).strays is None:
+    if _problem(descent).data.strays is None:
         _add_strays(descent)
     for _ in range(_MOST_ROUNDS):
         if _gain_from(descent, _with_strays_learned(descent)) < _SETTLED_STRAYS:
@@ -48,13 +49,13 @@ def match_until_settled(descent: Descending) -> None:
     gain = 0.0
     for number in range(_MOST_ROUNDS):
         keep_feasible(descent)
-        if _problem(descent).has_strays and _problem(descent).strays is None:
+        if _problem(descent).has_strays and _problem(descent).data.strays is None:
             _add_strays(descent)
         problem = descent.problem
         assert isinstance(problem, GPSProblem)
         parameters = problem.parameters
         problem = problem.matched_again(descent.solution.x)
-        refuse_a_broken_map([part.lattices for part in problem.parts])
+        refuse_a_broken_map([part.lattices for part in problem.data.parts])
         earlier_gain, gain = gain, _gain_from(descent, problem)
         shrinking = max(gain / earlier_gain, _FASTEST_SHRINKING) if earlier_gain > max(gain, 0) else 1.0
         is_whole = len(parameters.terms) == len(problem.pool.terms)  # No term is still to join.
@@ -101,7 +102,7 @@ def keep_feasible(descent: Descending) -> None:
     problem = _problem(descent)
     if problem.settings.max_iter <= FIRST_BURST or _is_inside(problem, descent.solution):
         return
-    if problem.barrier is MARGIN:
+    if problem.data.barrier is MARGIN:
         barrier = LoopBarrier.against(problem.parameters.n * min(abs(descent.solution.value), _NATS_A_TRIP))
         descent.resume(problem.changed(barrier))
         while barrier.nats > LEAST_NATS:

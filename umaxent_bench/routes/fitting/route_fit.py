@@ -12,11 +12,11 @@ import pandas as pd
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.labels import read_sample_weight
-from umaxent_bench.estimation.diagnostics import Groups
 from umaxent_bench.estimation.fit import Fit
-from umaxent_bench.estimation.reward_errors import Reference
 from umaxent_bench.estimation.saving import Codec
 from umaxent_bench.estimation.terms import fitted
+from umaxent_bench.estimation.uncertainty.diagnostics import Groups
+from umaxent_bench.estimation.uncertainty.reward_errors import Reference
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .. import forecasts
@@ -29,7 +29,7 @@ from ..gps.lattices import Lattices
 from ..gps.losses import counts_of_faults, in_words, left_out_frame
 from ..gps.sensor import GPS, FittedGPS, checked_gps, radius_of, sensor_for
 from ..gps.tidying import tidied
-from ..inference import ExactTrips, GPSInference, Part, RouteInference, TripsByGPS
+from ..inference import ExactTrips, GPSInference, InferredTrips, RouteInference, TripsByGPS
 from ..loops import refuse_cheap_loops
 from ..model import RouteModel
 from ..network.network import Network, checked_network
@@ -131,7 +131,7 @@ class RouteFit(Fit[RouteModel]):
         if faults.summary:
             warnings.warn(faults.summary, stacklevel=2)
         parts = [
-            Part(
+            InferredTrips(
                 numbers,
                 [
                     ExactTrips(sums, routes.chosen(numbers), self._strays_at(k))
@@ -323,7 +323,7 @@ class RouteFit(Fit[RouteModel]):
                 TripsByGPS(sums, numbers, builders[place], cut.stops, self._strays_at(place))
                 for place, sums in enumerate(kinds)
             ]
-            parts.append(Part(numbers, of_kinds))
+            parts.append(InferredTrips(numbers, of_kinds))
         return GPSInference(self._model, parts, listed)
 
     @cached

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core import arrays, limits
-from umaxent_bench.estimation.unknown import Parametric
+from umaxent_bench.estimation.model.unknown import Parametric
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..kernels.lattice import DRIVEN, SEEN, SKIPPED

@@ -18,7 +18,7 @@ from ...worlds.world import World
 from ..contract import Better, BlameError, Experiment, Extensions, Setting, Trial
 from ..figures import Figure, Sketches
 from .no_data import MeanReward, no_data
-from .scenario import Cross, Part, Scenario
+from .scenario import Cross, Division, Scenario
 from .trial import OWN, ArenaTrial, drawn_world, own_table
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Arena(Experiment[Scenario]):
         return sorted({n for part in self.scenario.divisions or () for n in part.sizes})
 
     def sizes_of(self, setting: Setting, sizes: Sequence[int]) -> Sequence[int]:
-        parts = [part for part in self._parts[*setting.values()] if isinstance(part, Part)]
+        parts = [part for part in self._parts[*setting.values()] if isinstance(part, Division)]
         return sorted({n for part in parts for n in part.sizes}) or sizes
 
     def tuning(self) -> tuple[int, Sequence[float]] | None:
@@ -163,7 +163,7 @@ class Arena(Experiment[Scenario]):
                 if world in self._own_levels:
                     sensor = OWN
                     level = self._own_levels[world]
-                division = [cross.name] if isinstance(cross, Part) else []
+                division = [cross.name] if isinstance(cross, Division) else []
                 values = *division, world, sensor, 0.0 if sensor == "exact" else level, knowledge, expert
                 found.setdefault(values, []).append(cross)
         return found

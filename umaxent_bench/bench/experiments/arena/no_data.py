@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from umaxent_bench.agents.baselines.rebuilt import FeatureRows
 from umaxent_bench.kernels.types import Floats
 
 from ...methods.contract import Estimate, IRLProblem, sees_truth
-from ...methods.rebuilt import FeatureRows
 from ...worlds.world import World
 
 _MOST_CELLS = 300_000  # Of features, over all the draws.

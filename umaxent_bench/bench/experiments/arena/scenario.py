@@ -23,7 +23,7 @@ class Cross(Section):
     experts: Names | None = None
 
 
-class Part(Cross):
+class Division(Cross):
     """A cross that counts towards a division. Parts of one name make one division."""
 
     name: Annotated[str, Field(pattern=r"\S")]
@@ -47,7 +47,7 @@ class Scenario(Section):
     knowledge: Knowledge = ["right"]  # noqa: RUF012
     experts: Names = ["soft"]  # noqa: RUF012
     also: list[Cross] = Field(default_factory=list)
-    divisions: Annotated[list[Part], Field(min_length=1)] | None = None
+    divisions: Annotated[list[Division], Field(min_length=1)] | None = None
     only: str | None = None  # The one division to run. Its rows are those of the whole arena.
     tuning: Tuning | None = None
     prior_std: Positive = 2.0

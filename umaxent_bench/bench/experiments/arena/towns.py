@@ -12,7 +12,14 @@ import umaxent_bench as ub
 
 from ...methods.contract import Method, stream
 from ...methods.map_matching import matched_pieces, route_errors
-from ...methods.routing import METHODS, WITH_TIMES, Preferences, RouteProblem, as_preferences, matched_first
+from ...methods.routing import (
+    METHODS,
+    WITH_TIMES,
+    Preferences,
+    RouteChoiceProblem,
+    as_preferences,
+    matched_first,
+)
 from ...worlds.driving import drive
 from ...worlds.towns import town
 from ..contract import Better, Experiment, Positive, Probability, Scored, Section, Setting, Trial, digest
@@ -44,10 +51,10 @@ class _Trial(Trial):
         self._true_logs = self._town.log_probabilities(self._scored)
         self._trips = cache(self._driven)
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> RouteProblem:
+    def problem(self, n: int, seed: Any, perfect: bool) -> RouteChoiceProblem:
         city = self._town.city
         trips = [trip.copy() for trip in self._trips(n)]
-        return RouteProblem(
+        return RouteChoiceProblem(
             city=city,
             features=self._town.features.copy(),
             trips=trips,
@@ -77,7 +84,7 @@ class _Trial(Trial):
         ]
 
 
-def _with_chances(rule: Method, problem: RouteProblem) -> Preferences:
+def _with_chances(rule: Method, problem: RouteChoiceProblem) -> Preferences:
     """A rule's one route would be infinitely wrong, so fit how closely matched routes keep to its costs."""
     turns = problem.city.turns
     costs = rule(problem).link_costs[problem.city.codes("turns", turns["to"])]

@@ -15,7 +15,6 @@ from umaxent_bench.agents.planning.policies import follow, greedy_policy, unifor
 from umaxent_bench.agents.planning.simulation import readings
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
-from umaxent_bench.kernels.sparse import row_of_entry, row_sums
 from umaxent_bench.kernels.types import Floats
 
 from ...methods.contract import Estimate, IRLProblem, stream
@@ -66,11 +65,11 @@ class RegretScale:
 def with_slipping_scaled(mdp: MDP, factor: float) -> MDP:
     """To slip is to miss an action's likeliest outcome. Its chance can rise at most half-way to 1."""
     moves = mdp.transition_rows
-    rows = row_of_entry(mdp.transition_rows)
+    rows = mdp.transitions.tocoo().row
     order = np.lexsort((-moves.values, rows))
     is_main = np.zeros(len(rows), bool)
     is_main[order[np.flatnonzero(np.diff(rows[order], prepend=-1))]] = True
-    slip = row_sums(moves.starts, moves.values * ~is_main)
+    slip = np.bincount(rows, moves.values * ~is_main)[rows]
     believed = np.minimum(factor * slip, (1 + slip) / 2)
     probabilities = np.where(is_main, 1 - believed, moves.values * believed / np.maximum(slip, 1e-300))
     return changed(mdp, transition_rows=moves._replace(values=probabilities))

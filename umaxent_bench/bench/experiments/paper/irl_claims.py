@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...methods.catalogue import ARGMAX, CONTROLS
-from ..claims import Claim, Finding, Part, TooSmallError, judged
+from ..claims import Claim, ClaimPart, Finding, TooSmallError, judged
 from .curve_claims import Curves, all_of, negated
 
 if TYPE_CHECKING:
@@ -51,15 +51,15 @@ def _judge_reading(levels: dict[str, Curves], zero_error: float, reading: str) -
     def plateau() -> int:
         return low.size_in(*_PLATEAU)
 
-    def stops(method: str, start: Callable[[], int], words: str) -> list[Part]:
+    def stops(method: str, start: Callable[[], int], words: str) -> list[ClaimPart]:
         return [
-            Part(
+            ClaimPart(
                 "it improves no further",
                 f"after {words} it never falls by 0.1 U",
                 "it improves further",
                 lambda: low.never_falls(method, start()),
             ),
-            Part(
+            ClaimPart(
                 "it levels off",
                 f"after {words} it never rises by 0.1 U",
                 "it gets worse",
@@ -75,14 +75,14 @@ def _judge_reading(levels: dict[str, Curves], zero_error: float, reading: str) -
         return all_of(findings, ["low noise", "high"])
 
     parts = [
-        Part(
+        ClaimPart(
             "it improves at first",
             "by N = 256 it has been below its first value",
             "it does not improve at first",
             lambda: low.improves(hidden, first(), plateau()),
         ),
         *stops(hidden, plateau, "N = 256"),
-        Part(
+        ClaimPart(
             "its error stays high",
             f"it is never below 0.1 U, where U = {zero_error:.4g}",
             "its error gets low",
@@ -91,7 +91,7 @@ def _judge_reading(levels: dict[str, Curves], zero_error: float, reading: str) -
     ]
     yield judged(4, "Low noise: cHiddenDataEM improves at first, then stops at a high error", parts, case)
 
-    never = Part(
+    never = ClaimPart(
         "it never improves",
         "it never falls 0.1 U below its first value",
         "it improves",
@@ -103,7 +103,7 @@ def _judge_reading(levels: dict[str, Curves], zero_error: float, reading: str) -
     yield judged(6, "Low noise: WOERR stops improving after very few trajectories", parts, case)
 
     parts = [
-        Part(
+        ClaimPart(
             f"{name} improves little",
             "after N = 8 it never falls by 0.1 U",
             f"{name} improves further",
@@ -114,13 +114,13 @@ def _judge_reading(levels: dict[str, Curves], zero_error: float, reading: str) -
     yield judged(7, "High noise: the controls improve little after the first few trajectories", parts, case)
 
     parts = [
-        Part(
+        ClaimPart(
             f"{OURS} is accurate",
             "at the largest N it is below 0.05 U at both levels",
             INACCURATE,
             partial(accurate, OURS),
         ),
-        Part(
+        ClaimPart(
             "no control is",
             "each is above that at one level or both",
             "a control is accurate too",

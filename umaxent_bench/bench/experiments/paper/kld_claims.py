@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from ..claims import Claim, Finding, Part, TooSmallError, judged
+from ..claims import Claim, ClaimPart, Finding, TooSmallError, judged
 from .curve_claims import Curves, all_of
 
 if TYPE_CHECKING:
@@ -47,13 +47,13 @@ def _judge(curves: Curves, case: str) -> Iterator[Claim]:
         return curves.size_in(300, 1000)
 
     parts = [
-        Part(
+        ClaimPart(
             "it improves at first",
             "it falls within the first tenfold of N",
             "it does not improve at first",
             lambda: curves.improves(_OURS, *decades()[0]),
         ),
-        Part(
+        ClaimPart(
             "it keeps on",
             "it falls over each later tenfold of N, until it is level with Inf Obs",
             "it stalls short of Inf Obs",
@@ -62,7 +62,7 @@ def _judge(curves: Curves, case: str) -> Iterator[Claim]:
     ]
     yield judged(1, "uMaxEnt keeps improving with N", parts, case)
 
-    level = Part(
+    level = ClaimPart(
         "the two are level",
         f"at the largest N they differ by less than {_MARGIN}",
         "they still differ at the largest N",
@@ -71,19 +71,19 @@ def _judge(curves: Curves, case: str) -> Iterator[Claim]:
     yield judged(2, "uMaxEnt ends level with Inf Obs", [level], case)
 
     parts = [
-        Part(
+        ClaimPart(
             "it ends higher",
             f"at the largest N it is above uMaxEnt by {_MARGIN}",
             "it ends no higher",
             lambda: curves.ends_above(_CONTROL, _OURS),
         ),
-        Part(
+        ClaimPart(
             "it improves no further",
             "after N = 1,000 it never falls by the margin",
             "it improves further",
             lambda: curves.never_falls(_CONTROL, plateau()),
         ),
-        Part(
+        ClaimPart(
             "it levels off",
             "after N = 1,000 it never rises by the margin",
             "it gets worse",

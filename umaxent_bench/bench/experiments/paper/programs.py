@@ -6,12 +6,10 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from umaxent_bench.core import arrays
-from umaxent_bench.core.probabilities import distributions
+from umaxent_bench.core.probabilities import check_distribution
 from umaxent_bench.estimation.fit import model_of
-from umaxent_bench.kernels.sparse import compress
-from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers
+from umaxent_bench.kernels.types import Floats, Integers
 from umaxent_bench.maxent.fit import MaxEntFit, fit_maxent
-from umaxent_bench.maxent.kernels.objective import log_distribution
 
 from ...methods.contract import Estimate, MaxEntProblem, stream
 from ..contract import Trial, digest
@@ -34,7 +32,8 @@ def between(rng: np.random.Generator, bounds: list[int]) -> int:
 
 
 def log_softmax(features: Floats, weights: Floats) -> Floats:
-    return log_distribution(np.array(features), NO_VECTOR, weights, np.empty(len(features)))
+    scores = features @ weights
+    return np.asarray(scores - np.logaddexp.reduce(scores))
 
 
 def uncertain_maxent(problem: MaxEntProblem, estimator: str = "em", tol: float = 1e-6) -> MaxEntFit:
@@ -103,7 +102,7 @@ class ProgramTrial(Trial):
             return np.asarray(scores - np.logaddexp.reduce(scores))
         if isinstance(answer, Estimate) and answer.distribution is not None:
             given = arrays.vector("distribution", answer.distribution, range(len(self.truth)), "elements")
-            distributions(compress(given[None]), lambda _: "distribution")
+            check_distribution("distribution", given)
             with np.errstate(divide="ignore"):
                 return np.asarray(np.log(given / given.sum()))
         weights = answer.weights if isinstance(answer, Estimate) else answer

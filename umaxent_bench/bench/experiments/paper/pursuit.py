@@ -15,7 +15,7 @@ from umaxent_bench.agents.planning.regret import Regret
 from umaxent_bench.agents.planning.simulation import symbols
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.unknown import Parametric
+from umaxent_bench.estimation.model.unknown import Parametric
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ...methods.contract import IRLProblem

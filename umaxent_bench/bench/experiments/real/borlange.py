@@ -8,8 +8,8 @@ import numpy as np
 
 from ...datasets.roads import City, read_borlange
 from ...methods.contract import Method
-from ...methods.routing import Preferences, RouteProblem, learned, length_alone
-from ..claims import Claim, Finding, Part, TooSmallError, judged
+from ...methods.routing import Preferences, RouteChoiceProblem, learned, length_alone
+from ..claims import Claim, ClaimPart, Finding, TooSmallError, judged
 from ..contract import Better, Experiment, Scored, Section, Setting, Trial, digest
 from ..figures import Figure, Line, Panel, Picture
 
@@ -33,10 +33,10 @@ class _Trial(Trial):
     def __init__(self, city: City) -> None:
         self._city = city
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> RouteProblem:
+    def problem(self, n: int, seed: Any, perfect: bool) -> RouteChoiceProblem:
         city = self._city
         trips = [trip.copy() for trip in self._city.trips[:n]]
-        return RouteProblem(
+        return RouteChoiceProblem(
             city=city.network, features=city.features.copy(), trips=trips, prior_std=None, seed=seed
         )
 
@@ -90,7 +90,7 @@ class Borlange(Experiment[Scenario]):
             values = (f"{name} {found[name]:.4f}, published {value}" for name, value in published.items())
             return Finding(close, "; ".join(values))
 
-        part = Part("the weights agree", "each is within 0.0005", "a weight differs", recovered)
+        part = ClaimPart("the weights agree", "each is within 0.0005", "a weight differs", recovered)
         yield judged(1, "The fit is the published one", [part])
 
     def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:

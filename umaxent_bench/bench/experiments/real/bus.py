@@ -16,7 +16,7 @@ from ...datasets.zurcher import Fleet, read_fleet
 from ...methods.contract import IRLProblem, Method, stream
 from ...methods.uncertain import uncertain_likelihood
 from ...worlds.replacement import engine_features, engine_moves
-from ..claims import Claim, Finding, Part, TooSmallError, judged
+from ..claims import Claim, ClaimPart, Finding, TooSmallError, judged
 from ..contract import Better, Experiment, Scored, Section, Setting, Trial, digest
 from ..experts import read_answer
 from ..figures import Drift, Figure, Line, Panel, Picture
@@ -215,7 +215,7 @@ class BusEngines(Experiment[Scenario]):
             return Finding(close, "; ".join(values))
 
         rule = "both costs and the choice log-likelihood are within 0.001"
-        part = Part("the estimates agree", rule, "an estimate differs", recovered)
+        part = ClaimPart("the estimates agree", rule, "an estimate differs", recovered)
         yield judged(1, "With no blur, the fit is Rust's published one", [part])
 
     def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:

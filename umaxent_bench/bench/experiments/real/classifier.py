@@ -8,7 +8,7 @@ import numpy as np
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.tables import read_table
-from umaxent_bench.estimation.unknown import Unknown
+from umaxent_bench.estimation.model.unknown import Unknown
 from umaxent_bench.kernels.types import Floats, Integers
 from umaxent_bench.maxent.fit import MaxEntFit, fit_maxent
 

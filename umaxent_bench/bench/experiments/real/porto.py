@@ -16,7 +16,7 @@ from ...datasets.roads import City
 from ...methods.contract import Method
 from ...methods.fast_matching import FastMatcher
 from ...methods.map_matching import matched_pieces, matching_model, route_errors
-from ...methods.routing import METHODS, WITH_TIMES, RouteProblem, as_preferences
+from ...methods.routing import METHODS, WITH_TIMES, RouteChoiceProblem, as_preferences
 from ..contract import Better, Experiment, Positive, Scored, Section, Setting, Trial, digest
 from ..figures import Figure, Line, Panel, Picture
 from .over_tracks import mean_over_tracks, with_interval
@@ -60,11 +60,11 @@ class _Trial(Trial):
         self._data = data
         self._trips = [thinned(trip, seconds) for trip in data.city.trips]
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> RouteProblem:
+    def problem(self, n: int, seed: Any, perfect: bool) -> RouteChoiceProblem:
         city = self._data.city
         links = city.network.links
         trips = [trip.copy() for trip in self._trips[:n]]
-        return RouteProblem(
+        return RouteChoiceProblem(
             city=city.network,
             features=city.features.copy(),
             trips=trips,

@@ -13,7 +13,7 @@ import umaxent_bench as ub
 from ...datasets.roads import City, read_shanghai
 from ...methods.contract import Method, stream
 from ...methods.map_matching import route_errors
-from ...methods.routing import METHODS, RouteProblem, as_preferences
+from ...methods.routing import METHODS, RouteChoiceProblem, as_preferences
 from ...worlds.driving import drive
 from ..contract import Better, Experiment, Positive, Scored, Section, Setting, Trial, digest
 from ..figures import Figure, Line, Panel, Picture
@@ -50,8 +50,8 @@ class _Trial(Trial):
             self._trips = [drive(city.network, route, *sensor, rng) for route in self._truth]
             self._tuning = [(drive(city.network, route, *sensor, rng), route) for route in others]
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> RouteProblem:
-        return RouteProblem(
+    def problem(self, n: int, seed: Any, perfect: bool) -> RouteChoiceProblem:
+        return RouteChoiceProblem(
             city=self._city.network,
             features=self._city.features.copy(),
             trips=[trip.copy() for trip in self._trips[:n]],

@@ -1,0 +1,1 @@
+"""Finding the parameters, and the scales of their priors."""
