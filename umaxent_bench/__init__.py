@@ -3,17 +3,15 @@
 The names in `__all__` are the public interface. So is the submodule `torch`; the others are internal.
 """
 
-from typing import Any
-
 import lazy_loader
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # __init__.pyi lists the names. Each is imported on first use, so that `--help` does not wait for Numba.
 _public, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name == "torch":  # Not in `__all__`, since PyTorch is optional.
         from importlib import import_module
 

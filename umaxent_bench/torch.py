@@ -1,6 +1,6 @@
 """The log-likelihood as a PyTorch function, so that a network can supply the reward or the evidence."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
@@ -10,6 +10,15 @@ except ImportError as error:
     raise ImportError(
         "umaxent_bench.torch needs PyTorch: install the torch extra, as in pip install '.[torch]'"
     ) from error
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from umaxent_bench.agents.inference.gradients import Gradients
+from umaxent_bench.agents.model.sensors import Channel
+from umaxent_bench.core.inputs import Observations, PerTrack, Sequences
+from umaxent_bench.kernels.types import Floats
 
 from .agents.inference.gradients import gradients
 from .agents.model.mdp import MDP, checked_mdp, read_reward
@@ -25,7 +34,12 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc]
     """Its tensors are the reward, then the evidence: one (N, T, S), or one for each trajectory."""
 
     @staticmethod
-    def forward(context: Any, found: Any, weights: Any, *tensors: Any) -> Any:
+    def forward(
+        context: torch.autograd.function.FunctionCtx,
+        found: Gradients,
+        weights: Floats | None,
+        *tensors: torch.Tensor,
+    ) -> torch.Tensor:
         context.found = found
         context.likes = [(one.shape, one.dtype, one.device) for one in tensors]
         logs = found.log_likelihood
@@ -38,7 +52,9 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
-    def backward(context: Any, upstream: Any) -> tuple[Any, ...]:
+    def backward(
+        context: torch.autograd.function.FunctionCtx, upstream: torch.Tensor
+    ) -> tuple[torch.Tensor | None, ...]:
         found = context.found
         likes = context.likes
         wanted = context.needs_input_grad[2:]
@@ -54,19 +70,33 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc]
 
 def log_likelihood(
     mdp: MDP,
-    reward: Any,
-    observations: Any,
-    channel: Any = None,
+    reward: torch.Tensor | ArrayLike,
+    observations: torch.Tensor | Observations,
+    channel: torch.Tensor | Channel | None = None,
     *,
-    actions: Any = None,
-    sample_weight: Any = None,
-) -> Any:
+    actions: Sequences | None = None,
+    sample_weight: PerTrack | None = None,
+) -> torch.Tensor:
     """Return the summed log-likelihood of the tracks, as a scalar that autograd can follow.
 
-    It is float32 for a float32 reward, and otherwise float64.
-    It is differentiable in `reward`, an (S, A) or (S,) tensor, and in `observations` where those are
-    per-step log-likelihoods: an (N, T, S) tensor, or a list of (steps, S) tensors. The other
-    arguments are those of `fit_irl`. The work is done on the CPU, in float64.
+    The work is done on the CPU, in float64.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The decision process.
+    reward : (S,) or (S, A) tensor
+        The result is differentiable in it.
+    observations : array, list or tensor
+        As for `fit_irl`. The result is differentiable in per-step log-likelihoods: an (N, T, S) tensor, or a
+        list of (steps, S) tensors.
+    channel, actions, sample_weight
+        As for `fit_irl`.
+
+    Returns
+    -------
+    Tensor
+        A scalar. It is float32 for a float32 reward, and otherwise float64.
 
     Examples
     --------
@@ -75,12 +105,11 @@ def log_likelihood(
     >>> reward.grad.shape
     torch.Size([3])
     """
-    reward = (
-        reward
-        if torch.is_tensor(reward) and reward.is_floating_point()
-        else torch.tensor(_plain_reward(mdp, reward))
+    if not (isinstance(reward, torch.Tensor) and torch.is_floating_point(reward)):
+        reward = torch.tensor(_plain_reward(mdp, reward))
+    tensors: list[torch.Tensor] = (
+        list(observations) if isinstance(observations, (list, tuple)) else [observations]
     )
-    tensors = list(observations) if isinstance(observations, (list, tuple)) else [observations]
     rank = 2 if isinstance(observations, (list, tuple)) else 3
     is_evidence = channel is None and all(
         torch.is_tensor(one) and one.shape[rank - 1 :] == (mdp.n_states,) for one in tensors
@@ -98,7 +127,7 @@ def log_likelihood(
     return _LogLikelihood.apply(found, found.sample_weight, reward, *(tensors if is_evidence else ()))
 
 
-def _plain_reward(mdp: MDP, reward: Any) -> Any:
+def _plain_reward(mdp: MDP, reward: torch.Tensor | ArrayLike) -> ArrayLike:
     return read_reward(checked_mdp(mdp), _array(reward))
 
 

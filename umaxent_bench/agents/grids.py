@@ -1,17 +1,22 @@
 """A map of square cells: its MDP, its coordinates, a blur, and pictures."""
 
+from __future__ import annotations
+
 import textwrap
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.inputs import Matrix
 from umaxent_bench.core.sequences import with_gaps
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.estimation.model.unknown import Learnable
+from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from .grid_plots import GridPlots
 from .model.mdp import MDP, changed
@@ -25,10 +30,22 @@ _DENSE_BLUR_STATES, _BLUR_REACH = 1500, 6
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Grid(GridPlots):
-    """A map of square cells. States are the open cells, row by row from the top."""
+    """A map of square cells. States are the open cells, row by row from the top.
 
-    marks: Any  # (rows, columns) characters
-    open: Any  # (rows, columns) booleans
+    Attributes
+    ----------
+    n_states, n_actions : int
+        S and A.
+
+    Examples
+    --------
+    >>> room = ub.grid(["S.#", "..C"])
+    >>> room.n_states, room.n_actions, room.cells[-1].tolist()
+    (5, 4, [1, 2])
+    """
+
+    marks: NDArray[np.str_]  # (rows, columns) characters
+    open: Mask  # (rows, columns) booleans
     n_actions: int
     slip: float
     cell: float
@@ -65,7 +82,23 @@ class Grid(GridPlots):
         return np.asarray(self.cell * _MOVES[: self.n_actions, ::-1] * [1, -1])
 
     def marked(self, marks: str) -> Floats:
-        """Return (S,) ones where a cell has one of these characters, and zeros elsewhere."""
+        """Say which cells have one of some characters.
+
+        Parameters
+        ----------
+        marks : str
+            The characters.
+
+        Returns
+        -------
+        (S,) array
+            Ones and zeros.
+
+        Examples
+        --------
+        >>> ub.grid("A . B").marked("AB")
+        array([1., 0., 1.])
+        """
         own = self.marks[self.open]
         if unknown := set(marks) - set(own.tolist()):
             raise ValueError(
@@ -73,8 +106,25 @@ class Grid(GridPlots):
             )
         return np.isin(own, list(marks)).astype(float)
 
-    def states(self, points: Any) -> Integers:
-        """Return the state nearest to each (..., 2) point of x and y; -1, a gap, if NaN or far off."""
+    def states(self, points: ArrayLike) -> Integers:
+        """Turn coordinates into states.
+
+        Parameters
+        ----------
+        points : (..., 2) array
+            Each is an x and a y, which points up.
+
+        Returns
+        -------
+        (...) array
+            The nearest state to each point. It is -1, a gap, for NaN and for a point over three cells off the
+            map.
+
+        Examples
+        --------
+        >>> ub.grid("A . B").states([[2.4, 0.5], [np.nan, 0]]).tolist()
+        [2, -1]
+        """
         from scipy.spatial import KDTree
 
         if arrays.is_pandas(points) and set(points.axes[-1]) == {"x", "y"}:
@@ -98,8 +148,24 @@ class Grid(GridPlots):
         states[known] = KDTree(self.places).query(given[known])[1]
         return states
 
-    def transitions(self, slip: float | None = None) -> Any:
-        """Return sparse (S * A, S) moves, with another chance of slipping if one is given."""
+    def transitions(self, slip: float | None = None) -> sparse.csr_array:
+        """Return the map's moves.
+
+        Parameters
+        ----------
+        slip : float, optional
+            The probability of slipping, in place of the map's own.
+
+        Returns
+        -------
+        (S * A, S) sparse array
+            Row `s * A + a` has the probability of each next state.
+
+        Examples
+        --------
+        >>> ub.grid("A B").transitions(slip=0.3)[[3]].toarray().round(1)
+        array([[0.3, 0.7]])
+        """
         slip = _probability("slip", self.slip if slip is None else slip)
         count = self.n_actions
         results = np.column_stack([self._result(move) for move in _MOVES[:count]])
@@ -111,18 +177,38 @@ class Grid(GridPlots):
 
     def mdp(
         self,
-        features: Any = None,
+        features: Matrix | Mapping[str, str | ArrayLike] | None = None,
         *,
         horizon: int | None,
         discount: float = 1.0,
-        start: Any = None,
-        terminal: Any = None,
+        start: str | Learnable | None = None,
+        terminal: str | ArrayLike | None = None,
     ) -> MDP:
         """Return the map's MDP.
 
-        `features` is as for `MDP`, or a dict from names to the marks of the cells where each is 1.
-        `start` is a distribution, or the marks of the cells to start in; by default any cell.
-        `terminal` is as for `MDP`, or the marks of the cells at which an episode ends.
+        Parameters
+        ----------
+        features : dict, array or None
+            A dict from names to the marks of the cells where each is 1, or as for `MDP`.
+        horizon : int or None
+            As for `MDP`.
+        discount : float
+            As for `MDP`.
+        start : str or (S,) array, optional
+            The marks of the cells to start in, or a distribution. By default every cell is equally likely.
+        terminal : str or array, optional
+            The marks of the cells at which an episode ends, or as for `MDP`.
+
+        Returns
+        -------
+        MDP
+            Its actions are the map's moves.
+
+        Examples
+        --------
+        >>> mdp = ub.grid("A . B").mdp({"goal": "B"}, horizon=5, start="A")
+        >>> mdp.start, mdp.n_features
+        (array([1., 0., 0.]), 1)
         """
         if isinstance(features, dict):
             import pandas as pd
@@ -142,11 +228,26 @@ class Grid(GridPlots):
         mdp = MDP(self.transitions(), start, features, horizon=horizon, discount=discount, terminal=ends)
         return changed(mdp, cells=self.cells)
 
-    def blur(self, sigma: float, *, reach: float | None = None) -> Any:
-        """Return an (S, S) channel that names a cell near the true one, with Gaussian noise `sigma`.
+    def blur(self, sigma: float, *, reach: float | None = None) -> Floats | sparse.csr_array:
+        """Return a channel that names a cell near the true one.
 
-        It is sparse, and names no cell further than `reach`, if that is given or if the map has
-        over 1,500 states; the reach is then 6 sigma by default. Both are in the units of `places`.
+        Parameters
+        ----------
+        sigma : float
+            The standard deviation of the Gaussian noise, in the units of `places`.
+        reach : float, optional
+            No cell further than this is named, and the channel is then sparse. On a map of over 1,500 states
+            it is 6 sigma by default.
+
+        Returns
+        -------
+        (S, S) array or sparse array
+            Row s has the probability of each reading from state s.
+
+        Examples
+        --------
+        >>> ub.grid("A . B").blur(1.0)[1].round(2)
+        array([0.27, 0.45, 0.27])
         """
         sigma = arrays.positive_number("sigma", sigma) / self.cell
         if reach is None and self.n_states <= _DENSE_BLUR_STATES:
@@ -175,7 +276,7 @@ class Grid(GridPlots):
             np.where(self.open, self.open.cumsum().reshape(self.open.shape) - 1, GAP), 1, constant_values=GAP
         )
 
-    def _shifted(self, shift: Any) -> Integers:
+    def _shifted(self, shift: Floats | Integers) -> Integers:
         rows, columns = np.clip(self.cells + shift + 1, 0, np.add(self.open.shape, 1)).T
         return np.asarray(self._numbers[rows, columns])
 
@@ -186,9 +287,9 @@ class Grid(GridPlots):
         return np.where((target == GAP) | squeezed, np.arange(self.n_states), target)
 
 
-def _probability(name: str, value: Any) -> float:
+def _probability(name: str, value: float) -> float:
     if not (value == 0 or arrays.positive_number(name, value) <= 1):
-        raise ValueError(f"{name} must be a chance from 0 to 1, not {value}")
+        raise ValueError(f"{name} must be a probability from 0 to 1, not {value}")
     return float(value)
 
 
@@ -213,7 +314,7 @@ def _spaces_may_be_cells(lines: list[str], listed: bool) -> bool:
     return len(strides) > 1 or (len(places) == 2 and strides != {2})
 
 
-def _characters(text: str, listed: bool) -> Any:
+def _characters(text: str, listed: bool) -> NDArray[np.str_]:
     if _spaces_may_be_cells(text.replace("\r", "").split("\n"), listed):
         raise ValueError(
             "layout: its spaces could be open cells, or only set the cells apart; write an open cell as '.'"
@@ -228,13 +329,13 @@ def _characters(text: str, listed: bool) -> Any:
 
 
 def grid(
-    layout: Any,
+    layout: str | Sequence[str] | ArrayLike,
     *,
     moves: int = 4,
     slip: float = 0.0,
     walls: str = "#",
     cell: float = 1.0,
-    origin: Any = (0.0, 0.0),
+    origin: ArrayLike = (0.0, 0.0),
 ) -> Grid:
     """Make a map, which gives an MDP, a blur, the cells' places, and plots.
 
@@ -244,12 +345,17 @@ def grid(
         Text, or a list of its lines, with a character for each cell; or a 2-D mask, True where open.
     moves
         4 (up, down, left, right), 8 (with the diagonals) or 9 (with staying put).
-    slip
-        The chance that a move has the result of one of the others. A blocked move stays put.
+    slip : float
+        The probability that a move has the result of one of the others. A blocked move stays put.
     walls
         The characters that cannot be entered.
     cell, origin
         A cell's width, and the x and y of the map's lower left corner.
+
+    Returns
+    -------
+    Grid
+        Its states are the open cells, row by row from the top.
 
     Examples
     --------

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 from joblib import cpu_count
@@ -30,7 +30,7 @@ from .runner.store import opened_store
 from .runner.suite import locate
 
 PathLike = str | os.PathLike[str]
-Named = Mapping[str, Callable[..., Any]] | None
+Named = Mapping[str, Callable[..., object]] | None
 
 
 class Outcome(NamedTuple):
@@ -77,8 +77,6 @@ def run_suite(
         join the new ones. With another `seed`, its leaders are run again instead, on those fresh trials.
     division
         For the arena: the one division to run.
-    time_limit
-        Seconds for one fit, after which it leaves a row that says so. Overrides the suite's.
     trials, seed
         Override the suite's.
     jobs
@@ -87,6 +85,14 @@ def run_suite(
         The address of a Dask scheduler, whose workers are used instead.
     data
         The file or folder, for a suite that runs on real data.
+    time_limit
+        Seconds for one fit, after which it leaves a row that says so. Overrides the suite's.
+
+    Returns
+    -------
+    DataFrame
+        A row for each setting, trial, size and method, with its metrics, `converged`, `iterations`, `seconds`
+        and `error`.
 
     Examples
     --------

@@ -1,10 +1,15 @@
 """`umaxent-bench fit`: the solvers on people's own CSV tables."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, cast
 
 import typer
+
+from umaxent_bench.agents.files.track_tables import Trajectories
+from umaxent_bench.agents.fitting.irl import IRLFit
+from umaxent_bench.estimation.model.unknown import Learnable
 
 from . import options, terms
 from .options import Estimator, table
@@ -187,7 +192,7 @@ def irl(
         data = read_trajectories(
             trajectories, symbols, actions, steps, (task, tasks) if task and tasks else None
         )
-        feature_names = list(mdps[0].feature_table.names)
+        feature_names = list(map(str, mdps[0].feature_table.names))
         axes = {"state": states.labels, "last_action": ["", *actions.labels], "action": actions.labels}
         sensor = sensors.get(None, sensors)
         if memory:
@@ -213,18 +218,20 @@ def irl(
                 seed=seed,
             )
 
-    def learned(name: str) -> Any:
+    def learned(name: str) -> Learnable:
         if name in ("transitions", "start"):
             ends = {"state": states} | (
                 {"action": actions, "next_state": states} if name == "transitions" else {}
             )
             if tasks is None:
                 return long_form(getattr(fit.mdp, name), **ends)
-            tables = [long_form(getattr(mdp, name), **ends) for mdp in fit.mdp]
+            tables = [long_form(getattr(mdp, name), **ends) for mdp in cast(Sequence[object], fit.mdp)]
             return pd.concat(tables, keys=tasks.labels, names=[task, None]).reset_index(0)
         key = None if None in files else name
         return long_form(
-            fit.channel if key is None else fit.channel[key], state=states, observation=symbols[key]
+            channels[key] if isinstance(channels := fit.channel, dict) else channels,
+            state=states,
+            observation=symbols[key],
         )
 
     names = {
@@ -250,13 +257,15 @@ def irl(
     present(fit, wanted, tables, of_terms, names, epilogue)
 
 
-def _choices_alone(fit: Any, data: Any) -> str:
+def _choices_alone(fit: IRLFit, data: Trajectories) -> str:
     import numpy as np
 
     from umaxent_bench.agents.fitting.irl import plan_of
     from umaxent_bench.agents.model.tracks import GAP
 
-    seen, taken = np.concatenate(data.readings), np.concatenate(data.actions)
-    steps = np.concatenate([np.arange(len(track)) for track in data.readings]) * (fit.mdp.horizon is not None)
-    choices = plan_of(fit).log_policy[steps, seen, taken][(seen != GAP) & (taken != GAP)]
+    tracks, log_policy = data.observations[None], plan_of(fit).log_policy
+    assert data.actions is not None
+    seen, taken = np.concatenate(tracks), np.concatenate(data.actions)
+    steps = np.concatenate([np.arange(len(track)) for track in tracks]) * (len(log_policy) > 1)
+    choices = log_policy[steps, seen, taken][(seen != GAP) & (taken != GAP)]
     return f"\nLog-likelihood of the {len(choices):,} recorded choices alone: {choices.sum():.4f}"

@@ -1,10 +1,19 @@
 """`umaxent-bench infer`: a saved fit meets a file of tracks."""
 
+from __future__ import annotations
+
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
+
+from umaxent_bench.agents.model.sensors import Gaussian
+from umaxent_bench.agents.model.tracks import SensorKey
+from umaxent_bench.core.inputs import Sparse
+from umaxent_bench.core.tables import Names
+from umaxent_bench.kernels.types import Floats
 
 from . import options
 
@@ -94,7 +103,9 @@ def infer(
         raise typer.Exit(options.FAILED)
 
 
-def _reading(key: Any, sensor: Any, symbols: list[str] | None, states: list[str]) -> Any:
+def _reading(
+    key: SensorKey, sensor: Floats | Sparse | Gaussian | None, symbols: list[str] | None, states: list[str]
+) -> Names | list[str]:
     """A fit from Python has numbers for names. A Gaussian's columns are its means', or <sensor>_0..."""
     from umaxent_bench.agents.model.sensors import Gaussian
     from umaxent_bench.core.tables import Names
@@ -106,5 +117,5 @@ def _reading(key: Any, sensor: Any, symbols: list[str] | None, states: list[str]
     if hasattr(sensor.means, "columns"):
         return [str(column) for column in sensor.means.columns]
     name = "observation" if key is None else str(key)
-    count = sensor.means.size // len(sensor.means)
+    count = np.atleast_2d(np.transpose(np.asarray(sensor.means))).shape[0]
     return [name] if count == 1 else [f"{name}_{column}" for column in range(count)]

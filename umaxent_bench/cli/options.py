@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
@@ -24,7 +24,7 @@ class ErrorKind(StrEnum):
     sandwich = "sandwich"
 
 
-def table(columns: str) -> Any:
+def table(columns: str) -> object:
     return typer.Option(metavar="CSV", help=f"Columns: {columns}")
 
 
@@ -66,7 +66,10 @@ TablesOut = Annotated[
 ]
 
 
-def number_or_none(flag: str, text: str, kind: Callable[[str], Any] = float) -> Any:
+Number = TypeVar("Number", int, float)
+
+
+def number_or_none(flag: str, text: str, kind: Callable[[str], Number]) -> Number | None:
     try:
         return None if text.strip().casefold() == "none" else kind(text)
     except ValueError:
@@ -75,8 +78,8 @@ def number_or_none(flag: str, text: str, kind: Callable[[str], Any] = float) -> 
         ) from None
 
 
-def prior_std_of(text: str) -> Any:
-    return "auto" if text.strip().casefold() == "auto" else number_or_none("--prior-std", text)
+def prior_std_of(text: str) -> float | Literal["auto"] | None:
+    return "auto" if text.strip().casefold() == "auto" else number_or_none("--prior-std", text, float)
 
 
 def fixed_weights(fixed: Sequence[str] | None, features: Sequence[str]) -> dict[str, float]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 import typer
@@ -15,8 +15,9 @@ from rich.console import Console
 from umaxent_bench.bench.reporting.exports import to_csv
 from umaxent_bench.core import limits
 from umaxent_bench.core.arrays import OutOfRangeError
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.core.writing import write_file
-from umaxent_bench.estimation.fit import Fit, errors_of_term, with_labels
+from umaxent_bench.estimation.fit import AnyFit, errors_of_term, with_labels
 from umaxent_bench.estimation.terms.fitted import FittedTerms
 
 from .options import FAILED
@@ -75,11 +76,11 @@ def as_text(table: pd.DataFrame) -> str:
 
 
 def present(
-    fit: Fit[Any],
+    fit: AnyFit,
     wanted: Wanted,
     tables: Mapping[Path, pd.DataFrame | bytes],
     of_terms: Callable[[FittedTerms], pd.DataFrame | bytes],
-    names: Any,
+    names: Document | None,
     epilogue: str,
 ) -> None:
     """Files are written first, so that nothing which follows can lose the fit.
@@ -121,7 +122,7 @@ def _write(path: Path, content: pd.DataFrame | bytes) -> None:
     write_file(path, content if isinstance(content, bytes) else to_csv(content))
 
 
-def _checked(fit: Fit[Any], wanted: Wanted) -> tuple[pd.DataFrame, list[str]]:
+def _checked(fit: AnyFit, wanted: Wanted) -> tuple[pd.DataFrame, list[str]]:
     has_errors = wanted.errors and wanted.has_errors and fit.weights.size <= limits.DIAGNOSED_WEIGHTS
     shares = fit.weights.shape[:-1]
     try:

@@ -1,10 +1,15 @@
 """`umaxent-bench fit routes`: route preferences from people's own CSV tables."""
 
+from __future__ import annotations
+
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from umaxent_bench.routes.files.trip_tables import Trips
+from umaxent_bench.routes.fitting.route_fit import RouteFit
 
 from . import options, terms
 from .options import table
@@ -17,7 +22,7 @@ if TYPE_CHECKING:
 _MAPS = "CSV|GEOJSON|GPKG"
 
 
-def _output(what: str, metavar: str = "CSV") -> Any:
+def _output(what: str, metavar: str = "CSV") -> object:
     return typer.Option(metavar=metavar, help=what)
 
 
@@ -198,7 +203,7 @@ def routes(
                 checked = fit.check(held_out.trips, fit.gps, task=held_out.tasks, seed=seed)
             notes.append(f"\nOn {check}:\n{checked.to_string(na_rep='', float_format='{:.4g}'.format)}")
 
-    def of_terms(term_errors: "FittedTerms") -> "pd.DataFrame | bytes":
+    def of_terms(term_errors: FittedTerms) -> pd.DataFrame | bytes:
         assert terms_out
         tasks = streets.tasks.labels if streets.tasks else ()
         of_turns = terms.terms_table(fit.terms, fit.network.turns[["from", "to"]], task, tasks, term_errors)
@@ -212,15 +217,15 @@ def routes(
 
 
 def _routes_and_flows(
-    fit: Any, data: Any, routes_out: Path | None, flows_out: Path | None, map_out: Path | None
+    fit: RouteFit, data: Trips, routes_out: Path | None, flows_out: Path | None, map_out: Path | None
 ) -> dict[Path, Any]:
     if not (routes_out or flows_out or map_out):
         return {}
     seen = fit.infer(data.trips, fit.gps, task=data.tasks)
     pieces = [(name, piece) for number, name in enumerate(data.trips) for piece in seen.pieces(number)]
-    ends = [fit.network.ids_of([piece[end] for _, piece in pieces]) for end in (0, -1)]
+    origins, destinations = (fit.network.ids_of([piece[end] for _, piece in pieces]) for end in (0, -1))
     task = data.tasks and [data.tasks[name] for name, _ in pieces]
-    flows = fit.flows(*ends, task=task).rename("flow").round(6)
+    flows = fit.flows(origins, destinations, task=task).rename("flow").round(6)
     if map_out:
         from umaxent_bench.bench.reporting.weights import plot_flows
 
@@ -232,20 +237,21 @@ def _routes_and_flows(
     return {path: own for path, own in found if path}
 
 
-def _by_link(of_turns: Any, task: str | None) -> Any:
+def _by_link(of_turns: pd.DataFrame, task: str | None) -> pd.DataFrame:
     """A map has a line for each link, which gets the mean over the turns into it."""
     links = of_turns.drop(columns="from").rename(columns={"to": "link"})
     return links.groupby([*filter(None, [task]), "link"], sort=False).mean().reset_index()
 
 
-def _as_its_name_says(fit: Any, path: Path, found: Any) -> Any:
+def _as_its_name_says(fit: RouteFit, path: Path, found: pd.DataFrame) -> pd.DataFrame:
     from umaxent_bench.routes.network.exports import as_a_file
 
     if not options.is_a_map(path):
         return found
     lines = fit.network.to_geo(found)
     with warnings.catch_warnings(action="ignore"):
-        content = as_a_file(lines, path, fit.network.geometry)
+        assert fit.network.geometry is not None
+    content = as_a_file(lines, path, fit.network.geometry)
     if lines.crs is None:
         warnings.warn(
             f"{path} is in the nodes' own x and y. Give --crs to place it on the Earth", stacklevel=1
@@ -253,7 +259,7 @@ def _as_its_name_says(fit: Any, path: Path, found: Any) -> Any:
     return content
 
 
-def _about_the_fixes(fit: Any) -> str:
+def _about_the_fixes(fit: RouteFit) -> str:
     from umaxent_bench.core.tables import Names
     from umaxent_bench.routes.gps.losses import in_words
 
@@ -263,7 +269,7 @@ def _about_the_fixes(fit: Any) -> str:
         if strays is None or not strays.any()
         else f"\nAbout {strays.sum():,.0f} of the trips are strays, with no destination."
     )
-    if fit.gps is None:
+    if fit.gps is None or fit.left_out is None:
         return of_strays
     lost = fit.left_out.query("unconnected").index
     which = f": {Names('trips', lost)}" if len(lost) else ""

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from umaxent_bench.core.inputs import Document
+from umaxent_bench.estimation.terms.contract import Term
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +27,7 @@ TermsOut = Annotated[
 ]
 
 
-def effects_option(choices: str, whose: str = "Add") -> Any:
+def effects_option(choices: str, whose: str = "Add") -> object:
     return typer.Option(metavar=choices, help=f"{whose} a learned number for each of these. May be repeated.")
 
 
@@ -35,12 +38,12 @@ def terms_of(
     smooth: Sequence[str] | None,
     out: Path | None,
     kind_effects: Sequence[str] | None = None,
-) -> dict[str, Any] | None:
+) -> Document | None:
     """`columns` has, for each word that --effects may name, the columns of labels that it stands for."""
     from umaxent_bench.estimation.terms import effects as effects_term
     from umaxent_bench.estimation.terms import smooth as smooth_term
 
-    terms: dict[str, Any] = {}
+    terms: dict[str, Term] = {}
     for flag, texts in (("--effects", effects), ("--kind-effects", kind_effects)):
         per_kind = flag == "--kind-effects"
         for text in texts or ():

@@ -1,36 +1,43 @@
 """One .npz file of plain arrays and a JSON header that refers to them by name."""
 
+from __future__ import annotations
+
 import io
 import json
 import zipfile
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import IO, Any, cast
+from typing import IO, TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.kernels.extensions.interrupts import deferring_ctrl_c
 from umaxent_bench.kernels.sparse import Rows
 
 from . import arrays, limits
+from .inputs import Document
 from .probabilities import Layout
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Archive(dict[str, Any]):
-    def put(self, array: Any) -> str:
+    def put(self, array: ArrayLike | None) -> str:
         self[name := f"array{len(self)}"] = np.asarray(array)
         return name
 
-    def put_labels(self, index: Any) -> Any:
+    def put_labels(self, index: pd.Index) -> str | list[Hashable]:
         """Numbers and dates go into an array, which keeps their type. Other labels go into the header."""
         is_plain = isinstance(index.dtype, np.dtype) and index.dtype.kind in "biufmM"
         return self.put(index.to_numpy()) if is_plain else index.tolist()
 
-    def labels(self, entry: Any) -> Any:
+    def labels(self, entry: Any) -> pd.Index:
         return self[entry] if isinstance(entry, str) else labels(entry)
 
-    def put_table(self, rows: Rows | None, layout: Layout | None) -> dict[str, Any] | None:
+    def put_table(self, rows: Rows | None, layout: Layout | None) -> Document | None:
         if rows is None or layout is None:
             return None
         labels = layout.labels and [list(axis) for axis in layout.labels]
@@ -56,7 +63,7 @@ class Archive(dict[str, Any]):
         axes = entry["labels"] and tuple(labels(axis) for axis in entry["labels"])
         return Layout(shape, entry["sparse"], axes).present(arrays.sparse_rows("a table", matrix))
 
-    def packed(self, header: Mapping[str, Any]) -> bytes:
+    def packed(self, header: Document) -> bytes:
         text = json.dumps(header, default=_plain).encode()
         buffer = io.BytesIO()
         with deferring_ctrl_c():  # An interrupted zipfile raises a ValueError as it closes.
@@ -64,7 +71,7 @@ class Archive(dict[str, Any]):
         return buffer.getvalue()
 
 
-def unpacked(file: IO[bytes]) -> tuple[dict[str, Any], Archive]:
+def unpacked(file: IO[bytes]) -> tuple[Document, Archive]:
     if file.read(2) != b"PK":
         raise ValueError("it is not an .npz file")
     archive = Archive()
@@ -88,7 +95,7 @@ def unpacked(file: IO[bytes]) -> tuple[dict[str, Any], Archive]:
     return json.loads(archive["header"].tobytes()), archive
 
 
-def labels(listed: Any) -> list[Any]:
+def labels(listed: Iterable[object]) -> list[Hashable]:
     return [_label(entry) for entry in listed]
 
 

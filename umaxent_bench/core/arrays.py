@@ -1,19 +1,28 @@
 """Turn what callers pass into private float arrays, or say what is wrong and where."""
 
+from __future__ import annotations
+
 import math
 import numbers
 import pickle
 import sys
-from collections.abc import Mapping, Sequence, Set
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.kernels.sparse import Rows
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import NO_VECTOR, Array, Floats
 from umaxent_bench.kernels.vectors import largest
 
 from . import limits
+from .inputs import Labels, Pandas, Sparse
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+SomeArray = TypeVar("SomeArray", bound=Array)
 
 _PLAIN = frozenset({np.ndarray, list, tuple, float, int})
 
@@ -31,7 +40,7 @@ class DivergenceError(OutOfRangeError):
     reward. Only those that make it negative can be feasible.
     """
 
-    def __init__(self, message: str, gain: float = 0.0, gradient: Any = None) -> None:
+    def __init__(self, message: str, gain: float = 0.0, gradient: Floats = NO_VECTOR) -> None:
         super().__init__(message)
         self.gain = gain
         self.gradient = gradient
@@ -52,19 +61,19 @@ class Portable:
         vars(self).update(pickle.loads(state))
 
 
-def is_pandas(value: object) -> bool:
+def is_pandas(value: object) -> TypeGuard[Pandas]:
     if type(value) is np.ndarray:
         return False
     pandas = sys.modules.get("pandas")  # Nobody can hold a DataFrame without having imported it.
     return pandas is not None and isinstance(value, (pandas.Series, pandas.DataFrame))
 
 
-def is_sparse(value: object) -> bool:
+def is_sparse(value: object) -> TypeGuard[Sparse]:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and type(value) is not np.ndarray and bool(sparse.issparse(value))
 
 
-def validated(name: str, value: Any) -> Any:
+def validated(name: str, value: object) -> Any:
     """The one door for array-like input. Return it, unless it has named axes that only its own library reads.
 
     Taken by position, such an object could be transposed or out of order, with nothing to show it.
@@ -80,22 +89,22 @@ def validated(name: str, value: Any) -> Any:
     return value
 
 
-def is_sequence(name: str, value: Any) -> bool:
+def is_sequence(name: str, value: object) -> TypeGuard[Iterable[object]]:
     """Say whether iterating over it gives its items in an order that means something."""
     return np.iterable(validated(name, value)) and not isinstance(value, (str, bytes, Mapping, Set))
 
 
-def read_only(array: Any) -> Any:
+def read_only(array: SomeArray) -> SomeArray:
     array.setflags(write=False)
     return array
 
 
-def first_true(mask: Any) -> list[int]:
+def first_true(mask: ArrayLike) -> list[int]:
     """Return the place of the first entry that is True, as an index for each axis."""
     return [int(index) for index in np.unravel_index(np.argmax(mask), np.shape(mask))]
 
 
-def whole_number(name: str, value: Any, least: int = 1) -> int:
+def whole_number(name: str, value: object, least: int = 1) -> int:
     if (
         not (type(value) is int or (isinstance(value, (int, np.integer)) and not isinstance(value, bool)))
         or value < least
@@ -104,21 +113,24 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def positive_number(name: str, value: Any) -> float:
-    is_number = type(value) is float or (isinstance(value, numbers.Real) and not isinstance(value, bool))
-    if not (is_number and 0 < value < math.inf):
+def is_number(value: object) -> TypeGuard[float]:
+    return type(value) is float or (isinstance(value, numbers.Real) and not isinstance(value, bool))
+
+
+def positive_number(name: str, value: object) -> float:
+    if not (is_number(value) and 0 < value < math.inf):
         raise ValueError(f"{name} must be a positive, finite number, not {value!r}")
     return float(value)
 
 
-def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         listed = ", ".join(map(repr, choices[:-1]))
         raise ValueError(f"{name} must be {listed} or {choices[-1]!r}, not {value!r}")
     return value
 
 
-def refuse_shuffled(name: str, labels: Sequence[Any], of: str) -> None:
+def refuse_shuffled(name: str, labels: Labels, of: str) -> None:
     """An array has no labels. Beside shuffled numbers, position and label would disagree."""
     if (
         not isinstance(labels, range)
@@ -133,8 +145,8 @@ def refuse_shuffled(name: str, labels: Sequence[Any], of: str) -> None:
 
 
 def aligned(
-    name: str, table: Any, labels: Sequence[Any], of: str, *, axis: int = 0, fill: float | None = None
-) -> Any:
+    name: str, table: Pandas, labels: Labels, of: str, *, axis: int = 0, fill: float | None = None
+) -> Pandas:
     """Order one axis of a pandas object by `labels`. Missing labels get `fill`, if there is one."""
     own = table.axes[axis]
     if own.has_duplicates:
@@ -153,7 +165,7 @@ def aligned(
     return table.reindex(**{("index", "columns")[axis]: list(labels)}, fill_value=fill)
 
 
-def floats(name: str, value: Any, shapes: dict[int, str]) -> Floats:
+def floats(name: str, value: object, shapes: dict[int, str]) -> Floats:
     """Return a C-ordered float64 copy, whose number of dimensions is a key of `shapes`."""
     if type(value) is np.ndarray:
         if value.dtype is _FLOAT and value.ndim in shapes and 0 < value.size <= limits.CELLS:
@@ -192,7 +204,7 @@ def require_finite(name: str, array: Floats) -> Floats:
     return array
 
 
-def vector(name: str, value: Any, labels: Sequence[Any], of: str, fill: float | None = None) -> Floats:
+def vector(name: str, value: object, labels: Labels, of: str, fill: float | None = None) -> Floats:
     """Return one finite number for each label."""
     if is_pandas(value):
         value = aligned(name, value, labels, of, fill=fill)
@@ -202,7 +214,7 @@ def vector(name: str, value: Any, labels: Sequence[Any], of: str, fill: float | 
     return array if largest(array) <= limits.MAGNITUDE else require_finite(name, array)
 
 
-def sparse_rows(name: str, matrix: Any) -> Rows:
+def sparse_rows(name: str, matrix: Sparse) -> Rows:
     """Copy a SciPy sparse matrix, trusting none of its indices."""
     from scipy import sparse
 
@@ -225,7 +237,7 @@ def sparse_rows(name: str, matrix: Any) -> Rows:
     return Rows(csr.indptr.astype(np.uint64), csr.indices.astype(np.uint32), csr.data)
 
 
-def to_scipy(rows: Rows, width: int) -> Any:
+def to_scipy(rows: Rows, width: int) -> sparse.csr_array:
     from scipy import sparse
 
     parts = rows.values.copy(), rows.columns.astype(np.int64), rows.starts.astype(np.int64)

@@ -16,7 +16,7 @@ class cached(Generic[Value]):
     def __init__(self, function: Callable[[Any], Value]) -> None:
         self._function, self.__doc__ = function, function.__doc__
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+    def __get__(self, instance: object, owner: type | None = None) -> Value:
         if instance is None:
             return self  # type: ignore[return-value]
         value: Value = vars(instance).setdefault(self._function.__name__, self._function(instance))

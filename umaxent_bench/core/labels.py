@@ -1,17 +1,23 @@
 """Inputs that are matched to others by their labels: features, and an entry for each trajectory."""
 
+from __future__ import annotations
+
 import numbers
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers
+from umaxent_bench.kernels.types import NO_VECTOR, Array, Floats, Integers
 
 from . import arrays
+from .inputs import Labels, PerTrack
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def in_order_of(name: str, given: Any, labels: Any) -> Any:
+def in_order_of(name: str, given: PerTrack, labels: pd.Index | None) -> PerTrack:
     """Put what there is one of for each trajectory in the order of their `labels`, a pandas index or None."""
     if labels is not None:
         if isinstance(given, Mapping):
@@ -26,7 +32,7 @@ def in_order_of(name: str, given: Any, labels: Any) -> Any:
     return given
 
 
-def order_of(own: Sequence[Any], wanted: Sequence[Any], name: str, other: str) -> Integers | None:
+def order_of(own: Labels, wanted: Labels, name: str, other: str) -> Integers | None:
     """Return where each wanted feature is among `own`, or None if they stand in that order already."""
     if len(own) == len(wanted) and (own == wanted or isinstance(own, range) or isinstance(wanted, range)):
         return None
@@ -39,7 +45,7 @@ def order_of(own: Sequence[Any], wanted: Sequence[Any], name: str, other: str) -
     return np.array([place[label] for label in wanted])
 
 
-def place_of(name: str, key: Any, names: Sequence[Any], of: str) -> int:
+def place_of(name: str, key: Hashable, names: Labels, of: str) -> int:
     """Return the place of the one thing that `key` names or, unless the names are numbers, counts to."""
     listed = list(names)
     if not isinstance(key, bool):
@@ -52,19 +58,20 @@ def place_of(name: str, key: Any, names: Sequence[Any], of: str) -> int:
     raise ValueError(f"{name} has the key {key!r}, which is not the name or number of one {of}: {shown}")
 
 
-def read_labels(name: str, given: Any, keys: Sequence[Any], of: str) -> Any:
+def read_labels(name: str, given: PerTrack, keys: Labels, of: str) -> Array:
     """Return a flat array with a label for each key, which a Series is matched to. A label may be a tuple."""
     import pandas as pd
 
-    if arrays.is_pandas(arrays.validated(name, given)) and given.ndim == 1:
-        given = arrays.aligned(name, given, keys, of)
-    if getattr(given, "ndim", 1) != 1 or len(given) != len(keys):
-        found = f"shape {given.shape}" if hasattr(given, "shape") else f"{len(given):,}"
+    values = arrays.validated(name, given)
+    if arrays.is_pandas(given) and given.ndim == 1:
+        values = arrays.aligned(name, given, keys, of)
+    if getattr(values, "ndim", 1) != 1 or len(values) != len(keys):
+        found = f"shape {values.shape}" if hasattr(values, "shape") else f"{len(values):,}"
         raise ValueError(f"{name} needs a label for each of the {len(keys):,} {of}, but has {found}")
-    return pd.Series(given).to_numpy()
+    return np.asarray(pd.Series(values).to_numpy())
 
 
-def one_each(name: str, given: Any, size: int, labels: Any) -> Any:
+def one_each(name: str, given: PerTrack, size: int, labels: pd.Index | None) -> Array:
     """Return an array with an entry for each trajectory, matched to their `labels` if they have any."""
     given = in_order_of(name, arrays.validated(name, given), labels)
     values = np.asarray(given, object) if isinstance(given, (list, tuple)) else np.asarray(given)
@@ -76,7 +83,11 @@ def one_each(name: str, given: Any, size: int, labels: Any) -> Any:
 
 
 def read_sample_weight(
-    sample_weight: Any, size: int, labels: Any, name: str = "sample_weight", may_be_zero: bool = False
+    sample_weight: PerTrack | None,
+    size: int,
+    labels: pd.Index | None,
+    name: str = "sample_weight",
+    may_be_zero: bool = False,
 ) -> Floats:
     if sample_weight is None:
         return NO_VECTOR
@@ -90,7 +101,7 @@ def read_sample_weight(
     return weights
 
 
-def by_task(given: Any, n_tasks: int, listed_by: str = "mdp") -> list[tuple[int, Any]]:
+def by_task(given: PerTrack, n_tasks: int, listed_by: str = "mdp") -> list[tuple[int, Integers]]:
     task = arrays.floats("task", given, {1: "(N,)"})
     wrong = ~np.isin(task, np.arange(n_tasks))
     if wrong.any():

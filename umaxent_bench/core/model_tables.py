@@ -1,8 +1,9 @@
 """Models and data from tables that use people's own names, matched by name."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import sparse
 from umaxent_bench.kernels.types import Floats, Integers
 
 from . import arrays
+from .inputs import Sparse
 from .probabilities import distributions, sums_to_one
 from .tables import Names, Table, natural_order, read_table
 
@@ -21,13 +23,15 @@ def amounts_in(table: Table, column: str) -> Floats:
     return numbers
 
 
-def checked_distributions(table: Table, matrix: Any, place: Callable[[int], str], hint: str = "") -> Any:
+def checked_distributions(
+    table: Table, matrix: Sparse, place: Callable[[int], str], hint: str = ""
+) -> Sparse:
     rows = arrays.sparse_rows(str(table.path), matrix)
     distributions(rows, lambda row: f"{table.path}: the probability {place(row)}", lambda: hint)
     return matrix
 
 
-def read_channel_table(path: Path, source: str, sources: Names) -> tuple[Any, Names]:
+def read_channel_table(path: Path, source: str, sources: Names) -> tuple[Sparse, Names]:
     """Read a long table (source, observation, probability), or a matrix with a column a symbol."""
     table = read_table(path, [source], ["observation", "probability"])
     rows = table.codes(source, sources)
@@ -70,7 +74,7 @@ def feature_matrix(
     return matrix.sort_index()
 
 
-def long_form(table: Any, **axes: Names) -> pd.DataFrame:
+def long_form(table: Floats | Sparse, **axes: Names) -> pd.DataFrame:
     """Return a table of probabilities as this module reads it, with a column for each axis."""
     entries = sparse.coo_array(table if np.ndim(table) == 2 else table[None])
     flat = entries.row.astype(np.int64) * entries.shape[1] + entries.col

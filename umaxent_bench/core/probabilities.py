@@ -1,14 +1,21 @@
 """Tables whose rows are probability distributions: channels, transitions and starts."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.kernels.sparse import Rows, compress, normalise, row_of_entry
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
 from . import arrays
+from .inputs import Labels, Matrix, Sparse
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Rows may miss 1 by what rounding each entry to three decimals explains.
 _SLACK_PER_ENTRY, _MOST_SLACK = 0.0005, 0.02
@@ -19,9 +26,9 @@ class Layout(NamedTuple):
 
     shape: tuple[int, ...]  # As a dense array.
     sparse: bool = False
-    labels: tuple[Sequence[Any], Sequence[Any]] | None = None  # A DataFrame's rows and columns.
+    labels: tuple[Labels, Labels] | None = None  # A DataFrame's rows and columns.
 
-    def present(self, rows: Rows) -> Any:
+    def present(self, rows: Rows) -> Floats | pd.DataFrame | Sparse:
         if self.sparse:
             return arrays.to_scipy(rows, self.shape[-1])
         dense = np.zeros((len(rows.starts) - 1, self.shape[-1]))
@@ -60,12 +67,12 @@ def check_distribution(name: str, vector: Floats) -> None:
     distributions(compress(vector[None]), lambda _: name)
 
 
-def sums_to_one(array: Any, axis: int) -> bool:
+def sums_to_one(array: Floats | Sparse, axis: int) -> bool:
     return bool(np.all(np.abs(array.sum(axis=axis) - 1) <= _MOST_SLACK))
 
 
 def read_channel(
-    name: str, sources: Sequence[Any], of: str, n_actions: int | None, channel: Any
+    name: str, sources: Labels, of: str, n_actions: int | None, channel: Matrix
 ) -> tuple[Rows, Layout]:
     """Read a row for each of `sources` or, given `n_actions`, for each source and action."""
     labels = None
@@ -108,7 +115,7 @@ def read_channel(
     return distributions(rows, place, hint), Layout(shape, sparse, labels)
 
 
-def read_start(n_states: int, start: Any) -> tuple[Rows, Layout]:
+def read_start(n_states: int, start: ArrayLike) -> tuple[Rows, Layout]:
     if arrays.is_sparse(start) and start.shape in ((n_states,), (1, n_states)):
         start = start.toarray().ravel()
     first = arrays.vector("start", start, range(n_states), "states", fill=0)

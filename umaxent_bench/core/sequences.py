@@ -1,17 +1,23 @@
 """The one reader of tracks, in whatever container and with whatever spelling of a gap they come."""
 
+from __future__ import annotations
+
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard, cast
 
 import numpy as np
 
-from umaxent_bench.kernels.types import Integers
+from umaxent_bench.kernels.types import Array, Floats, Integers
 
 from . import arrays, limits
+from .inputs import Labels, Pandas, Sequences
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "none", "null")
 _HOW_TO_MARK = (
@@ -20,11 +26,14 @@ _HOW_TO_MARK = (
 )
 
 
+Container = Array | list[Any]  # An array with a row for each track, or a list of tracks in any form.
+
+
 class Steps(NamedTuple):
     """Tracks end to end: number `i` is `values[offsets[i]:offsets[i + 1]]`. NaN is missing."""
 
     offsets: Integers
-    values: Any  # (steps,) or (steps, columns), of integers or floats
+    values: Array  # (steps,) or (steps, columns), of integers or floats
     numbers: Integers | None = None  # Where these are some of the caller's tracks, which they are.
 
     def place(self, where: int) -> str:
@@ -37,7 +46,7 @@ def number_of(track: int, numbers: Integers | None) -> int:
     return int(track if numbers is None else numbers[track])
 
 
-def read_steps(name: str, tracks: Any, columns: Sequence[Any] | None, numbers: Integers | None) -> Steps:
+def read_steps(name: str, tracks: Container, columns: Labels | None, numbers: Integers | None) -> Steps:
     """Read a `container`, or those of its tracks that have these numbers.
 
     A track that is a DataFrame is matched to `columns`, if given.
@@ -72,7 +81,7 @@ def read_steps(name: str, tracks: Any, columns: Sequence[Any] | None, numbers: I
     return Steps(np.cumsum([0, *map(len, parts)], dtype=np.int64), np.concatenate(parts), numbers)
 
 
-def container(name: str, tracks: Any) -> Any:
+def container(name: str, tracks: Sequences) -> Container:
     """Return an array with a row for each track, or a list of tracks."""
     if arrays.is_pandas(tracks) and tracks.ndim == 2:
         if set(tracks.columns) != set(range(tracks.shape[1])):
@@ -81,21 +90,23 @@ def container(name: str, tracks: Any) -> Any:
                 "long-form table to one row per trajectory, or pass a list of sequences"
             )
         tracks = tracks.sort_index(axis=1).to_numpy()
+    found: Container
     if arrays.is_sparse(tracks):
         raise ValueError(f"{name} must be dense, since a sparse array cannot tell a gap from a 0")
     if isinstance(tracks, np.ndarray) and tracks.ndim in (2, 3):
         limits.check(f"the number of entries in {name}", max(tracks.size, len(tracks)), limits.CELLS)
+        found = tracks
     elif arrays.is_sequence(name, tracks):
-        tracks = list(tracks)
+        found = list(cast(Iterable[object], tracks))
     else:
         hint = ". A dict needs a dict of sensors as its channel" if isinstance(tracks, Mapping) else ""
         raise ValueError(f"{name} must be an (N, T) array or a list of sequences{hint}")
-    if len(tracks) == 0:
+    if len(found) == 0:
         raise ValueError(f"{name} is empty: there is no data")
-    return tracks
+    return found
 
 
-def refuse_misaligned(sensors: Mapping[str, Any], actions: Any) -> None:
+def refuse_misaligned(sensors: Mapping[str, Container], actions: Container | None) -> None:
     """Refuse pandas tracks of one trajectory that have other labels, which position would line up wrongly.
 
     An index named `step` says where each reading goes. Actions may lack the last label.
@@ -123,16 +134,16 @@ def refuse_misaligned(sensors: Mapping[str, Any], actions: Any) -> None:
                 )
 
 
-def _labels_of_steps(index: Any) -> list[Any]:
+def _labels_of_steps(index: pd.Index) -> list[Hashable]:
     is_stepped = str(index.name).casefold() == "step" and index.dtype.kind in "iu"
     return list(range(min(int(index.max()) + 1, limits.HORIZON))) if is_stepped else list(index.tolist())
 
 
-def _is_plain(track: Any) -> bool:
+def _is_plain(track: object) -> TypeGuard[Array]:
     return type(track) is np.ndarray and track.dtype.kind in "if"
 
 
-def _is_missing(cell: Any) -> bool:
+def _is_missing(cell: object) -> bool:
     pandas = sys.modules.get("pandas")
     if (
         cell is None
@@ -143,7 +154,7 @@ def _is_missing(cell: Any) -> bool:
     return isinstance(cell, str) and cell.strip().casefold() in MISSING_WORDS
 
 
-def with_gaps(name: str, given: Any) -> Any:
+def with_gaps(name: str, given: object) -> Array:
     """Return an array with NaN for every spelling of a gap."""
     arrays.validated(name, given)
     try:
@@ -166,7 +177,7 @@ def with_gaps(name: str, given: Any) -> Any:
         raise ValueError(f"{name} must be a sequence of numbers, or of rows of numbers: {error}") from None
 
 
-def _listed_steps(steps: Sequence[Any]) -> list[Any]:
+def _listed_steps(steps: Sequence[Any]) -> list[object]:
     """Keep the masks of a list's own items, and let one missing mark stand for a whole row."""
     steps = [np.nan if _is_missing(step) else step for step in steps]
     shape = next((np.shape(step) for step in steps if hasattr(step, "__len__")), ())
@@ -179,8 +190,8 @@ def _listed_steps(steps: Sequence[Any]) -> list[Any]:
 
 
 def _by_index(
-    name: str, tracks: list[Any], columns: Sequence[Any] | None, numbers: Integers | None
-) -> list[Any]:
+    name: str, tracks: list[Pandas], columns: Labels | None, numbers: Integers | None
+) -> list[Pandas]:
     """Turn pandas tracks into arrays, so that no step which an index leaves out is closed up."""
     indexes = {
         i: track.index.get_level_values(-1) for i, track in enumerate(tracks) if arrays.is_pandas(track)
@@ -201,7 +212,7 @@ def _by_index(
     strides = {i: _strides(index) for i, index in indexes.items() if index.dtype.kind not in "iu"}
     a_step = min((own[own > 0].min(initial=np.inf) for own in strides.values()), default=1.0)
 
-    def plain(i: int) -> Any:
+    def plain(i: int) -> Array:
         track = tracks[i]
         index = indexes[i]
         own_name = f"{name}[{number_of(i, numbers)}]"
@@ -219,9 +230,9 @@ def _by_index(
             spaced[index] = values
             return spaced
         if i in strides:
-            has_holes = np.any(strides[i] > 1.5 * a_step) or (np.any(strides[i] == 0) and strides[i].any())
+            has_holes = bool(np.any(strides[i] > 1.5 * a_step) or (0 in strides[i] and strides[i].any()))
         else:
-            has_holes = not row_numbers and np.any(np.diff(index.to_numpy()) > 1)
+            has_holes = not row_numbers and bool(np.any(np.diff(index.to_numpy()) > 1))
         if has_holes:
             raise ValueError(f"{own_name} has an index that leaves out steps. {_HOW_TO_MARK}")
         if i not in strides and len(index) and not row_numbers and staggered and index[0] > 0:
@@ -233,7 +244,7 @@ def _by_index(
     return [plain(i) if i in indexes else track for i, track in enumerate(tracks)]
 
 
-def _strides(index: Any) -> Any:
+def _strides(index: pd.Index) -> Floats:
     """Return the steps of an index of numbers, dates or times, however they are held.
 
     Other labels have none.
@@ -243,8 +254,10 @@ def _strides(index: Any) -> Any:
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     if index.dtype.kind in "fmM":
-        return np.diff(index.to_numpy(float) if index.dtype.kind == "f" else index.as_unit("us").asi8).astype(
-            float
+        return np.asarray(
+            np.diff(index.to_numpy(float) if index.dtype.kind == "f" else index.as_unit("us").asi8).astype(
+                float
+            )
         )
     for read in (pd.to_numeric, partial(pd.to_datetime, format="ISO8601", utc=True), pd.to_timedelta):
         with suppress(ValueError, TypeError, OverflowError):

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from . import limits
 from .caching import cached
@@ -99,7 +99,7 @@ class Table:
     def __contains__(self, column: str) -> bool:
         return column in self.cells
 
-    def rows(self, kept: Any) -> "Table":
+    def rows(self, kept: Mask) -> "Table":
         """Return some of the rows. What the whole file shows of its decimal marks still holds."""
         cells = {column: _in_use(self.cells[column].array[kept]) for column in self.cells}
         return Table(
@@ -207,7 +207,7 @@ class Table:
     def _texts(self, column: str) -> pd.Series:
         return pd.Series(self.cells[column].cat.categories, dtype=object)
 
-    def _refuse_texts(self, wrong: Any, column: str, cause: str) -> None:
+    def _refuse_texts(self, wrong: Mask, column: str, cause: str) -> None:
         if np.any(wrong):
             self.refuse(np.asarray(wrong, bool)[self.cells[column].cat.codes], column, cause)
 

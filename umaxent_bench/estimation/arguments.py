@@ -1,12 +1,15 @@
 """Reading the arguments that every fitting function has: its priors, fixed weights and tolerances."""
 
+from __future__ import annotations
+
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Literal, cast
 
 import numpy as np
 
 from umaxent_bench.core import arrays
+from umaxent_bench.core.inputs import Fixed, PriorStd
 from umaxent_bench.kernels.types import Floats
 
 from .model.unknown import LearnedTable, Parametric, precisions
@@ -22,7 +25,7 @@ def checked_settings(
     estimator: str,
     tol: float,
     max_iter: int,
-    prior_std: Any,
+    prior_std: PriorStd,
     parameters: Parameters,
     rounding: float = 1e-13,
     dimensions: int | None = None,
@@ -44,11 +47,16 @@ def checked_settings(
         prior_std = arrays.read_only(np.array(given, float))[()]
     if (max_iter := arrays.whole_number("max_iter", max_iter)) > 2**62:
         max_iter = 2**62
-    return Settings(estimator, arrays.positive_number("tol", tol), max_iter, prior_std, rounding, dimensions)
+    scale = cast('float | Floats | Literal["auto"] | None', prior_std)
+    return Settings(estimator, arrays.positive_number("tol", tol), max_iter, scale, rounding, dimensions)
 
 
 def read_parameters(
-    pool: Pool, ranges: Floats, prior_std: Any, fixed: Any = None, learned_tables: Sequence[LearnedTable] = ()
+    pool: Pool,
+    ranges: Floats,
+    prior_std: PriorStd,
+    fixed: Fixed = None,
+    learned_tables: Sequence[LearnedTable] = (),
 ) -> Parameters:
     """`ranges` has each feature's range. Kinds with weights of their own share one `fixed`."""
     names = pool.domains[0].feature_names
@@ -79,12 +87,12 @@ def read_parameters(
 
 def _term_block(term: BoundTerm, n: float) -> Weights:
     size = term.size
-    scale = FIRST_SCALE if is_auto(term.prior_std) else term.prior_std
+    scale = FIRST_SCALE if is_auto(term.prior_std) else float(term.prior_std)
     return Weights(range(size), np.broadcast_to(1.0, size), np.full(size, scale**-2), n, key=term)
 
 
 def _table_blocks(learned_tables: Sequence[LearnedTable], n: float) -> list[Block]:
-    places: dict[Any, list[LearnedTable]] = {}
+    places: dict[Hashable, list[LearnedTable]] = {}
     for learned_table in learned_tables:
         places.setdefault(learned_table.given, []).append(learned_table)
     blocks = list[Block]()

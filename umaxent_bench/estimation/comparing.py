@@ -1,7 +1,9 @@
 """Comparing fitted models by their log-likelihood on the same held-out data."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,12 +21,12 @@ class Scored(Protocol):
     def log_likelihood(self) -> ArrayLike: ...
 
 
-def compare(models: Mapping[Hashable, Scored | ArrayLike]) -> "pd.DataFrame":
+def compare(models: Mapping[Hashable, Scored | ArrayLike]) -> pd.DataFrame:
     """Rank models by their mean log-likelihood on the same held-out tracks or trips.
 
     Parameters
     ----------
-    models
+    models : dict
         By name: what `fit.infer(held_out)` returns, or (N,) log-likelihoods from a model of your own.
 
     Returns
@@ -65,7 +67,7 @@ def compare(models: Mapping[Hashable, Scored | ArrayLike]) -> "pd.DataFrame":
 
 def _paired(models: Mapping[Hashable, Scored | ArrayLike]) -> Floats:
     """Return (models, tracks). Labelled tracks are matched by their labels."""
-    given: dict[Hashable, Any] = {
+    given: dict[Hashable, ArrayLike] = {
         name: own.log_likelihood if isinstance(own, Scored) and not arrays.is_pandas(own) else own
         for name, own in models.items()
     }

@@ -1,8 +1,10 @@
 """Second derivatives and scores at a fit, by central differences along a few directions."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -17,15 +19,20 @@ from .model.likelihood import Logs
 from .parameters.vector import Parameters
 from .pool import Pool
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Varying = Callable[[Floats], Floats]
 Difference = Callable[[Varying, Floats, Floats, Floats | None], Floats]
 
-STEP = 1e-5  # In a parameter's natural unit.
+# A standardised unit of a parameter is the reciprocal of its range: a change that moves the reward by about
+# 1.
+STEP = 1e-5
 _SHARE = 16  # Directions of a Jacobian that one thread takes at a time.
 
 
 def axes(parameters: Parameters, coordinates: Integers) -> Floats:
-    """Return a row for each of these coordinates, which moves it by its natural unit."""
+    """Return a row for each of these coordinates, which moves it by its standardised unit."""
     directions = np.zeros((len(coordinates), parameters.size))
     directions[np.arange(len(coordinates)), coordinates] = 1 / parameters.ranges[coordinates]
     return directions
@@ -78,10 +85,10 @@ class Derivatives:
     parameters: Parameters
     x: Floats
     directions: Floats
-    labels: Any = None  # Of the units: a pandas index, or None.
+    labels: pd.Index | None = None  # These are the labels of the tracks or trips.
     one_sided: bool = field(
         default=False, init=False
-    )  # Half the evaluations, for five digits in place of ten.
+    )  # One-sided differences need half the evaluations, and give five digits in place of ten.
 
     def information(self) -> Floats:
         """Return the observed information, the priors' share included."""

@@ -1,17 +1,21 @@
 """What every fit has."""
 
+from __future__ import annotations
+
 import math
 import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.kernels.types import Floats
 
 from . import saving as saved_fits
@@ -30,6 +34,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Model = TypeVar("Model")
+Init: TypeAlias = "ArrayLike | AnyFit | None"  # Weights, or an earlier fit.
 _PRINTED_WEIGHTS = 20
 _LEAST_EFFECTIVE = 0.05  # As a share of the draws.
 
@@ -70,7 +75,7 @@ class Fit(arrays.Portable, Generic[Model]):
         return self._record.log_likelihood
 
     @property
-    def prior_std(self) -> Any:
+    def prior_std(self) -> float | Floats | None:
         """The prior's scale: as it was given, or the number that "auto" chose."""
         return self._record.prior_std
 
@@ -107,12 +112,12 @@ class Fit(arrays.Portable, Generic[Model]):
 
         Parameters
         ----------
-        kind
+        kind : str
             "hessian" inverts the observed information, and "opg" the outer products of each step's score.
             "sandwich" does not assume a correct model, but needs more data. "auto" is the sandwich given 50
             tracks, trips or counts, and 10 for each parameter, and the Hessian otherwise. Where a few weights
             have a posterior far wider than those say, it is the spread of `draws` about the fit.
-        groups
+        groups : (N,) array, optional
             (N,) labels, such as the person, within which trajectories need not be independent. With G
             groups, use Student's t with G - 1 degrees of freedom.
 
@@ -122,6 +127,10 @@ class Fit(arrays.Portable, Generic[Model]):
             The priors' information counts. A fixed weight's variance is 0. With no prior, an undetermined
             parameter's is infinite. The terms' own parameters are not listed, but what is unknown of them
             counts.
+
+        References
+        ----------
+        White (1982). Maximum Likelihood Estimation of Misspecified Models. Econometrica, 50(1).
 
         Examples
         --------
@@ -134,17 +143,35 @@ class Fit(arrays.Portable, Generic[Model]):
         """Return the square roots of the diagonal of `covariance`.
 
         Where learned tables are too large for that matrix, the weights have theirs, and the rest are NaN.
+
+        Parameters
+        ----------
+        kind : str
+            As for `covariance`.
+        groups : (N,) array, optional
+            As for `covariance`.
+
+        Returns
+        -------
+        (parameters,) array
+            In the order of `to_frame`.
+
+        Examples
+        --------
+        >>> fit = ub.fit_maxent([[0], [1]], [30, 70], prior_std=None)
+        >>> fit.standard_errors().round(2)
+        array([0.22])
         """
         return self._diagnosis.standard_errors(kind, groups)
 
     def term_errors(
         self, name: str, *, kind: str = "auto", groups: Groups = None
-    ) -> "Floats | pd.Series | pd.DataFrame":
+    ) -> Floats | pd.Series | pd.DataFrame:
         """Return the standard errors of one term.
 
         Parameters
         ----------
-        name
+        name : str
             Its key in `terms`.
         kind, groups
             As for `covariance`.
@@ -169,6 +196,28 @@ class Fit(arrays.Portable, Generic[Model]):
 
         They come from one Markov chain that starts at the fit, so they may miss a far-off second peak.
         It warns if they did not mix.
+
+        Parameters
+        ----------
+        n : int
+            How many to draw.
+        seed : int
+            The same seed gives the same result.
+
+        Returns
+        -------
+        (n, parameters) array
+            A row for each draw, with columns in the order of `to_frame`.
+
+        References
+        ----------
+        Neal (2011). MCMC using Hamiltonian dynamics. In the Handbook of Markov Chain Monte Carlo.
+
+        Examples
+        --------
+        >>> fit = ub.fit_maxent([[0], [1]], [300, 700], prior_std=2)
+        >>> np.quantile(fit.draws(1000, seed=0), [0.025, 0.975]).round(1)
+        array([0.7, 1. ])
         """
         n = arrays.whole_number("n", n)
         seed = arrays.whole_number("seed", seed, least=0)
@@ -188,15 +237,44 @@ class Fit(arrays.Portable, Generic[Model]):
         return values
 
     def identifiability(self) -> str:
-        """Say which parameters the data cannot determine, whatever the priors do about it."""
+        """Say which parameters the data cannot determine, whatever the priors do about it.
+
+        Returns
+        -------
+        str
+            A sentence or two. It is judged near the fit.
+
+        Examples
+        --------
+        >>> ub.fit_maxent([[0, 1], [1, 0], [0, 0]], [3, 7, 5], prior_std=1).identifiability()
+        'The data determine all 2 weights.'
+        """
         return self._diagnosis.describe()
 
-    def restarts(self, count: int = 10, *, seed: int = 0) -> "pd.DataFrame":
+    def restarts(self, count: int = 10, *, seed: int = 0) -> pd.DataFrame:
         """Fit again from `count` random points. Row 0 is this fit.
 
         Rows with the same `solution` reached the same one. `objective` is the log-likelihood
         plus the priors' terms, so higher is better. With terms, each row is a joint peak of the weights and
         the terms, so its weights lack the fit's correction for them.
+
+        Parameters
+        ----------
+        count : int
+            How many random starts to try.
+        seed : int
+            The same seed gives the same result.
+
+        Returns
+        -------
+        DataFrame
+            A row for each start, with `solution`, `converged`, `objective`, `log_likelihood` and `weights`.
+
+        Examples
+        --------
+        >>> fit = ub.fit_maxent([[0], [1]], [30, 70], prior_std=None)
+        >>> fit.restarts(2)["solution"].tolist()
+        [0, 0, 0]
         """
         import pandas as pd
 
@@ -205,12 +283,30 @@ class Fit(arrays.Portable, Generic[Model]):
         rows = rival_solutions(problem, x, count, arrays.whole_number("seed", seed, least=0))
         return pd.DataFrame(rows).astype({"solution": "Int64"}).rename_axis("restart")
 
-    def to_frame(self, *, errors: bool | str = False, groups: Groups = None) -> "pd.DataFrame":
+    def to_frame(self, *, errors: bool | str = False, groups: Groups = None) -> pd.DataFrame:
         """Return a row for each weight, then for each other learned parameter or probability.
 
         The value is in `weight`. With `errors`, which is True or a kind of `covariance`, there are also
         `standard_error` and `determined`. The kind that was used heads the table, and is in
         `attrs["errors"]`.
+
+        Parameters
+        ----------
+        errors : bool or str
+            Whether to add standard errors, or of which kind.
+        groups : (N,) array, optional
+            As for `covariance`.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by the name of each parameter.
+
+        Examples
+        --------
+        >>> fit = ub.fit_maxent([[0], [1]], [30, 70], prior_std=None)
+        >>> fit.to_frame(errors=True).round(2).to_numpy().tolist()
+        [[0.85, 0.22, True]]
         """
         import pandas as pd
 
@@ -227,7 +323,20 @@ class Fit(arrays.Portable, Generic[Model]):
         return frame
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit, without its training data, to one .npz file that `load` reads."""
+        """Write the fit, without its training data, to one .npz file that `load` reads.
+
+        Parameters
+        ----------
+        path : str or Path
+            A failed write leaves an existing file whole.
+
+        Examples
+        --------
+        >>> fit = ub.fit_maxent([[0], [1]], [30, 70], prior_std=None)
+        >>> fit.save("coin.npz")
+        >>> ub.load("coin.npz").weights.round(2)
+        array([0.85])
+        """
         saved_fits.save(path, type(self).__name__, self._record, self._model, self._codec)
 
     def __repr__(self) -> str:
@@ -274,7 +383,10 @@ class Fit(arrays.Portable, Generic[Model]):
         return Diagnosis(self._trained())
 
 
-def load_one_of(kinds: Sequence[type[Fit[Any]]], path: str | os.PathLike[str]) -> Fit[Any]:
+AnyFit = Fit[Any]
+
+
+def load_one_of(kinds: Sequence[type[AnyFit]], path: str | os.PathLike[str]) -> AnyFit:
     by_name = {kind.__name__: kind for kind in kinds}
     name, record, model = saved_fits.load(path, {name: kind._codec for name, kind in by_name.items()})
     return by_name[name](record, model, None)
@@ -292,16 +404,16 @@ def errors_of_term(fit: Fit[Model], name: str, kind: str, groups: Groups = None)
     return fit._errors(kind, groups).of_term(name, fit._domains(), fit._ignores_a_constant)
 
 
-def labels_of(fit: Fit[Any]) -> Any:
+def labels_of(fit: AnyFit) -> Document | None:
     return fit._record.labels
 
 
-def with_labels(fit: Fit[Model], labels: Any) -> Fit[Model]:
+def with_labels(fit: Fit[Model], labels: Document | None) -> Fit[Model]:
     """Return the fit with the command line's names for its states, actions and symbols."""
     return type(fit)(fit._record._replace(labels=labels), fit._model, fit._training)
 
 
-def starting_point(init: Any, problem: Problem) -> Start | None:
+def starting_point(init: Init, problem: Problem) -> Start | None:
     """Read `init`, which is weights or an earlier fit."""
     if init is None:
         return None
@@ -310,7 +422,7 @@ def starting_point(init: Any, problem: Problem) -> Start | None:
     weights, learned, terms = (
         (init.weights, init._record.learned, init.terms) if isinstance(init, Fit) else (init, {}, {})
     )
-    if np.ndim(weights) == 2 and len(weights) == kinds and not arrays.is_pandas(weights):
+    if np.ndim(weights) == 2 and np.shape(weights)[0] == kinds and not arrays.is_pandas(weights):
         weights = np.ravel(weights)
     elif kinds > 1:
         raise ValueError(
@@ -321,8 +433,8 @@ def starting_point(init: Any, problem: Problem) -> Start | None:
     )
     scales = {}
     for block in parameters.terms:
-        earlier = terms.get(block.key.name)
-        if earlier is not None and earlier.prior_std > LEAST_SCALE and earlier.suits(block.key):
+        earlier = terms.get(block.term.name)
+        if earlier is not None and earlier.prior_std > LEAST_SCALE and earlier.suits(block.term):
             x[parameters.blocks[block]] = earlier.coefficients.T.ravel()
             scales[block.key] = earlier.prior_std
     return Start(x, scales)

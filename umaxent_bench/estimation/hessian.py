@@ -1,4 +1,8 @@
-"""A Hessian that is too large to form: products with it from gradients, and solves by conjugate gradients."""
+"""A Hessian that is too large to form: products with it from gradients, and solves by conjugate gradients.
+
+Each product is a finite difference of two gradients (Pearlmutter, 1994), and the conjugate gradients
+(Hestenes and Stiefel, 1952) have a diagonal preconditioner.
+"""
 
 import math
 from collections.abc import Callable
@@ -15,7 +19,7 @@ from .model.unknown import WEIGHTS
 from .parameters.blocks import Weights
 from .problem import Problem
 
-_STEP = 1e-4  # In natural units, of the coordinate that moves most.
+_STEP = 1e-4  # A finite difference moves no coordinate by more than this, in standardised units.
 _LATELY, _NEAR, _EXACT = 5, 0.01, 1e-18
 _NEGLIGIBLE_SCALE = 1e-5
 _MOST_LANCZOS_STEPS, _DRAW_ERROR = 200, 3e-3
@@ -26,7 +30,8 @@ class Solved(NamedTuple):
     reached: float  # The target times the solution, which rises to its true value with the error squared.
     converged: bool
     residual: Floats  # The target less the product, in every coordinate, even those that were not solved for.
-    # False if, before its rises grew small, it met a direction that does not curve down or is not feasible.
+    # This is False if conjugate gradients met negative curvature, or left the feasible set, before
+    # converging.
     is_near: bool = True
 
 
@@ -104,7 +109,9 @@ class Hessian:
         direction = np.zeros(len(target)) if start is None else start * among.astype(float)
         is_warm = bool(direction.any())
         rises = list[float]()
-        size = math.inf  # Of the last residual. The first direction is not conjugate to the start.
+        # This is the size of the last residual. Starting at infinity makes the first direction the steepest
+        # one.
+        size = math.inf
         for step in range(most):
             if step or not is_warm:
                 eased = self._preconditioned(residual, among)

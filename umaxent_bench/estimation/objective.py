@@ -12,7 +12,8 @@ from .parameters.blocks import Gradients, Point, joined
 from .parameters.vector import Parameters
 from .pool import PooledLikelihood
 
-_WEIGHTS_SOFTNESS = 1.5  # The best power on the networks of Shanghai and Borlänge.
+# This power of the damping gave the fewest evaluations on the networks of Shanghai and Borlänge.
+_WEIGHTS_SOFTNESS = 1.5
 
 
 class Penalised:

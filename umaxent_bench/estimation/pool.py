@@ -1,8 +1,8 @@
 """The likelihood of all the data: a sum over tasks of a mixture over kinds, for any subject."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from .model.unknown import WEIGHTS, TableValues
 from .parameters.blocks import Gradients, LinearGradient, joined
 from .terms.contract import BoundTerm, add_to
 
-_KEPT_CELLS = 2 * 10**5  # Over all tasks. Past this, none keeps its buffers.
+Result = TypeVar("Result")
+
+_KEPT_CELLS = 2 * 10**5  # Past this many cells over all tasks, each task frees its buffers after use.
 _SHARED_CELLS, _MOST_SHARES = 2 * 10**4, 8  # Tasks of this size are worth sharing among threads.
 
 
@@ -28,10 +30,10 @@ class TaskData(NamedTuple):
 
     domains: Sequence[int]  # For each kind, its place among the pool's.
     likelihoods: Callable[[], Sequence[Likelihood]]  # Makes one for each kind, with buffers of its own.
-    sample_weights: Floats  # Of its units.
-    numbers: Integers | None = None  # Theirs among all the units, unless they are all.
+    sample_weights: Floats  # One for each of its tracks, trips or counts.
+    numbers: Integers | None = None  # The numbers of those among all the data, or None if they are all of it.
     cells: int = 0  # Roughly the size of those buffers.
-    kinds_share_nothing: bool = False  # So that each may have a thread.
+    kinds_share_nothing: bool = False  # If so, each kind may be evaluated on a thread of its own.
 
 
 class Pool(NamedTuple):
@@ -74,8 +76,8 @@ class _Sum(NamedTuple):
 
     value: float
     in_weights: Floats
-    in_others: dict[Any, Any]  # An array for each term, and a TableGradient for each learned table.
-    curvatures: dict[Any, Floats] | None = None  # By the number of a kind's weights, or by term.
+    in_others: dict[Hashable, Any]  # An array for each term, and a TableGradient for each learned table.
+    curvatures: dict[Hashable, Floats] | None = None  # By the number of a kind's weights, or by term.
 
     def plus(self, other: "_Sum") -> "_Sum":
         both = self.curvatures and other.curvatures and _merged(self.curvatures, other.curvatures)
@@ -83,7 +85,7 @@ class _Sum(NamedTuple):
         return _Sum(self.value + other.value, self.in_weights + other.in_weights, in_others, both)
 
 
-def _merged(left: Mapping[Any, Any], right: Mapping[Any, Any]) -> dict[Any, Any]:
+def _merged(left: Mapping[Hashable, Any], right: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
     total = dict(left)
     for key, part in right.items():
         if key in total:
@@ -144,7 +146,7 @@ class _Mixture:
         counted = logs if self._weighs_all else np.where(self._weights > 0, logs, 0.0)
         return dot(self._weights, counted)
 
-    def _for_each_kind(self, function: Callable[[int], Any]) -> list[Any]:
+    def _for_each_kind(self, function: Callable[[int], Result]) -> list[Result]:
         """Where there are enough large kinds, they share the threads better than each one's own work does."""
         kinds = range(len(self.likelihoods))
         is_large = self._task.kinds_share_nothing and self._task.cells >= _SHARED_CELLS * len(kinds)
@@ -165,17 +167,17 @@ class _Mixture:
         """In a mixture the value is the barrier's alone, since the kinds' likelihoods do not add up."""
         value, in_reward, in_tables, barrier = self.likelihoods[kind].gradient(membership)
         domain = self._task.domains[kind]
-        in_others: dict[Any, Any] = dict(in_tables)
+        in_others: dict[Hashable, Any] = dict(in_tables)
         for term in self._pool.terms:
             if term in tables:
                 in_others[term] = term.placed(term.designs[domain].pull_back(in_reward), kind)
         own = value if membership is None or not value > -np.inf else 0.0
         return _Sum(own - barrier, self._pool.domains[domain].totals(in_reward), in_others)
 
-    def curvatures(self, terms: Sequence[BoundTerm]) -> dict[Any, Floats]:
-        total: dict[Any, Floats] = {}
+    def curvatures(self, terms: Sequence[BoundTerm]) -> dict[Hashable, Floats]:
+        total: dict[Hashable, Floats] = {}
         for kind, likelihood in enumerate(self.likelihoods):
-            own: dict[Any, Floats] = {}
+            own: dict[Hashable, Floats] = {}
             if terms:
                 of_entries = likelihood.curvature()
                 domain = self._task.domains[kind]
@@ -208,7 +210,7 @@ class PooledLikelihood:
             if cells >= _SHARED_CELLS * count:
                 self._shares = [self._tasks[i::_MOST_SHARES] for i in range(min(_MOST_SHARES, count))]
         self._terms: Sequence[BoundTerm] = ()
-        self._curvatures: dict[Any, Floats] | None = None
+        self._curvatures: dict[Hashable, Floats] | None = None
         self._wants_curvatures = not self._keeps_buffers
 
     def evaluate(self, tables: TableValues) -> tuple[float, Gradients]:
@@ -255,7 +257,7 @@ class PooledLikelihood:
 
         return reduce(_Sum.plus, map(of_task, tasks))
 
-    def _latest_curvatures(self) -> dict[Any, Floats]:
+    def _latest_curvatures(self) -> dict[Hashable, Floats]:
         if self._curvatures is None:
             self._curvatures = reduce(_merged, [task.curvatures(self._terms) for task in self._tasks])
         self._wants_curvatures = not self._keeps_buffers

@@ -1,9 +1,11 @@
 """The data, the parameters and the settings of a fit: all that the search and the diagnostics know of it."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from umaxent_bench.kernels.optimise import Descent, Objective
 from umaxent_bench.kernels.types import Floats
@@ -26,7 +28,7 @@ class Settings(NamedTuple):
     estimator: str
     tol: float
     max_iter: int
-    prior_std: Any  # As given.
+    prior_std: float | Floats | Literal["auto"] | None  # As given.
     rounding: float = 1e-13  # What rounding leaves of a residual, for features of range 1.
     # In how many dimensions a path with no symmetry moves. None if it cannot stop at a saddle.
     dimensions: int | None = None
@@ -62,7 +64,7 @@ class Problem(ABC):
     maximises_likelihood = True
 
     @abstractmethod
-    def model(self, tables: TableValues, terms: FittedTerms) -> Any:
+    def model(self, tables: TableValues, terms: FittedTerms) -> object:
         """Return the fitted model, as plain data."""
 
     def objective(self) -> Objective:
@@ -105,7 +107,7 @@ class Problem(ABC):
         """Return a better start near one that the user did not choose."""
         return x
 
-    def subsample(self, size: int, x: Floats) -> "Problem | None":
+    def subsample(self, size: int, x: Floats) -> Problem | None:
         """Return the problem of the weights alone on about `size` units, with the rest held as at `x`.
 
         It is searched for other peaks, so None means that there are none to expect.

@@ -1,8 +1,11 @@
 """What a fit found, as plain data."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
 
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.core.probabilities import Layout
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
@@ -18,14 +21,14 @@ class Record(NamedTuple):
     iterations: int
     residual: float
     log_likelihood: float | None
-    prior_std: Any
+    prior_std: float | Floats | None
     n_free: float  # Parameters, the terms' effective ones included, for `aic` and `bic`.
     n: float  # Trajectories, trips or observations.
-    names: Sequence[Iterable[Any]]  # End to end, those of the weights and of each learned number.
+    names: Sequence[Iterable[Hashable]]  # End to end, those of the weights and of each learned number.
     fixed: Sequence[int]  # The numbers of those weights.
     learned: Mapping[str, Floats]
     parametric: Sequence[str]  # Those of `learned` that are a Parametric's vector.
-    labels: Any = None  # What the command line calls the states, actions, symbols and tasks.
+    labels: Document | None = None  # What the command line calls the states, actions, symbols and tasks.
     terms: FittedTerms = NO_TERMS
 
 

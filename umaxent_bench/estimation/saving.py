@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.archives import Archive, labels, unpacked
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.core.writing import write_file
 
 from .record import Record
@@ -20,7 +21,6 @@ from .terms import fitted
 
 KIND = "umaxent-bench fit"
 FORMAT = 5
-Header = Mapping[str, Any]
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError),  # From a header that is wrong.
     *(EOFError, OSError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error),
@@ -30,11 +30,11 @@ _DAMAGE = (
 class Codec(NamedTuple):
     """How one subject's model goes into an archive, and comes back."""
 
-    write: Callable[[Any, Archive], dict[str, Any]]
-    read: Callable[[Header, Archive, Record], Any]
+    write: Callable[[Any, Archive], Document]
+    read: Callable[[Document, Archive, Record], Any]
 
 
-def save(path: str | os.PathLike[str], kind: str, record: Record, model: Any, codec: Codec) -> None:
+def save(path: str | os.PathLike[str], kind: str, record: Record, model: object, codec: Codec) -> None:
     archive = Archive()
     header = {
         "kind": KIND,
@@ -74,30 +74,30 @@ def load(path: str | os.PathLike[str], codecs: Mapping[str, Codec]) -> tuple[str
     )
 
 
-def _from_format_1(header: Header) -> dict[str, Any]:
+def _from_format_1(header: Document) -> Document:
     """It had one task, no terminal states and no fixed weights, and did not record the prior."""
-    newer: dict[str, Any] = {**header, "prior_std": None, "held": []}
+    newer: Document = {**header, "prior_std": None, "held": []}
     if "mdps" in header:
         mdps = [{**mdp, "terminal": []} for mdp in header["mdps"]]
         newer |= {"has_tasks": False, "tasks": [{"mdps": mdps, "sensors": 0}], "sensors": [header["sensors"]]}
     return newer
 
 
-def _from_format_2(header: Header) -> dict[str, Any]:
+def _from_format_2(header: Document) -> Document:
     """It had no terms. A route fit had one dense table of features, one kind, and a plain GPS."""
-    newer: dict[str, Any] = {**header, "terms": {}}
+    newer: Document = {**header, "terms": {}}
     if "link_ids" in header:
         newer |= {"features": [header["features"]], "has_tasks": False}
         newer |= dict.fromkeys(["shares", "sensor", "nodes", "trip_ids"])
     return newer
 
 
-def _from_format_3(header: Header) -> dict[str, Any]:
+def _from_format_3(header: Document) -> Document:
     """A route fit had no strays."""
     return {**header, "strays": None}
 
 
-def _record(header: Header, archive: Archive) -> Record:
+def _record(header: Document, archive: Archive) -> Record:
     weights = arrays.floats("weights", archive[header["weights"]], {1: "(K,)", 2: "(kinds, K)"})
     learned = {
         name: arrays.floats(name, archive[array], {1: "(n,)"}) for name, array in header["learned"].items()

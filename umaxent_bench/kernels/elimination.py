@@ -1,5 +1,7 @@
 """Sparse Gaussian elimination of  I - M,  where M has no negative entry.
 
+The pattern comes from the elimination tree of a fill-reducing order (Davis, 2006).
+
 Such a matrix needs no pivoting, so the pattern of its factors is found once, and serves any values.
 The factors are  I - M = (I - L) D (I - U),  and L and U have no negative entry either. One flat array
 holds them: L and U of entry p at 2p and 2p + 1, and then the pivots D. Before elimination, it holds M.
@@ -146,7 +148,7 @@ def eliminate(fill: Fill, factors: Floats, exits: Floats) -> int:
     """Turn M into its factors. Return -1, or the first node whose pivot is not positive.
 
     The sum over all paths is finite exactly if every pivot is positive. For a Markov chain, give in
-    `exits` each node's chance of leaving it, which is overwritten. A pivot is then a sum, not a
+    `exits` each node's probability of leaving it, which is overwritten. A pivot is then a sum, not a
     difference, and keeps its digits however small it is (Grassmann, Taksar and Heyman, 1985).
     """
     starts, rows, row_starts, row_columns, row_entries = fill
@@ -216,7 +218,7 @@ def long_run_logs(fill: Fill, logs: Floats, log_start: Floats) -> tuple[Floats, 
     """Eliminate a Markov chain in logarithms, so that no narrow passage rounds to a wall.
 
     Each closed group of nodes has one anchor, the last to be eliminated. Return the logs of each node's
-    visits for one to its anchor, and of the chance that each anchor is ever reached.
+    visits for one to its anchor, and of the probability that each anchor is ever reached.
     """
     starts, rows, row_starts, row_columns, row_entries = fill
     n_nodes = len(starts) - 1

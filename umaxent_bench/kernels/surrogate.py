@@ -1,4 +1,4 @@
-"""A cheap stand-in for a posterior that is nearly a standard normal, and Hamiltonian paths over it."""
+"""A cheap approximation of a posterior that is nearly a standard normal, and Hamiltonian paths over it."""
 
 import math
 from typing import NamedTuple
@@ -23,8 +23,8 @@ class Surrogate(NamedTuple):
 
 
 @in_place
-def glide(
-    surrogate: Surrogate, place: Floats, momentum: Floats, step: float, leaps: int, forces: Floats
+def leapfrog(
+    surrogate: Surrogate, place: Floats, momentum: Floats, step: float, n_steps: int, forces: Floats
 ) -> None:
     """Move `place` and `momentum` along a path that is reversible and keeps volume.
 
@@ -34,8 +34,8 @@ def glide(
     points, pulls, spread = surrogate
     size = len(place)
     zero = splat(0.0, lanes_of(_ONES))
-    for leap in range(leaps + 1):
-        angle = step if 0 < leap < leaps else step / 2
+    for leap in range(n_steps + 1):
+        angle = step if 0 < leap < n_steps else step / 2
         cosine, sine = math.cos(angle), math.sin(angle)
         for d in range(size):
             place[d], momentum[d] = (
@@ -43,7 +43,7 @@ def glide(
                 cosine * momentum[d] - sine * place[d],
             )
             store(forces, d, zero)
-        for first in range(0, len(points) if leap < leaps else 0, size):
+        for first in range(0, len(points) if leap < n_steps else 0, size):
             distance = along = zero
             for d in range(size):
                 offset = splat(place[d], zero) - load(points, first + d, zero)

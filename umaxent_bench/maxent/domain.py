@@ -1,20 +1,24 @@
 """A program's elements, as the domain of a reward: their log-probabilities, up to a constant."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from umaxent_bench.core.inputs import Labels
 from umaxent_bench.core.labels import read_labels
-from umaxent_bench.kernels.types import NO_VECTOR, Floats
+from umaxent_bench.kernels.types import NO_VECTOR, Array, Floats
 
 from .kernels.objective import fill_scores
 
 
 class Elements(NamedTuple):
     features: Floats  # (X, K)
-    feature_names: Sequence[Any]
-    names: Sequence[Any]
+    feature_names: Labels
+    names: Labels
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -38,7 +42,7 @@ class Elements(NamedTuple):
     def feature_values(self, columns: Sequence[int]) -> Floats:
         return self.features[:, columns]
 
-    def labels(self, name: str, by: Any) -> Any:
+    def labels(self, name: str, by: str | ArrayLike) -> Array:
         if isinstance(by, str) and by != "element":
             raise ValueError(f"{name} names the column {by!r}, but a program has only 'element'")
         return read_labels(name, self.names if isinstance(by, str) else by, self.names, "elements")

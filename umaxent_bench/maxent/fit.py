@@ -1,16 +1,21 @@
 """Classic, latent and uncertain maximum entropy."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.fit import Fit, starting_point
+from umaxent_bench.core.inputs import Fixed, Matrix, PriorStd
+from umaxent_bench.estimation.fit import Fit, Init, starting_point
+from umaxent_bench.estimation.model.unknown import Learnable
 from umaxent_bench.estimation.problem import MAX_ITER, Callback
 from umaxent_bench.estimation.saving import Codec
 from umaxent_bench.estimation.search.driver import search
+from umaxent_bench.estimation.terms.contract import Terms
 from umaxent_bench.estimation.uncertainty.diagnostics import Groups
 from umaxent_bench.estimation.uncertainty.reward_errors import Reference
 from umaxent_bench.kernels.types import Floats
@@ -49,7 +54,7 @@ class MaxEntFit(Fit[Distribution]):
         return np.asarray(arrays.read_only(self._model.probabilities()))
 
     @property
-    def channel(self) -> Any:
+    def channel(self) -> Matrix | None:
         """The channel as a plain table, learned if it was unknown; or None."""
         _, rows, layout = self._model
         return None if rows is None or layout is None else layout.present(rows)
@@ -69,6 +74,7 @@ class MaxEntFit(Fit[Distribution]):
         Returns
         -------
         (X,) array
+            One for each element.
 
         Examples
         --------
@@ -80,18 +86,18 @@ class MaxEntFit(Fit[Distribution]):
 
 
 def fit_maxent(
-    features: Any,
-    counts: Any,
-    channel: Any = None,
+    features: Matrix,
+    counts: ArrayLike,
+    channel: Learnable | None = None,
     *,
-    prior_std: Any,
-    terms: Any = None,
-    fixed: Any = None,
+    prior_std: PriorStd,
+    terms: Terms = None,
+    fixed: Fixed = None,
     estimator: str = "likelihood",
     tol: float = 1e-8,
     max_iter: int = MAX_ITER,
     callback: Callback | None = None,
-    init: Any = None,
+    init: Init = None,
     restarts: int = 0,
     seed: int = 0,
 ) -> MaxEntFit:
@@ -106,25 +112,35 @@ def fit_maxent(
     counts
         (Ω,) times that each symbol was seen; they need not be whole numbers.
     channel
-        (X, Ω), dense or sparse: `channel[x, w]` is the chance of symbol `w` from element `x`.
+        (X, Ω), dense or sparse: `channel[x, w]` is the probability of symbol `w` from element `x`.
         An `Unknown` or `Parametric` is learned. None means that elements are seen exactly.
-    prior_std
+    prior_std : float, (K,) array, "auto" or None
         Standard deviation of a Gaussian prior on the weights: one number, one for each, or None.
         "auto" chooses one number, by the marginal likelihood.
-    terms
+    terms : dict, optional
         A dict of named `Effects` and `Smooth` terms, which are added to the linear reward.
-    fixed
+    fixed : dict, optional
         A dict from the names or numbers of weights to the values at which they are held.
-    estimator
+    estimator : {"likelihood", "em"}
         "likelihood" solves the equation directly; "em" is the paper's algorithm.
     tol, max_iter
         Stop when no entry of the residual exceeds `tol`, or after `max_iter` evaluations of it.
-    callback
+    callback : callable, optional
         Called as `callback(iterations, residual)` after each evaluation.
-    init
+    init : array or fit, optional
         Weights, or an earlier fit, to start from instead of zero.
     restarts, seed
         How many more, random starts to try. The best fit is returned.
+
+    Returns
+    -------
+    MaxEntFit
+        The weights, and the distribution that they give.
+
+    References
+    ----------
+    Bogert, Gui and Doshi (2022). IRL with Partial Observations using the Principle of Uncertain Maximum
+    Entropy. arXiv:2208.06988.
 
     Examples
     --------

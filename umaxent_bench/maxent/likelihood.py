@@ -1,5 +1,7 @@
 """The likelihood of counts of symbols. Its units are the symbols, each weighted by its count."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from umaxent_bench.estimation.model.likelihood import Gradient, Likelihood, Logs
@@ -53,7 +55,7 @@ class CountLikelihood(Likelihood):
 
     def gradient(self, membership: Floats | None) -> Gradient:
         program = self._program
-        in_tables = {}
+        in_tables: dict[Hashable, TableGradient] = {}
         if self._data.learned_table:
             channel = program.channel
             joint = program.distribution[row_of_entry(channel)] * channel.values

@@ -1,10 +1,13 @@
 """Estimating a MaxEnt distribution from counts of symbols."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
+from umaxent_bench.core.inputs import Fixed, PriorStd
 from umaxent_bench.estimation.arguments import checked_settings, read_parameters
 from umaxent_bench.estimation.derivatives import Derivatives, null_directions
 from umaxent_bench.estimation.model.kinds import ONE_KIND
@@ -12,7 +15,7 @@ from umaxent_bench.estimation.model.unknown import TableValues
 from umaxent_bench.estimation.pool import Pool, TaskData
 from umaxent_bench.estimation.problem import Problem, Report
 from umaxent_bench.estimation.search.stopping import ReportingSteps, reporting
-from umaxent_bench.estimation.terms.contract import bind
+from umaxent_bench.estimation.terms.contract import Terms, bind
 from umaxent_bench.estimation.terms.fitted import FittedTerms
 from umaxent_bench.kernels.extensions.jit import interpreted
 from umaxent_bench.kernels.optimise import (
@@ -88,7 +91,13 @@ class ProgramProblem(Problem):
 
 
 def program_problem(
-    data: ObservedProgram, terms: Any, prior_std: Any, fixed: Any, estimator: str, tol: float, max_iter: int
+    data: ObservedProgram,
+    terms: Terms,
+    prior_std: PriorStd,
+    fixed: Fixed,
+    estimator: str,
+    tol: float,
+    max_iter: int,
 ) -> ProgramProblem:
     domains = [Elements(data.features, data.feature_names, data.elements)]
     task = TaskData([0], lambda: [CountLikelihood(data)], NO_VECTOR)  # Only a mixture weighs its units.
@@ -157,6 +166,6 @@ class _CountDerivatives(Derivatives):
         return multiply_left(*self._at(x), len(self.data.symbols))
 
     def _centred(self, p: Floats) -> Floats:
-        """Return the (K, X) features of the weights that are learned, less their mean, in natural units."""
+        """Return the (K, X) centred features of the weights that are learned, in standardised units."""
         centred = (self.data.features - p @ self.data.features) / self.data.ranges
         return np.ascontiguousarray(self.parameters.weights.coordinates(centred.T))

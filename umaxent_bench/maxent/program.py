@@ -1,15 +1,18 @@
 """A MaxEnt program with its data."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
 from dataclasses import is_dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.inputs import Labels, Matrix
 from umaxent_bench.core.probabilities import Layout, read_channel
-from umaxent_bench.estimation.model.unknown import Learned, LearnedTable, bound
+from umaxent_bench.estimation.model.unknown import Learnable, Learned, LearnedTable, bound
 from umaxent_bench.kernels.sparse import Rows, identity
 from umaxent_bench.kernels.types import Floats
 
@@ -23,9 +26,9 @@ class ObservedProgram(NamedTuple):
     frequencies: Floats
     n: float
     exact: bool
-    feature_names: Sequence[Any]
-    elements: Sequence[Any]
-    symbols: Sequence[Any]
+    feature_names: Labels
+    elements: Labels
+    symbols: Labels
     layout: Layout | None  # The channel's.
     learned_table: LearnedTable | None
 
@@ -37,10 +40,10 @@ class ObservedProgram(NamedTuple):
             raise ValueError(f"counts has symbol {symbol!r}, which no element of the channel emits")
 
 
-def observed_program(features: Any, counts: Any, channel: Any) -> ObservedProgram:
+def observed_program(features: Matrix, counts: ArrayLike, channel: Learnable | None) -> ObservedProgram:
     matrix = arrays.floats("features", features, {2: "(elements, features)"})
-    elements: Sequence[Any] = range(matrix.shape[0])
-    names: Sequence[Any] = range(matrix.shape[1])
+    elements: Labels = range(matrix.shape[0])
+    names: Labels = range(matrix.shape[1])
     if arrays.is_pandas(features):
         elements, names = features.index.tolist(), features.columns.tolist()
         arrays.aligned("features", features, elements, "elements")

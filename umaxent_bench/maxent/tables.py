@@ -1,11 +1,13 @@
 """A MaxEnt program and its counts, from CSV tables."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from umaxent_bench.core.inputs import Matrix
 from umaxent_bench.core.model_tables import amounts_in, feature_matrix, read_channel_table
 from umaxent_bench.core.tables import Names, read_table
 from umaxent_bench.kernels.types import Floats
@@ -13,7 +15,7 @@ from umaxent_bench.kernels.types import Floats
 
 def read_program(
     features: Path, counts: Path, channel: Path | None
-) -> tuple[pd.DataFrame, Floats, Any, Names, Names]:
+) -> tuple[pd.DataFrame, Floats, Matrix | None, Names, Names]:
     """Return `fit_maxent`'s features, counts and channel, and the names of the elements and symbols."""
     table = read_table(features, ["element"])
     elements = table.names("elements", "element")

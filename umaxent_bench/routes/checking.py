@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,7 +29,9 @@ def link_lengths(network: Network) -> Floats:
     return np.asarray(links["length"], float) if "length" in links else np.ones(len(links))
 
 
-def errors_of(lengths: Floats, found: Sequence[Any], truths: Sequence[Any]) -> Floats:
+def errors_of(
+    lengths: Floats, found: Sequence[Integers | Sequence[int]], truths: Sequence[Integers | Sequence[int]]
+) -> Floats:
     """Return Newson and Krumm's error: the length wrongly added or missed, over the true length."""
     errors = []
     for route, truth in zip(found, truths, strict=True):
@@ -41,7 +43,9 @@ def errors_of(lengths: Floats, found: Sequence[Any], truths: Sequence[Any]) -> F
     return np.array(errors)
 
 
-def cheapest_routes(network: Network, link_costs: Floats, firsts: Any, lasts: Any) -> list[list[int]]:
+def cheapest_routes(
+    network: Network, link_costs: Floats, firsts: Integers, lasts: Integers
+) -> list[list[int]]:
     turns = network.rows_of(link_costs[network.after])
     return [
         [first, *(cheapest_route(turns, first, last) if first != last else ())]

@@ -1,13 +1,17 @@
 """A network's turns with their features, as the domain of a reward."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.inputs import Labels, Matrix, Pandas, Sparse
 from umaxent_bench.core.labels import order_of, read_labels
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import Array, Floats
 from umaxent_bench.kernels.vectors import SAME_VALUE
 
 from .network.network import Network
@@ -19,8 +23,8 @@ class TurnFeatures(NamedTuple):
     """Dense products avoid BLAS, whose sums depend on its number of threads."""
 
     network: Network
-    values: Any  # (K, turns), dense or a SciPy CSR array
-    feature_names: Sequence[Any]
+    values: Sparse  # (K, turns), dense or a SciPy CSR array
+    feature_names: Labels
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -70,17 +74,17 @@ class TurnFeatures(NamedTuple):
         chosen = self.values[list(columns)]
         return np.asarray(chosen.toarray() if self.is_sparse else chosen).T
 
-    def labels(self, name: str, by: Any) -> Any:
+    def labels(self, name: str, by: str | ArrayLike) -> Array:
         if isinstance(by, str):
             return self.network.turn_column(name, by)
         return read_labels(name, by, self.network.turn_index.tolist(), "rows of city.turns")
 
-    def in_order_of(self, names: Sequence[Any], name: str, other: str) -> "TurnFeatures":
+    def in_order_of(self, names: Labels, name: str, other: str) -> TurnFeatures:
         order = order_of(self.feature_names, names, name, other)
         return TurnFeatures(self.network, self.values if order is None else self.values[order], names)
 
 
-def is_for_tasks(city: Network, features: Any) -> bool:
+def is_for_tasks(city: Network, features: Matrix | Sequence[Matrix]) -> bool:
     """Say whether these are a list of tables, one for each task, and not the rows of one."""
     if not isinstance(features, (list, tuple)) or not features:
         return False
@@ -90,12 +94,13 @@ def is_for_tasks(city: Network, features: Any) -> bool:
     return np.shape(first) == city.before.shape and len(features) != len(city.before)
 
 
-def read_tables(city: Network, features: Any) -> list[TurnFeatures]:
+def read_tables(city: Network, features: Matrix | Sequence[Matrix]) -> list[TurnFeatures]:
     """Read one table of features, or a list with one for each task, and put their columns in one order."""
     if not is_for_tasks(city, features):
         return [read_turn_features(city, features)]
-    limits.check("the number of tasks that features lists", len(features), limits.TASKS)
-    tables = [read_turn_features(city, table, f"features[{number}]") for number, table in enumerate(features)]
+    listed = cast(Sequence[Matrix], features)
+    limits.check("the number of tasks that features lists", len(listed), limits.TASKS)
+    tables = [read_turn_features(city, table, f"features[{number}]") for number, table in enumerate(listed)]
     named = (number for number, table in enumerate(tables) if not isinstance(table.feature_names, range))
     leader = next(named, 0)
     return [
@@ -104,8 +109,10 @@ def read_tables(city: Network, features: Any) -> list[TurnFeatures]:
     ]
 
 
-def read_turn_features(city: Network, features: Any, name: str = "features") -> TurnFeatures:
-    names: Sequence[Any] = ()
+def read_turn_features(
+    city: Network, features: Matrix | Sequence[Matrix], name: str = "features"
+) -> TurnFeatures:
+    names: Labels = ()
     if arrays.is_pandas(features):
         features, names = _from_pandas(city, features.to_frame() if features.ndim == 1 else features, name)
     if arrays.is_sparse(features):
@@ -127,7 +134,7 @@ def read_turn_features(city: Network, features: Any, name: str = "features") -> 
     )
 
 
-def _from_pandas(city: Network, frame: Any, name: str) -> tuple[Any, list[Any]]:
+def _from_pandas(city: Network, frame: Pandas, name: str) -> tuple[Sparse, list[Hashable]]:
     import pandas as pd
     from scipy import sparse
 
@@ -146,7 +153,7 @@ def _from_pandas(city: Network, frame: Any, name: str) -> tuple[Any, list[Any]]:
     return sparse.hstack(columns), frame.columns.tolist()
 
 
-def _refuse_unusable(city: Network, table: Any, names: Sequence[Any], name: str) -> None:
+def _refuse_unusable(city: Network, table: Sparse, names: Labels, name: str) -> None:
     is_sparse = arrays.is_sparse(table)
     wrong = ~(np.abs(table.data if is_sparse else table) <= limits.MAGNITUDE)
     if wrong.any():

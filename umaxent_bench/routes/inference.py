@@ -1,6 +1,8 @@
 """A fitted route model meets some trips: how likely each is, and which way it went."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ import pandas as pd
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.inputs import Pandas
 from umaxent_bench.estimation.model.kinds import log_shares, mixed
 from umaxent_bench.kernels.types import Floats, Integers
 
@@ -23,7 +26,7 @@ from .strays import Strays
 from .sums import RouteSums
 from .trips import BREAK, UNSEEN, Listed, Routes
 
-_REASONS = "", "waiting", "off_map", "outliers", "repeated", "incomplete"  # By the code of a fix's fate.
+_REASONS = "", "waiting", "off_map", "outliers", "repeated", "incomplete"  # By the code of a fix's status.
 
 
 class InferredTrips(NamedTuple):
@@ -40,6 +43,16 @@ class RouteInference:
 
     They go by their keys if they came in a dict, and arrays are then Series or frames. Otherwise they are
     numbered from 0 in the order given.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+    >>> city, trips = ub.network(links), [[0, 1, 3]] * 3 + [[0, 2, 3]]
+    >>> fit = ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None)
+    >>> seen = fit.infer([[0, None, 3]])
+    >>> seen.log_likelihood.shape, seen.membership.shape
+    ((1,), (1, 1))
     """
 
     def __init__(
@@ -61,13 +74,13 @@ class RouteInference:
         return f"RouteInference({len(self):,} trips)"
 
     @property
-    def log_likelihood(self) -> Any:
+    def log_likelihood(self) -> Floats | Pandas:
         """(N,). For an exact route, given its first and last link; -inf for fixes that no route joins."""
         logs = self._mixed[0]
         return logs if self._ids is None else pd.Series(logs, self._ids, name="log_likelihood", copy=True)
 
     @property
-    def membership(self) -> Any:
+    def membership(self) -> Floats | Pandas:
         """(N, kinds) probability that each trip is of each kind; NaN for one that has no route.
 
         A stray shows nothing of its driver's kind, so it has the kinds' shares.
@@ -82,15 +95,57 @@ class RouteInference:
         assert self._lost is not None
         return left_out_frame(self._lost, self._stray_probabilities, self._ids, by_gps=False)
 
-    def path(self, trip: Any) -> list[Any]:
-        """Return the most probable route, as link ids. The pieces of a broken trip follow one another."""
+    def path(self, trip: Hashable) -> list[Hashable]:
+        """Return the most probable route, as link ids. The pieces of a broken trip follow one another.
+
+        Parameters
+        ----------
+        trip : key or int
+            The trip's key, or its position if the trips came in a list.
+
+        Returns
+        -------
+        list
+            The link ids.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city, trips = ub.network(links), [[0, 1, 3]] * 3 + [[0, 2, 3]]
+        >>> fit = ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None)
+        >>> seen = fit.infer([[0, None, 3]])
+        >>> seen.path(0)
+        [0, 1, 3]
+        """
         pieces = self.pieces(self._number_of(trip))
         if not pieces:
             raise _no_route(trip)
         return self._network.ids_of(joined(pieces))
 
-    def links(self, trip: Any) -> pd.Series:
-        """Return the number of times that the trip is expected to have used each link, by link id."""
+    def links(self, trip: Hashable) -> pd.Series:
+        """Return the number of times that the trip is expected to have used each link, by link id.
+
+        Parameters
+        ----------
+        trip : key or int
+            The trip's key, or its position if the trips came in a list.
+
+        Returns
+        -------
+        Series
+            By link id.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city, trips = ub.network(links), [[0, 1, 3]] * 3 + [[0, 2, 3]]
+        >>> fit = ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None)
+        >>> seen = fit.infer([[0, None, 3]])
+        >>> seen.links(0).round(2).tolist()
+        [1.0, 0.75, 0.25, 1.0]
+        """
         number = self._number_of(trip)
         if self._mixed[0][number] == -np.inf:
             raise _no_route(trip)
@@ -100,7 +155,23 @@ class RouteInference:
         return pd.Series(use, self._network.ids, name="expected use")
 
     def to_frame(self) -> pd.DataFrame:
-        """Return every trip's `path` as rows of `trip`, `order` and `link`. One with no route has none."""
+        """Return every trip's `path` as rows of a table. One with no route has none.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `trip`, `order` and `link`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city, trips = ub.network(links), [[0, 1, 3]] * 3 + [[0, 2, 3]]
+        >>> fit = ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None)
+        >>> seen = fit.infer([[0, None, 3]])
+        >>> seen.to_frame()["link"].tolist()
+        [0, 1, 3]
+        """
         routes = Routes.of([joined(self.pieces(number)) for number in range(len(self))])
         owners = routes.owners
         return pd.DataFrame(
@@ -112,10 +183,31 @@ class RouteInference:
         )
 
     def fixes(self) -> pd.DataFrame:
+        """Return where each GPS fix lies on its trip's most probable route, from which to make travel times.
+
+        Returns
+        -------
+        DataFrame
+            A row for each fix, with its trip, its link, its distance along that and its time. A fix that was
+            left out has the reason.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> nodes = pd.DataFrame({"x": [0, 200, 400], "y": 0}, list("abc"))
+        >>> city = ub.network(pd.DataFrame({"source": list("ab"), "target": list("bc")}), nodes)
+        >>> trip = pd.DataFrame({"x": [50, 150, 250, 350], "y": 5, "time": [0, 10, 20, 30]})
+        >>> fit = ub.fit_routes(city, city.turns[["length"]], [trip], ub.GPS(5.0), prior_std=1)
+        >>> fit.infer([trip]).fixes()["link"].tolist()
+        [0, 0, 1, 1]
+        """
         raise ValueError("these trips are exact routes, which have no fixes; use to_frame()")
 
     def pieces(self, number: int) -> list[Integers]:
-        """For the package: the places of the links of each piece of the most probable route."""
+        """For the package: the places of the links of each piece of the most probable route.
+
+        :meta private:
+        """
         kinds, place = self._locate(number)
         candidates = [[kind.path(place)] for kind in kinds]
         if not candidates[0][0]:
@@ -124,29 +216,32 @@ class RouteInference:
         return [piece[piece != BREAK] for piece in np.split(route, np.flatnonzero(route == BREAK))]
 
     def drawn_pieces(self, rng: np.random.Generator) -> list[list[Integers]]:
-        """For the package: each trip's pieces, which for fixes are drawn from the posterior."""
+        """For the package: each trip's pieces, which for fixes are drawn from the posterior.
+
+        :meta private:
+        """
         return [self.pieces(number) for number in range(len(self))]
 
     @property
     def _stray_probabilities(self) -> Floats:
         return np.asarray(self._mixed[1][len(self._shares) :].sum(axis=0))
 
-    def _number_of(self, trip: Any) -> int:
+    def _number_of(self, trip: Hashable) -> int:
         if self._ids is not None:
             if trip not in self._numbers:
                 raise ValueError(f"trip is {trip!r}, which is not one of the keys of trips")
             return self._numbers[trip]
-        if arrays.whole_number("trip", trip, least=0) >= len(self):
+        if (number := arrays.whole_number("trip", trip, least=0)) >= len(self):
             raise ValueError(f"trip is {trip}, but they are numbered 0 to {len(self) - 1}")
-        return int(trip)
+        return number
 
     def _locate(self, number: int) -> tuple[Sequence[Any], int]:
         numbers, kinds = next(part for part in self._parts if part.numbers is None or number in part.numbers)
         return kinds, int(number if numbers is None else np.searchsorted(numbers, number))
 
     @cached
-    def _numbers(self) -> dict[Any, int]:
-        return {key: number for number, key in enumerate(self._ids.tolist())}
+    def _numbers(self) -> dict[Hashable, int]:
+        return {} if self._ids is None else {key: number for number, key in enumerate(self._ids.tolist())}
 
     @cached
     def _mixed(self) -> tuple[Floats, Floats]:
@@ -181,14 +276,18 @@ class GPSInference(RouteInference):
         """
         fixes = self._parts[0].kinds[0].followed.tidied.fixes
         trip_of = fixes.trip_of
-        fates, links, along = np.zeros_like(trip_of), np.full(len(trip_of), -1), np.full(len(trip_of), np.nan)
+        statuses, links, along = (
+            np.zeros_like(trip_of),
+            np.full(len(trip_of), -1),
+            np.full(len(trip_of), np.nan),
+        )
         likeliest_kinds = self._mixed[1].argmax(axis=0)[trip_of]
         for numbers, kinds in self._parts:
             for number, kind in enumerate(kinds):
                 own = (likeliest_kinds == number) & (numbers is None or np.isin(trip_of, numbers))
                 if own.any():
-                    fates[own], links[own], along[own] = (values[own] for values in kind.matched_fixes())
-        is_unconnected = (fates == WILD) & (self._mixed[0][trip_of] == -np.inf)
+                    statuses[own], links[own], along[own] = (values[own] for values in kind.matched_fixes())
+        is_unconnected = (statuses == WILD) & (self._mixed[0][trip_of] == -np.inf)
         assert self._network.geometry is not None
         places = np.full((len(links), 2), np.nan)
         places[links >= 0] = self._network.geometry.places_along(links[links >= 0], along[links >= 0])
@@ -201,7 +300,7 @@ class GPSInference(RouteInference):
                 "along": along,
                 "x": places[:, 0],
                 "y": places[:, 1],
-                "left_out": np.where(is_unconnected, "unconnected", np.take(_REASONS, fates)),
+                "left_out": np.where(is_unconnected, "unconnected", np.take(_REASONS, statuses)),
             }
         )
         return table.iloc[np.lexsort((fixes.rows, trip_of))].reset_index(drop=True)
@@ -230,13 +329,13 @@ def joined(pieces: Sequence[Integers]) -> Integers:
     return np.concatenate([np.empty(0, np.int64), *pieces[:1], *later])
 
 
-def _no_route(trip: Any) -> ValueError:
+def _no_route(trip: Hashable) -> ValueError:
     return ValueError(f"trip {trip!r} has no route: it is empty, or has no two fixes that a road joins")
 
 
 def likeliest(
-    kinds: Sequence[RouteSums], log_shares: Floats, candidates: Sequence[Sequence[Any]]
-) -> Sequence[Any]:
+    kinds: Sequence[RouteSums], log_shares: Floats, candidates: Sequence[Sequence[Sequence[int]]]
+) -> Sequence[Sequence[int]]:
     """From each kind's route for each trip, choose the one that is the most probable under the mixture."""
     if len(kinds) == 1:
         return candidates[0]

@@ -9,7 +9,8 @@ from .network.network import Network
 from .sums import RouteSums
 
 _LEAST_PIVOT = 0.5  # Below this, a route that meets the loop goes round it once or more, on average.
-_MOST_LOOPS, _LEAST_GAIN = 100, 0.05  # The cheapest that are looked at; and nats.
+# This many of the cheapest loops are examined, and a loop must have gained this many nats to be refused.
+_MOST_LOOPS, _LEAST_GAIN = 100, 0.05
 _MOST_NAMED = 8
 
 

@@ -1,7 +1,9 @@
 """A fitted model of route choice, as plain data."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from .network.network import Network
 from .strays import Strays
 from .sums import RouteSums
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class RouteModel(NamedTuple):
     tasks: Sequence[TurnFeatures]
@@ -23,7 +28,7 @@ class RouteModel(NamedTuple):
     terms: FittedTerms
     gps: GPS | None = None  # In plain numbers.
     left_out: Integers | None = None  # Counts of what each training trip lost.
-    trip_ids: Any = None  # Those trips' keys, as a pandas index, if they came in a dict.
+    trip_ids: pd.Index | None = None  # Those trips' keys, as a pandas index, if they came in a dict.
     strays: Strays | None = None
     stray_probabilities: Floats | None = None  # Of the training trips.
 

@@ -26,7 +26,7 @@ _MOST_SHARE = 0.5
 _IMAGINED_STRAYS = 0.1  # So that a fit to clean trips can still meet one.
 _REPEATING = 0.5
 _SHARE_ROUNDS = 50
-_PRIOR_STD = 3.0  # Of the logit's weights, in natural units.
+_PRIOR_STD = 3.0  # This is the prior on the logit's weights, in standardised units.
 
 
 class Strays(NamedTuple):

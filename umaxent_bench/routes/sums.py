@@ -1,4 +1,8 @@
-"""The sum of exp(reward) over all routes between two links, G, in logs and at any size."""
+"""The sum of exp(reward) over all routes between two links, G, in logs and at any size.
+
+This is the normaliser of recursive logit (Fosgerau, Frejinger and Karlström, 2013). It comes from one sparse
+factorisation. A pair whose sum would underflow is solved again, with the rewards shifted by a potential.
+"""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +20,7 @@ from .kernels.path_sums import LANES, MOST_SUM, add_up_routes, assign_lanes, rev
 from .network.network import Network
 
 _WORK_A_PART, _MOST_PARTS = 4e5, 8  # The first is in entries of the factors that are visited.
-_NEAR = 300.0  # In logs. Origins this near to a landmark are tried in its scale.
+_NEAR = 300.0  # An origin whose log sum is within this of a solved one is tried under the same potential.
 _MOST_SWEEPS = 4**6
 
 

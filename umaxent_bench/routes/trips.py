@@ -1,22 +1,36 @@
 """What a route fit is given: a collection of trips, and exact routes."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
+from umaxent_bench.core.inputs import PerTrack
 from umaxent_bench.core.labels import by_task, one_each
-from umaxent_bench.kernels.types import Integers, Mask
+from umaxent_bench.kernels.types import Array, Integers, Mask
 
 from .network.network import Network, as_id
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 UNSEEN, BREAK = -1, -2  # Between two links of a route: a stretch that was not seen, and a cut.
 MOST_FAULTY = 0.05  # Of the trips. More than this is no slip, but the wrong map or the wrong ids.
 
+# Link ids or node ids. None marks a stretch that was not seen.
+Route: TypeAlias = Sequence[Hashable] | Array
+Trip: TypeAlias = "Route | pd.DataFrame | ArrayLike"  # A route, or GPS fixes.
+TripList: TypeAlias = "Sequence[Trip] | Mapping[Hashable, Trip] | pd.Series"
 
-def read_tasks(task: Any, size: int, labels: Any, n_tasks: int, has_tasks: bool) -> list[tuple[int, Any]]:
+
+def read_tasks(
+    task: PerTrack | None, size: int, labels: pd.Index | None, n_tasks: int, has_tasks: bool
+) -> list[tuple[int, Integers | None]]:
     """Return each task that has any trips, with their numbers; or None for those, if it has all."""
     if task is None and n_tasks > 1:
         raise ValueError(f"task is needed: for each trip, which of the {n_tasks} tables of features it has")
@@ -28,25 +42,25 @@ def read_tasks(task: Any, size: int, labels: Any, n_tasks: int, has_tasks: bool)
         return [(0, None)]
     every = (
         np.full(size, task)
-        if np.ndim(task) == 0 and not isinstance(task, Mapping)
+        if not isinstance(task, Mapping) and np.ndim(task) == 0
         else one_each("task", task, size, labels)
     )
-    return by_task(every, n_tasks, "features") if size else []
+    return [*by_task(every, n_tasks, "features")] if size else []
 
 
 class Listed(NamedTuple):
     trips: list[Any]
-    labels: Any = None  # A pandas index, to which other inputs are matched.
-    ids: Any = None  # The same, if they came in a dict. Results and messages then use its keys.
+    labels: pd.Index | None = None  # A pandas index, to which other inputs are matched.
+    ids: pd.Index | None = None  # The same, if they came in a dict. Results and messages then use its keys.
 
-    def id_of(self, number: int) -> Any:
+    def id_of(self, number: int) -> Hashable:
         return int(number) if self.ids is None else self.ids[number : number + 1].tolist()[0]
 
     def name_of(self, number: int) -> str:
         return f"trips[{self.id_of(number)!r}]"
 
 
-def listed_trips(trips: Any) -> Listed:
+def listed_trips(trips: TripList) -> Listed:
     if isinstance(trips, Mapping):
         import pandas as pd
 
@@ -77,7 +91,7 @@ class Routes(NamedTuple):
         return np.arange(len(self.starts) - 1).repeat(np.diff(self.starts))
 
     @classmethod
-    def of(cls, routes: Sequence[Any]) -> "Routes":
+    def of(cls, routes: Sequence[Integers | Sequence[int]]) -> Routes:
         return cls(np.cumsum([0, *map(len, routes)]), np.concatenate([np.empty(0, np.int64), *routes]))
 
     def piece_ends(self) -> tuple[Integers, Integers]:
@@ -87,7 +101,7 @@ class Routes(NamedTuple):
         firsts = np.concatenate([self.starts[:-1][has_links], cuts + 1])
         return np.sort(firsts), np.sort(np.concatenate([self.starts[1:][has_links], cuts]) - 1)
 
-    def chosen(self, numbers: Any) -> "Routes":
+    def chosen(self, numbers: Integers | list[int] | None) -> Routes:
         if numbers is None:
             return self
         lengths = self.starts[np.add(numbers, 1)] - self.starts[numbers]
@@ -98,7 +112,7 @@ class Routes(NamedTuple):
 
 
 class ImpossibleRouteError(ValueError):
-    def __init__(self, trip: Any, place: int, cause: str) -> None:
+    def __init__(self, trip: Hashable, place: int, cause: str) -> None:
         super().__init__(trip, place, cause)
         self.trip = trip
         self.place = place
@@ -148,7 +162,7 @@ def read_routes(city: Network, listed: Listed) -> tuple[Routes, Faults]:
     return routes, faults
 
 
-def _steps(listed: Listed, number: int) -> list[Any]:
+def _steps(listed: Listed, number: int) -> list[Hashable]:
     trip = listed.trips[number]
     if type(trip) is list:
         return trip
@@ -207,10 +221,10 @@ def _checked(
 
 
 def _codes(
-    known: Mapping[Any, int],
+    known: Mapping[Hashable, int],
     listed: Listed,
     number: int,
-    links: list[Any],
+    links: list[Hashable],
     errors: list[ImpossibleRouteError],
 ) -> Integers:
     """An id that is not `known` becomes a BREAK, and the trip's first such is added to `errors`."""
@@ -223,7 +237,7 @@ def _codes(
         codes = [UNSEEN if pd.isna(link) is True else known.get(link, BREAK) for link in ids]
     if BREAK in codes:
         place = codes.index(BREAK)
-        is_a_position = isinstance(ids[place], tuple) and len(ids[place]) == 2
+        is_a_position = isinstance(step := ids[place], tuple) and len(step) == 2
         cause = (
             f"has {ids[place]!r}, which is not the id of a link"
             + ". For positions, pass gps=GPS()" * is_a_position
@@ -233,7 +247,7 @@ def _codes(
 
 
 def _links_between_nodes(
-    city: Network, listed: Listed, given: list[list[Any]]
+    city: Network, listed: Listed, given: list[list[Hashable]]
 ) -> tuple[list[Integers], list[ImpossibleRouteError]] | None:
     """Return None unless nearly every step is between two nodes that a link joins."""
     if city.ends is None:

@@ -3,8 +3,9 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import NamedTuple, TypedDict, cast
 
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.core.writing import write_file
 
 from .evidence import NEW, Answer, Comparison
@@ -112,7 +113,7 @@ def plain_timings(folder: Path) -> list[PlainTiming]:
     return sorted(found, key=lambda timing: (timing.benchmark, timing.time))
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> Document:
     try:
         stored = dict(json.loads(path.read_bytes()))
         version = stored["format"]

@@ -9,12 +9,14 @@ import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from umaxent_bench.core.inputs import Document
 
 from .libraries import BuildError
 from .trees import Tree
 
-Message = dict[str, Any]  # As JSON has it.
+Message = Document
 DIED = "the process died"
 CAN_PIN = hasattr(os, "sched_setaffinity")
 _START = """

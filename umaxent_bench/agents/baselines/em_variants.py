@@ -1,7 +1,6 @@
 """The paper's EM as its baselines run it: on Ziebart's non-causal model, or with moves that may jump."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -48,7 +47,7 @@ class _JumpingEM(EMProblem):
         codes = find_stretches(tracks.offsets, tracks.readings[None], horizon, mdp.n_states)
         codes, repeats = np.unique(codes, return_counts=True)
         ends = np.unravel_index(codes, (horizon + 1, mdp.n_states + 1) * 2)
-        stretches: Any = np.column_stack(ends) - [0, 1, 0, 1]
+        stretches = np.column_stack(ends) - np.array([0, 1, 0, 1])
         shares = repeats / len(tracks)
         counts = Counts(np.empty((horizon, *mdp.action_mask.shape)), np.empty(mdp.n_states), NO_VECTOR)
 

@@ -1,11 +1,14 @@
 """A problem's data, and what they say before any reward is known."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.inputs import Observations, Sequences
 from umaxent_bench.estimation.problem import MAX_ITER
 from umaxent_bench.kernels.extensions.jit import interpreted
 from umaxent_bench.kernels.optimise import squarem
@@ -22,7 +25,7 @@ from ..kernels.viterbi import best_path
 from ..model.mdp import MDP, checked_mdp
 from ..model.population import Population, read_tasks
 from ..model.recordings import read_tracks
-from ..model.sensors import SymbolSensor
+from ..model.sensors import Channel, SymbolSensor
 from ..model.tracks import GAP, NO_ACTIONS, Sample
 from ..planning.policies import plan_of_policy, uniform_policy
 from .totals import totals_of_visits
@@ -113,7 +116,7 @@ class Observed:
                 paths.append(path)
         return self._padded(np.concatenate(paths))
 
-    def totals_under_chance(self) -> tuple[Floats, Floats]:
+    def totals_under_uniform(self) -> tuple[Floats, Floats]:
         """Return the feature totals and the first states that the data imply under the uniform policy."""
         counts = self._expect(EStep(self.tracks, shortest=self.mdp.horizon or 0), self._uniform_plan)
         return totals_of_visits(self.mdp, counts.taken), counts.first

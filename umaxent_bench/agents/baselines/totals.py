@@ -1,9 +1,10 @@
 """Feature totals of policies and of decoded states, and the fit that matches them."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
+from umaxent_bench.core.inputs import PriorStd
 from umaxent_bench.estimation.problem import MAX_ITER
 from umaxent_bench.estimation.search.driver import search
 from umaxent_bench.kernels.sparse import row_of_entry
@@ -22,7 +23,7 @@ def matched(
     mdp: MDP,
     target: Floats,
     n: int,
-    prior_std: Any,
+    prior_std: PriorStd,
     tol: float,
     causal: bool = True,
     first: Floats | None = None,

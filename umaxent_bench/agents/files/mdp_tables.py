@@ -1,21 +1,29 @@
 """MDPs from tables that use people's own names: one, or one for each task."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from umaxent_bench.core import limits
+from umaxent_bench.core.inputs import Sparse
 from umaxent_bench.core.model_tables import amounts_in, checked_distributions, feature_matrix
 from umaxent_bench.core.tables import Names, Table, natural_order, read_table
 from umaxent_bench.estimation.model.unknown import guessed
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from ..model.mdp import MDP, changed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Read = TypeVar("Read")
 
 
 class Paths(NamedTuple):
@@ -57,7 +65,9 @@ def read_mdps(
     moves = reader.each(
         transitions,
         lambda table, task: guessed(
-            "transitions", reader.moves(table, ends_everywhere if task is None else ends[task]), strengths
+            "transitions",
+            reader.moves(table or transitions, ends_everywhere if task is None else ends[task]),
+            strengths,
         ),
     )
     firsts = reader.each(start, lambda table, _: guessed("start", reader.start(table), strengths))
@@ -125,7 +135,7 @@ class _Reader:
             table.fail(f"there is no row for the task {self._tasks.labels[missing[0]]!r}")
         return [table.rows(codes == task) for task in range(len(self._tasks))]
 
-    def each(self, table: Table | None, read: Callable[[Any, int | None], Any]) -> list[Any]:
+    def each(self, table: Table | None, read: Callable[[Table | None, int | None], Read]) -> list[Read]:
         """Read a table for each task. One that they share is read once, and so is learned once."""
         tables = self.by_task(table)
         if tables[0] is table:
@@ -138,7 +148,7 @@ class _Reader:
             ends[table.codes("state", self.states)] = True
         return ends
 
-    def moves(self, table: Table, ends: Mask) -> Any:
+    def moves(self, table: Table, ends: Mask) -> Sparse:
         places = self._pairs(table), table.codes("next_state", self.states)
         table.refuse_repeats("state, action and next_state", *places)
         ending = ends.repeat(len(self.actions))
@@ -162,7 +172,7 @@ class _Reader:
         checked_distributions(table, sparse.csr_array(first[None]), lambda _: "of all the starts")
         return first
 
-    def features(self, table: Table | None) -> Any:
+    def features(self, table: Table | None) -> pd.DataFrame:
         if table is None:
             return None
         table = replace(table, cells=table.cells.drop(columns=self._column or [], errors="ignore"))

@@ -1,12 +1,13 @@
 """The MDPs and sensors of a saved fit."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from umaxent_bench.core.archives import Archive, labels
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.core.probabilities import distributions
 from umaxent_bench.estimation.record import Record
 from umaxent_bench.estimation.terms.fitted import check_sizes
@@ -15,13 +16,12 @@ from umaxent_bench.kernels.sparse import compress
 from ..model import sensors
 from ..model.mdp import MDP, changed
 from ..model.population import Population, Task, shares_of
+from ..model.sensors import Channel
 from ..model.switching import Switches
 from ..planning.noncausal import NonCausalPlanner
 
-Entry = Mapping[str, Any]
 
-
-def write(model: Population, archive: Archive) -> dict[str, Any]:
+def write(model: Population, archive: Archive) -> Document:
     distinct = {id(task.sensors): task.sensors for task in model.tasks}
     numbers = {key: number for number, key in enumerate(distinct)}
     return {
@@ -43,12 +43,12 @@ def write(model: Population, archive: Archive) -> dict[str, Any]:
     }
 
 
-def read(header: Entry, archive: Archive, record: Record) -> Population:
+def read(header: Document, archive: Archive, record: Record) -> Population:
     shares = distributions(shares_of(archive[header["shares"]]), lambda _: "shares")
     kinds = len(shares.values)
     own = bool(header["own_weights"])
     tasks = []
-    seen_by = dict[Any, sensors.Sensors]()
+    seen_by = dict[object, sensors.Sensors]()
     for entry in header["tasks"]:
         mdps = [_read_mdp(mdp, archive) for mdp in entry["mdps"]] * (kinds if own else 1)
         shapes = {(mdp.n_states, mdp.n_actions, mdp.horizon, mdp.n_features) for mdp in mdps}
@@ -96,7 +96,7 @@ def _read_switches(
     return found
 
 
-def _check_labels(names: Entry, tasks: list[Task]) -> None:
+def _check_labels(names: Document, tasks: list[Task]) -> None:
     mdp = tasks[0].mdps[0]
     seen_by = tasks[0].sensors
     sizes = [
@@ -110,7 +110,7 @@ def _check_labels(names: Entry, tasks: list[Task]) -> None:
             raise ValueError("its states, actions or symbols and their names do not fit one another")
 
 
-def _write_mdp(mdp: MDP, archive: Archive) -> dict[str, Any]:
+def _write_mdp(mdp: MDP, archive: Archive) -> Document:
     features = mdp.feature_table
     return {
         "transitions": archive.put_table(mdp.transition_rows, mdp.transition_layout._replace(sparse=True)),
@@ -127,7 +127,7 @@ def _write_mdp(mdp: MDP, archive: Archive) -> dict[str, Any]:
     }
 
 
-def _read_mdp(entry: Entry, archive: Archive) -> MDP:
+def _read_mdp(entry: Document, archive: Archive) -> MDP:
     mdp = MDP(
         archive.table(entry["transitions"]),
         archive[entry["start"]],
@@ -154,15 +154,19 @@ def _read_mdp(entry: Entry, archive: Archive) -> MDP:
     )
 
 
-def _write_sensor(sensor: sensors.Sensor, archive: Archive) -> dict[str, Any]:
+def _write_sensor(sensor: sensors.Sensor, archive: Archive) -> Document:
     if isinstance(sensor, sensors.SymbolSensor):
         return {"channel": archive.put_table(sensor.rows, sensor.layout)}
     axes = sensor.layouts[0].labels
     given = sensor.public()
-    return {"means": archive.put(given.means), "std": archive.put(given.std), "columns": axes and axes[1]}
+    return {
+        "means": archive.put(np.asarray(given.means)),
+        "std": archive.put(np.asarray(given.std)),
+        "columns": axes and axes[1],
+    }
 
 
-def _read_sensor(entry: Entry, archive: Archive) -> Any:
+def _read_sensor(entry: Document, archive: Archive) -> Channel:
     if "channel" in entry:
         return archive.table(entry["channel"])
     means = archive[entry["means"]]

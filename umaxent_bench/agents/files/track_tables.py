@@ -1,5 +1,7 @@
 """Trajectories from a long table, with a row for each step and a column for each sensor."""
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from umaxent_bench.core import limits
+from umaxent_bench.core.inputs import Observations
 from umaxent_bench.core.tables import Names, Table, read_table
-from umaxent_bench.kernels.types import Integers
+from umaxent_bench.kernels.types import Array, Integers
 
-from ..model.tracks import GAP, ImpossibleTrackError
+from ..model.tracks import GAP, ImpossibleTrackError, SensorKey
 
 Reading = Names | Sequence[str]  # A sensor's symbols, or the columns of its real values.
 
@@ -22,15 +25,17 @@ Reading = Names | Sequence[str]  # A sensor's symbols, or the columns of its rea
 class Trajectories:
     table: Table
     names: Names
-    observations: dict[Any, Any]  # By sensor. A lone one has the key None, and the column "observation".
-    actions: Any
+    observations: dict[
+        SensorKey, list[Array] | Array
+    ]  # By sensor. A lone one has the key None, and the column "observation".
+    actions: list[Array] | Array | None
     tracks: Integers  # Of each row, as is the next.
     steps: Integers
     column: str  # The first sensor's.
     tasks: Integers | None = None  # Of each trajectory.
 
     @property
-    def readings(self) -> Any:
+    def readings(self) -> Observations:
         """The observations, as `fit_irl` takes them."""
         return self.observations.get(None, self.observations)
 
@@ -81,9 +86,9 @@ def read_trajectories(
     ends = lengths.cumsum()
     places = (ends - lengths)[tracks] + steps
 
-    def sequences(own: list[str], reading: Reading) -> Any:
+    def sequences(own: list[str], reading: Reading) -> list[Array] | Array:
         if isinstance(reading, Names):
-            flat: Any = np.full(ends[-1], GAP, np.int32)
+            flat: Array = np.full(ends[-1], GAP, np.int32)
             flat[places] = table.codes(own[0], reading, empty=GAP)
         else:
             flat = np.full((ends[-1], len(own)), np.nan)

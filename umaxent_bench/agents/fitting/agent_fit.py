@@ -1,14 +1,18 @@
 """What the fits of agents in MDPs share."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self, TypeVar, cast, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.inputs import Observations, PerTrack, Sequences
 from umaxent_bench.core.spelling import places_among
 from umaxent_bench.estimation.fit import Fit
 from umaxent_bench.estimation.saving import Codec
@@ -25,22 +29,31 @@ from ..model.domain import StatesAndActions
 from ..model.mdp import MDP, reward_from, with_features_as
 from ..model.population import Population, Task, is_list_of_mdps, read_listed_kinds, read_tasks
 from ..model.recordings import read_sample
+from ..model.sensors import Channel
 from ..model.switching import Switches
 from ..planning.behaviour import shown_policy
 from .track_problem import TrackProblem
 
+Value = TypeVar("Value")
 
-class ByTask(Sequence[Any]):
+
+class ByTask(Sequence[Value]):
     """One value for each task, worked out when it is indexed, so that memory need not hold them all."""
 
-    def __init__(self, size: int, value_of: Callable[[int], Any]) -> None:
+    def __init__(self, size: int, value_of: Callable[[int], Value]) -> None:
         self._tasks = range(size)
         self._value_of = value_of
 
     def __len__(self) -> int:
         return len(self._tasks)
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Value: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Value]: ...
+
+    def __getitem__(self, index: int | slice) -> Value | list[Value]:
         if isinstance(index, slice):
             return [self._value_of(task) for task in self._tasks[index]]
         return self._value_of(self._tasks[index])
@@ -56,30 +69,55 @@ class AgentFit(Fit[Population]):
     _codec = Codec(saved_agents.write, saved_agents.read)
 
     @property
-    def mdp(self) -> Any:
+    def mdp(self) -> MDP | Sequence[MDP] | Sequence[Sequence[MDP]]:
         """The MDP in plain tables, learned where they were unknown."""
-        return self._for_each_task(self._mdp_of)
+        return cast(MDP | Sequence[MDP], self._for_each_task(self._mdp_of))
 
     @cached
-    def reward(self) -> Any:
+    def reward(self) -> Floats | Sequence[Floats]:
         """The (S, A) fitted reward; in a mixture, (kinds, S, A)."""
         return self._for_each_task(self._reward_of)
 
     @cached
-    def policy(self) -> Any:
+    def policy(self) -> Floats | Sequence[Floats]:
         """The fitted soft policy: (T, S, A), or (S, A) with no horizon; in a mixture, for each kind."""
         return self._for_each_task(self._policy_of)
 
     @property
-    def channel(self) -> Any:
+    def channel(self) -> Channel | Sequence[Channel]:
         """The sensor in plain tables, learned where it was unknown; a sequence, if the tasks' differ."""
         tasks = self._model.tasks
         if all(task.sensors is tasks[0].sensors for task in tasks) or all(map(_is_exact, tasks)):
             return sensors.public(tasks[0].sensors)
         return ByTask(len(tasks), lambda task: sensors.public(tasks[task].sensors))
 
-    def infer(self, observations: Any, *, actions: Any = None, task: Any = None) -> Inference:
-        """Apply the fit to any tracks, given as to `fit_irl`: score, locate, decode and forecast them."""
+    def infer(
+        self, observations: Observations, *, actions: Sequences | None = None, task: PerTrack | None = None
+    ) -> Inference:
+        """Apply the fit to any tracks, given as to `fit_irl`: score, locate, decode and forecast them.
+
+        Parameters
+        ----------
+        observations, actions, task
+            As for `fit_irl`.
+
+        Returns
+        -------
+        Inference
+            The score of each track, and its beliefs on request.
+
+        References
+        ----------
+        Rabiner (1989). A tutorial on hidden Markov models and selected applications in speech recognition.
+        Proceedings of the IEEE, 77(2).
+
+        Examples
+        --------
+        >>> mdp = ub.grid("A . B").mdp({"b": "B"}, horizon=6, start="A")
+        >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [2.0], 100, seed=0).states, prior_std=2)
+        >>> fit.infer([[0, -1, 2]]).path(0).tolist()
+        [0, 1, 2]
+        """
         model = self._model
         check_task(model.has_tasks, len(model.tasks), task)
         sample = read_sample(
@@ -125,23 +163,67 @@ class AgentFit(Fit[Population]):
             domain = domains[model.domain_of(task, number)]
             return errors.of_reward(domain, partial(reward_from, domain.mdp), number, reference, True)
 
-        return self._for_each_task(  # type: ignore[no-any-return]
+        return self._for_each_task(
             lambda task: self._stacked([of_kind(task, number) for number in range(model.n_kinds)])
         )
 
     def posterior(self, trajectory: int) -> Floats:
-        """Return the (steps, S) chance of each state along a training trajectory, given all its steps."""
+        """Return the (steps, S) posterior of the states along a training trajectory.
+
+        Parameters
+        ----------
+        trajectory : int
+            The track's position among those given, from 0.
+
+        Returns
+        -------
+        (steps, S) array
+            The probability of each state at each step, given the whole trajectory.
+
+        Examples
+        --------
+        >>> mdp = ub.grid("A . B").mdp({"b": "B"}, horizon=6, start="A")
+        >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [2.0], 100, seed=0).states, prior_std=2)
+        >>> fit.posterior(0)[0]
+        array([1., 0., 0.])
+        """
         problem, _, tables, terms = self._trained()
         if not isinstance(problem, TrackProblem):
             raise ValueError("a posterior needs trajectories, and match_features has none")
         return Inference(problem.model(tables, terms), problem.data.sample).smoothed(trajectory)
 
-    def on(self, mdp: Any, channel: Any = None, *, labels: Any = None) -> Self:
-        """Return the same weights and terms in another MDP, or list of tasks, with the same features.
+    def on(
+        self,
+        mdp: MDP | Sequence[MDP],
+        channel: Channel | Sequence[Channel] = None,
+        *,
+        labels: Mapping[str, ArrayLike | None] | None = None,
+    ) -> Self:
+        """Return the same weights and terms in another MDP, or list of tasks.
 
-        With no `channel`, the fit keeps its own. Its log-likelihood and errors stay those of its training.
-        Effects follow a grid's cells, and otherwise the numbers of the states. Under a term's name, `labels`
-        may have the new map's array of labels, or None to leave that term behind.
+        Its log-likelihood and errors stay those of its training. Effects follow a grid's cells, and
+        otherwise the numbers of the states.
+
+        Parameters
+        ----------
+        mdp : MDP or list of MDP
+            With plain tables, and the same features.
+        channel : (S, Ω) array, Gaussian, dict or None
+            The sensor in that MDP.
+        labels : dict, optional
+            By a term's name: an array of labels for the new map, or None to leave that term behind.
+
+        Returns
+        -------
+        IRLFit or MixtureFit
+            Of the same type as this fit.
+
+        Examples
+        --------
+        >>> mdp = ub.grid("A . B").mdp({"b": "B"}, horizon=6, start="A")
+        >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [2.0], 100, seed=0).states, prior_std=2)
+        >>> fit.on(ub.grid("A . . . B").mdp({"b": "B"}, horizon=6)).reward.shape
+        (5, 4)
         """
         model = self._model
         try:
@@ -183,17 +265,17 @@ class AgentFit(Fit[Population]):
     def _lists_kinds(self) -> bool:
         return False
 
-    def _kinds_on(self, mdp: Any, channel: Any) -> Task:
+    def _kinds_on(self, mdp: MDP | Sequence[MDP], channel: Channel | Sequence[Channel]) -> Task:
         if not is_list_of_mdps(mdp) or len(mdp) != self._model.n_kinds:
             raise ValueError(
                 f"mdp must be a list of {self._model.n_kinds} MDPs, one for each kind of this mixture"
             )
         return read_listed_kinds(mdp, channel)
 
-    def _for_each_task(self, value_of: Callable[[int], Any]) -> Any:
+    def _for_each_task(self, value_of: Callable[[int], Value]) -> Value | Sequence[Value]:
         return ByTask(len(self._model.tasks), value_of) if self._model.has_tasks else value_of(0)
 
-    def _mdp_of(self, task: int) -> Any:
+    def _mdp_of(self, task: int) -> MDP | list[MDP]:
         mdps = self._model.tasks[task].mdps
         return list(mdps) if self._lists_kinds() else mdps[0]
 
@@ -236,7 +318,7 @@ def _is_exact(task: Task) -> bool:
     return all(isinstance(one, sensors.SymbolSensor) and one.layout is None for one in task.sensors.values())
 
 
-def check_task(has_tasks: bool, n_tasks: int, task: Any) -> None:
+def check_task(has_tasks: bool, n_tasks: int, task: PerTrack | None) -> None:
     if task is None and n_tasks > 1:
         raise ValueError(f"task is needed: for each trajectory, which of the {n_tasks} MDPs it is in")
     if task is not None and not has_tasks:

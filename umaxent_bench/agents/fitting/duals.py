@@ -1,4 +1,8 @@
-"""The convex dual of feature matching, which is also the M-step of the paper's EM."""
+"""The convex dual of feature matching, which is also the M-step of the paper's EM.
+
+Its minimum gives the weights whose soft policy has the target's feature totals (Ziebart, Bagnell and Dey,
+2010). It is solved by damped Newton where the Hessian is cheap, and otherwise by L-BFGS.
+"""
 
 import numpy as np
 
@@ -11,7 +15,7 @@ from ..planning.horizon import HorizonPlanner
 from .track_likelihood import affords_hessian
 from .track_problem import rounding_over
 
-_NEWTON_WORK = 5e7  # A dearer Hessian is worth building only now and then.
+_NEWTON_WORK = 5e7  # A costlier Hessian is worth building only now and then.
 
 
 def require_plain_horizon(mdp: MDP, what: str, remedy: str) -> None:

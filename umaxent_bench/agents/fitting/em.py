@@ -1,18 +1,24 @@
-"""The paper's EM, which matches the features that the current model expects, given the readings."""
+"""The paper's EM, which matches the features that the current model expects, given the readings.
+
+This is uMaxCausalEntIRL (Bogert, Gui and Doshi, 2022). The E-step is a forward-backward pass, the M-step is
+feature matching, and SQUAREM accelerates the pair.
+"""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from umaxent_bench.core.inputs import Fixed, PriorStd
 from umaxent_bench.estimation.parameters.blocks import Weights
 from umaxent_bench.estimation.parameters.vector import Parameters
 from umaxent_bench.estimation.pool import Pool
 from umaxent_bench.estimation.problem import Report, Settings
 from umaxent_bench.estimation.search.stopping import ReportingSteps
-from umaxent_bench.estimation.terms.contract import is_auto
+from umaxent_bench.estimation.terms.contract import Terms, is_auto
 from umaxent_bench.kernels.extensions.jit import interpreted
 from umaxent_bench.kernels.optimise import Descent, m_step_stop, squarem
 from umaxent_bench.kernels.types import Floats
@@ -25,12 +31,13 @@ from ..kernels.planning import Plan
 from ..model.mdp import MDP, changed, reward_from
 from ..model.population import Population
 from ..model.tracks import Sample
+from ..planning.horizon import HorizonPlanner
 from .duals import dual_of, require_plain_horizon, solve_dual
 from .track_problem import TrackData, TrackProblem, read_tracks_problem, rounding_over
 
 # From a plan to the mean log-likelihood, and the mean counts up to the horizon.
 Expect = Callable[[Plan], tuple[float, Counts]]
-_STEADY = 0.03  # In natural units. One Hessian serves all the M-steps that stay so near.
+_STEADY = 0.03  # In standardised units. One Hessian serves all the M-steps that stay so near.
 _REMEDY = "use estimator='likelihood'"
 
 
@@ -69,11 +76,11 @@ class EMProblem(TrackProblem):
 def read_em_problem(
     population: Population,
     sample: Sample,
-    prior_std: Any,
-    fixed: Any,
+    prior_std: PriorStd,
+    fixed: Fixed,
     tol: float,
     max_iter: int,
-    terms: Any = None,
+    terms: Terms = None,
 ) -> tuple[Pool, Parameters, Settings, TrackData]:
     """Return the arguments of an `EMProblem`."""
     if len(population.tasks) > 1:
@@ -88,7 +95,14 @@ def read_em_problem(
 
 
 class _Steps:
-    def __init__(self, mdp: MDP, weights: Weights, expect: Expect, planner: Any, own_starts: bool) -> None:
+    def __init__(
+        self,
+        mdp: MDP,
+        weights: Weights,
+        expect: Expect,
+        planner: type[HorizonPlanner] | None,
+        own_starts: bool,
+    ) -> None:
         if weights.fixed is not None:  # What the fixed weights give is a constant part of the reward.
             assert weights.estimated is not None
             base = mdp.action_mask + reward_from(mdp, np.nan_to_num(weights.fixed))

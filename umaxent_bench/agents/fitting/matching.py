@@ -1,11 +1,14 @@
 """Maximum causal entropy IRL, from feature totals."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
+from umaxent_bench.core.inputs import PriorStd
 from umaxent_bench.estimation.arguments import checked_settings, read_parameters
 from umaxent_bench.estimation.derivatives import Derivatives, null_directions
 from umaxent_bench.estimation.model.unknown import WEIGHTS, TableValues
@@ -22,6 +25,7 @@ from ..kernels.hessian import hessian
 from ..kernels.matching import Matching
 from ..model.mdp import MDP, checked_mdp
 from ..model.population import Population, read_tasks
+from ..planning.horizon import HorizonPlanner
 from ..planning.policies import state_visits
 from .duals import dual_of, require_plain_horizon, solve_dual
 from .irl import IRLFit
@@ -81,10 +85,10 @@ def totals_problem(
     mdp: MDP,
     target: Floats,
     n: float,
-    prior_std: Any,
+    prior_std: PriorStd,
     tol: float,
     max_iter: int,
-    planner: Any = None,
+    planner: type[HorizonPlanner] | None = None,
     first: Floats | None = None,
 ) -> TotalsProblem:
     population = Population(read_tasks(mdp, None), planner=planner)
@@ -97,18 +101,32 @@ def totals_problem(
 
 
 def match_features(
-    mdp: MDP, target: Any, n: float, *, prior_std: Any, tol: float = 1e-6, max_iter: int = MAX_ITER
+    mdp: MDP, target: ArrayLike, n: float, *, prior_std: PriorStd, tol: float = 1e-6, max_iter: int = MAX_ITER
 ) -> IRLFit:
     """Find the weights whose soft policy has given feature totals: MaxCausalEntIRL.
 
-    Minimises  start · V_0 - weights · target + |weights|² / (2 n prior_std²),  which is convex.
+    It minimises `start · V_0 - weights · target + |weights|² / (2 n prior_std²)`, which is convex.
 
     Parameters
     ----------
+    mdp : MDP
+        It must have a horizon, and no terminal state.
     target
         (K,) mean over trajectories of the discounted sum of features.
-    n
+    n : int
         The number of trajectories behind `target`, which sets the prior's strength.
+    prior_std, tol, max_iter
+        As for `fit_irl`.
+
+    Returns
+    -------
+    IRLFit
+        It has no log-likelihood and no standard errors, since totals give none.
+
+    References
+    ----------
+    Ziebart, Bagnell and Dey (2010). Modeling Interaction via the Principle of Maximum Causal Entropy.
+    ICML.
 
     Examples
     --------

@@ -1,22 +1,28 @@
 """Tracks from several hidden kinds of agent."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from umaxent_bench.core import arrays
-from umaxent_bench.estimation.fit import starting_point
+from umaxent_bench.core.inputs import Fixed, Observations, PerTrack, PriorStd, Sequences
+from umaxent_bench.estimation.fit import Init, starting_point
 from umaxent_bench.estimation.model.kinds import read_kinds
 from umaxent_bench.estimation.model.switches import LearnedSwitches
 from umaxent_bench.estimation.problem import MAX_ITER, Callback
 from umaxent_bench.estimation.search.driver import search
+from umaxent_bench.estimation.terms.contract import Terms
 from umaxent_bench.kernels.types import Floats
 
 from ..model.domain import StatesAndActions
+from ..model.mdp import MDP
 from ..model.population import Population, Task, is_list_of_mdps, read_listed_kinds, read_tasks
 from ..model.recordings import read_sample
+from ..model.sensors import Channel
 from ..model.switching import Switches
 from .agent_fit import AgentFit, check_task
 from .track_problem import TrackProblem, read_tracks_problem
@@ -69,29 +75,28 @@ class MixtureFit(AgentFit):
 
 
 def fit_mixture(
-    mdp: Any,
-    observations: Any,
-    channel: Any = None,
+    mdp: MDP | Sequence[MDP],
+    observations: Observations,
+    channel: Channel | Sequence[Channel] = None,
     *,
     kinds: int | None = None,
     switching: bool | Literal["state"] = False,
-    actions: Any = None,
-    prior_std: Any,
-    terms: Any = None,
-    task: Any = None,
-    fixed: Any = None,
+    actions: Sequences | None = None,
+    prior_std: PriorStd,
+    terms: Terms = None,
+    task: PerTrack | None = None,
+    fixed: Fixed = None,
     tol: float = 1e-6,
     max_iter: int = MAX_ITER,
     callback: Callback | None = None,
-    sample_weight: Any = None,
-    init: Any = None,
+    sample_weight: PerTrack | None = None,
+    init: Init = None,
     restarts: int = 0,
     seed: int = 0,
 ) -> MixtureFit:
     """Fit tracks that each come from one hidden kind of agent, seen through one sensor.
 
-    Maximises  sum_i log sum_k share_k Pr(track i | kind k),  plus the log priors. The arguments that
-    are not listed are those of `fit_irl`.
+    It maximises `sum_i log sum_k share_k Pr(track i | kind k)`, plus the log priors.
 
     Parameters
     ----------
@@ -99,16 +104,32 @@ def fit_mixture(
         One MDP, on which each of `kinds` kinds has its own weights; they are returned in order of
         share. With `task`, a list of MDPs is the tasks, likewise. Without, such a list is the kinds, such
         as one for each destination, which share their weights and keep their order.
+    kinds : int
+        How many kinds there are. It is not needed where `mdp` lists them.
     switching
         True lets the kind change from step to step, by one learned table of switches. With "state", the table
         depends on the state that a step arrives in, under a prior that pulls it towards one table. Each kind
         plans as if it would last.
-    terms
+    terms : dict, optional
         The kinds share any that is not `per_kind`.
-    fixed
+    fixed : dict, optional
         A fixed weight has that value for every kind.
-    seed
+    seed : int
         Also sets the different weights from which the kinds start.
+    observations, channel, actions, prior_std, task, tol
+        As for `fit_irl`.
+    max_iter, callback, sample_weight, init, restarts
+        As for `fit_irl`.
+
+    Returns
+    -------
+    MixtureFit
+        The weights and the share of each kind, and any table of switches.
+
+    References
+    ----------
+    Babeş-Vroman, Marivate, Subramanian and Littman (2011). Apprenticeship Learning About Multiple
+    Intentions. ICML.
 
     Examples
     --------
@@ -122,15 +143,16 @@ def fit_mixture(
     array([0.3, 0.7])
     """
     listed = is_list_of_mdps(mdp)
-    if own_weights := not listed or task is not None:
-        hidden = read_kinds(kinds)
-        tasks = read_tasks(mdp, channel, hidden.number)
-        check_task(listed, len(tasks), task)
-    else:
+    own_weights = not listed or task is not None
+    if is_list_of_mdps(mdp) and not own_weights:
         tasks = [read_listed_kinds(mdp, channel)]
         hidden = read_kinds(len(mdp), own_weights=False)
         if kinds not in (None, len(mdp)):
             raise ValueError(f"kinds is {kinds}, but mdp lists {len(mdp)}, one for each kind")
+    else:
+        hidden = read_kinds(kinds)
+        tasks = read_tasks(mdp, channel, hidden.number)
+        check_task(listed, len(tasks), task)
     hidden = hidden._replace(learned_switches=_read_switching(switching, hidden.number, tasks))
     population = Population(tasks, listed and own_weights, own_weights)
     sample = read_sample(tasks, observations, actions, sample_weight, task)

@@ -1,11 +1,13 @@
 """The likelihood of tracks along which the kind may switch.
 
+The kind is a hidden Markov chain beside the state, as in switching IRL (Ke and others, 2025).
+
 The E-step runs once for all the kinds, on the chain over pairs of a kind and a state. Each kind then carries
 its own part of the counts back through its own plan. So every kind reports the same log-likelihood, that of
 the whole chain, and mixing those by any shares leaves it as it is.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +30,7 @@ from .track_likelihood import TrackLikelihood
 
 class _Expected(NamedTuple):
     of_kinds: Sequence[Expectations]  # The first has the sensors' gradients.
-    in_tables: dict[object, TableGradient]  # Those of the shares and the switches.
+    in_tables: dict[Hashable, TableGradient]  # Those of the shares and the switches.
 
 
 class SharedChain:

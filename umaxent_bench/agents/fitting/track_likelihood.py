@@ -1,6 +1,10 @@
-"""The likelihood of one task's tracks, as a function of an agent's reward and the learned tables."""
+"""The likelihood of one task's tracks, as a function of an agent's reward and the learned tables.
 
-from collections.abc import Callable
+Under a soft-optimal policy the states are a hidden Markov chain. The E-step gives their posterior counts, and
+one pass back through the planner turns those into the exact gradient. docs/maths.md derives it.
+"""
+
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -19,7 +23,8 @@ from ..model.mdp import MDP
 from ..model.population import Task
 from ..planning.contract import Planner, bare_plan
 
-# Past this many weights, or this many multiply-adds, only a stand-in for the Hessian's diagonal is built.
+# Past this many weights, or this many multiply-adds, only an approximation of the Hessian's diagonal is
+# built.
 _HESSIAN_WEIGHTS, _HESSIAN_WORK, _DENSE_HESSIAN_WORK = 500, 5e7, 2e10
 
 
@@ -121,14 +126,14 @@ class TrackLikelihood(Likelihood):
 
     def _in_tables(
         self, of_moves: TableGradient | None, of_sensors: Gradients
-    ) -> dict[object, TableGradient]:
+    ) -> dict[Hashable, TableGradient]:
         found = [(self._learned_of_mdp.get("transition_rows"), of_moves)]
         if learned_start := self._learned_of_mdp.get("start_rows"):
             first = self._agent.mdp.start_rows
             found.append((learned_start, TableGradient.of_counts(first, self._counts.first[first.columns])))
         for (key, field), gradient in of_sensors.items():
             found.append((self._task.sensors[key].learned_tables.get(field), gradient))
-        total: dict[object, TableGradient] = {}
+        total: dict[Hashable, TableGradient] = {}
         for table, own in found:
             if table and own:
                 total[table] = own.plus(total.get(table))

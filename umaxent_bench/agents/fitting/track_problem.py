@@ -1,13 +1,16 @@
 """Estimating a model of agents from their tracks, by maximum likelihood."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from umaxent_bench.core.arrays import DivergenceError
+from umaxent_bench.core.inputs import Fixed, PriorStd
 from umaxent_bench.estimation.arguments import checked_settings, read_parameters
 from umaxent_bench.estimation.derivatives import Derivatives
 from umaxent_bench.estimation.model.kinds import ONE_KIND, Kinds, log_shares
@@ -18,7 +21,7 @@ from umaxent_bench.estimation.parameters.vector import Parameters
 from umaxent_bench.estimation.pool import Pool, PooledLikelihood, TaskData
 from umaxent_bench.estimation.problem import Problem, Settings
 from umaxent_bench.estimation.search.feasibility import feasible_point
-from umaxent_bench.estimation.terms.contract import bind
+from umaxent_bench.estimation.terms.contract import Terms, bind
 from umaxent_bench.estimation.terms.fitted import FittedTerms
 from umaxent_bench.kernels.optimise import Objective
 from umaxent_bench.kernels.types import Floats
@@ -61,7 +64,7 @@ class TrackData:
             Part(task, tracks.compacted(), None) for task, tracks, _ in sample.parts if tracks.total_weight
         ]
         self.learned_tables = population.learned_tables()
-        self._latest: tuple[Any, Sequence[Task]] = None, population.tasks
+        self._latest: tuple[TableValues | None, Sequence[Task]] = None, population.tasks
 
     def tasks(self, parts: Sequence[Part], n: float, narrowing: Narrowing | None = None) -> list[TaskData]:
         population = self.population
@@ -189,7 +192,7 @@ class TrackProblem(Problem):
         hurried = feasible_point(self.parameters, attempt, x)
         return x if hurried is None else hurried
 
-    def subsample(self, size: int, x: Floats) -> "TrackProblem | None":
+    def subsample(self, size: int, x: Floats) -> TrackProblem | None:
         """Other peaks arise where readings leave the path in doubt, and a few features must explain it.
 
         With exact states, or with a weight for each state, simulations found none of any account.
@@ -280,13 +283,13 @@ class TrackProblem(Problem):
 def read_tracks_problem(
     population: Population,
     sample: Sample,
-    prior_std: Any,
-    fixed: Any,
+    prior_std: PriorStd,
+    fixed: Fixed,
     estimator: str,
     tol: float,
     max_iter: int,
     kinds: Kinds = ONE_KIND,
-    terms: Any = None,
+    terms: Terms = None,
 ) -> tuple[Pool, Parameters, Settings, TrackData]:
     """Return the arguments of a `TrackProblem`."""
     data = TrackData(population, sample, kinds)

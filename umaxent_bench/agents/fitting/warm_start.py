@@ -1,4 +1,8 @@
-"""A fit to many tracks starts on a subsample, which tells it where to begin and how the objective curves."""
+"""A fit to many tracks starts on a subsample, which tells it where to begin and how the objective curves.
+
+The subsample's fit is the start, and the outer products of its scores (Berndt, Hall, Hall and Hausman, 1974)
+precondition the search.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -19,7 +23,7 @@ from ..model.tracks import Part, Tracks
 _MANY_TRACKS, _FEW_WEIGHTS = 8000, 30
 _THINNING = 17
 _TOL, _MAX_ITER = 2e-3, 30  # Closer would only fit the subsample's own noise.
-_RANGE = 3.0  # In natural units. Further from the subsample's fit, its curvature says little.
+_RANGE = 3.0  # In standardised units. Further from the subsample's fit, its curvature says little.
 _BATCH_STEPS = 2 * 10**4
 
 
@@ -33,7 +37,8 @@ def suits_a_warm_start(problem: Problem, mdp: MDP, tracks: Tracks, max_iter: int
         and (
             parameters.weights.precision.all() or problem.settings.dimensions == parameters.size
         )  # No drift.
-        and tracks.offsets[-1] >= _MANY_TRACKS * (mdp.horizon or 10) / 2  # Planning is not the dear part.
+        and tracks.offsets[-1]
+        >= _MANY_TRACKS * (mdp.horizon or 10) / 2  # Planning is not the expensive part.
     )
 
 

@@ -1,8 +1,12 @@
-"""Runs the E-step that follows the belief, and widens the beam of each track that needs it."""
+"""Runs the E-step that follows the belief, and widens the beam of each track that needs it.
+
+It is forward-backward with beam pruning (Pal, Sutton and McCallum, 2006), to which we add a bound on the
+pruned probability. A track whose bound is too large is done again with a wider beam.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +17,7 @@ from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers, 
 from ..kernels.beam_smoothing import Pruning, Readings, Totals, room_needed, smooth_beams
 from ..kernels.planning import Plan
 from ..model.mdp import MDP
-from ..model.tracks import NO_ACTIONS, Tracks
+from ..model.tracks import NO_ACTIONS, SensorKey, Tracks
 from .evidence import Evidence
 from .sensor_gradients import Gradients, added
 
@@ -40,7 +44,7 @@ class BeamPass(NamedTuple):
     plan: Plan
     shortest: int = 0
     unit: float = 1.0
-    learned: Sequence[Any] = ()
+    learned: Sequence[SensorKey] = ()
 
     def run(
         self,

@@ -63,7 +63,7 @@ class Inference:
 
     @property
     def membership(self) -> Floats:
-        """(N, kinds) chance that each trajectory is of each kind; NaN for an impossible one.
+        """(N, kinds) probability that each trajectory is of each kind; NaN for an impossible one.
 
         Where kinds switch, it is the expected share of the trajectory's steps.
         """
@@ -77,14 +77,52 @@ class Inference:
         return found
 
     def kinds(self, trajectory: int) -> Floats:
-        """Return the (steps, kinds) chance of each kind at each step, given the whole trajectory."""
+        """Return the (steps, kinds) probability of each kind at each step, given the whole trajectory.
+
+        Parameters
+        ----------
+        trajectory : int
+            The track's position among those given, from 0.
+
+        Returns
+        -------
+        (steps, kinds) array
+            Each row sums to 1. Unless the kinds switch, all the rows are the same.
+
+        Examples
+        --------
+        >>> mdp = ub.grid("A . B").mdp({"b": "B"}, horizon=6, start="A")
+        >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [2.0], 100, seed=0).states, prior_std=2)
+        >>> seen = fit.infer([[0, -1, 2]])
+        >>> seen.kinds(0).shape
+        (3, 1)
+        """
         if self._model.switches:
             return np.asarray(self._by_kind(self._smoothed(trajectory)).sum(axis=2))
         case = self._case(trajectory)
         return np.tile(case.shares[:, -1], (case.track.longest, 1))
 
     def smoothed(self, trajectory: int) -> Floats:
-        """Return the (steps, S) chance of each state at each step, given the whole trajectory."""
+        """Return the (steps, S) probability of each state at each step, given the whole trajectory.
+
+        Parameters
+        ----------
+        trajectory : int
+            The track's position among those given, from 0.
+
+        Returns
+        -------
+        (steps, S) array
+            Each row sums to 1.
+
+        Examples
+        --------
+        >>> mdp = ub.grid("A . B").mdp({"b": "B"}, horizon=6, start="A")
+        >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [2.0], 100, seed=0).states, prior_std=2)
+        >>> seen = fit.infer([[0, -1, 2]])
+        >>> seen.smoothed(0)[1]
+        array([0., 1., 0.])
+        """
         return self._by_state(self._smoothed(trajectory))
 
     def _smoothed(self, trajectory: int) -> Floats:
@@ -101,7 +139,26 @@ class Inference:
         return beliefs
 
     def filtered(self, trajectory: int) -> Floats:
-        """Return the (steps, S) chance of each state at each step, given that step and those before."""
+        """Return the (steps, S) probability of each state at each step, given that step and those before.
+
+        Parameters
+        ----------
+        trajectory : int
+            The track's position among those given, from 0.
+
+        Returns
+        -------
+        (steps, S) array
+            Each row sums to 1.
+
+        Examples
+        --------
+        >>> mdp = ub.grid("A . B").mdp({"b": "B"}, horizon=6, start="A")
+        >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [2.0], 100, seed=0).states, prior_std=2)
+        >>> seen = fit.infer([[0, -1, 2]])
+        >>> seen.filtered(0)[-1]
+        array([0., 0., 1.])
+        """
         case = track, evidence, agents, shares = self._case(trajectory)
         beliefs = np.zeros((track.longest, evidence.n_states))
         for agent, share in zip(agents, shares, strict=True):
@@ -114,7 +171,26 @@ class Inference:
         return self._by_state(beliefs)
 
     def path(self, trajectory: int) -> Integers:
-        """Return the (steps,) most probable sequence of states; in a mixture, jointly with the kinds."""
+        """Return the (steps,) most probable sequence of states; in a mixture, jointly with the kinds.
+
+        Parameters
+        ----------
+        trajectory : int
+            The track's position among those given, from 0.
+
+        Returns
+        -------
+        (steps,) array
+            The states, by Viterbi's algorithm.
+
+        Examples
+        --------
+        >>> mdp = ub.grid("A . B").mdp({"b": "B"}, horizon=6, start="A")
+        >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [2.0], 100, seed=0).states, prior_std=2)
+        >>> seen = fit.infer([[0, -1, 2]])
+        >>> seen.path(0).tolist()
+        [0, 1, 2]
+        """
         track, agents, sensors = self._find(trajectory)
         limits.check("a path's steps * states", track.longest * agents[0].mdp.n_states, limits.CELLS)
         evidence = evidence_of(agents[0].mdp, sensors, track)
@@ -133,7 +209,28 @@ class Inference:
         return paths[logs.index(max(logs))] % n_states
 
     def forecast(self, trajectory: int, steps: int) -> Floats:
-        """Return the (steps, S) chance of each state at the steps after the trajectory's last."""
+        """Return the (steps, S) probability of each state at the steps after the trajectory's last.
+
+        Parameters
+        ----------
+        trajectory : int
+            The track's position among those given, from 0.
+        steps : int
+            How far to look ahead. It cannot pass the horizon.
+
+        Returns
+        -------
+        (steps, S) array
+            Each row sums to 1.
+
+        Examples
+        --------
+        >>> mdp = ub.grid("A . B").mdp({"b": "B"}, horizon=6, start="A")
+        >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [2.0], 100, seed=0).states, prior_std=2)
+        >>> seen = fit.infer([[0, -1, 2]])
+        >>> seen.forecast(0, 2).argmax(axis=1).tolist()
+        [2, 2]
+        """
         steps = arrays.whole_number("steps", steps, least=0)
         case = self._case(trajectory)
         length = case.track.longest

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers
 from ..kernels.gaussian import add_log_densities
 from ..model.mdp import MDP
 from ..model.sensors import GaussianSensor, Sensors, SymbolSensor
-from ..model.tracks import Tracks
+from ..model.tracks import SensorKey, Tracks
 from .sensor_gradients import Gradients, seen_entries, sensor_gradients
 
 _PLAUSIBLE = 10.0  # A beam holds about as many states as come within these nats of a reading's best.
@@ -42,7 +42,7 @@ class Evidence(ABC):
         """Return that of some of the tracks, whose rows reach at least `depth` nats below their best."""
 
     @abstractmethod
-    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Gradients:
+    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[SensorKey]) -> Gradients:
         """Return the gradients of the sensors named in `keys`, given a posterior laid out as `log_rows`."""
 
 
@@ -67,7 +67,7 @@ class TabledEvidence(Evidence):
         return flat[self.n_states : -RUN].reshape(-1, self.n_states)
 
     @abstractmethod
-    def table_gradients(self, emitted: Floats, keys: Sequence[Any]) -> Gradients:
+    def table_gradients(self, emitted: Floats, keys: Sequence[SensorKey]) -> Gradients:
         """As `gradients`, given a posterior laid out as `table`."""
 
     @abstractmethod
@@ -80,7 +80,7 @@ class TabledEvidence(Evidence):
 class SymbolEvidence(TabledEvidence):
     """From one channel, so that its size does not depend on the data's."""
 
-    def __init__(self, key: Any, channel: SymbolSensor, symbols: Integers) -> None:
+    def __init__(self, key: SensorKey, channel: SymbolSensor, symbols: Integers) -> None:
         self._key = key
         self._channel = channel
         self.symbols = symbols
@@ -108,13 +108,13 @@ class SymbolEvidence(TabledEvidence):
         possible = float(emitters[sample].sum() / max(len(sample), 1))
         return Extent(len(columns), possible, float(share * possible))
 
-    def table_gradients(self, emitted: Floats, keys: Sequence[Any]) -> Gradients:
+    def table_gradients(self, emitted: Floats, keys: Sequence[SensorKey]) -> Gradients:
         rows = self._channel.rows
         counts = np.empty(len(rows.values))
         read_transposed(rows, emitted[self.n_states :], counts)
         return self._gradients_of(counts)
 
-    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Gradients:
+    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[SensorKey]) -> Gradients:
         counts = np.empty(len(emitted))
         counts[self._channel.by_symbol[1]] = emitted
         return self._gradients_of(counts)
@@ -183,10 +183,10 @@ class StepEvidence(TabledEvidence):
         possible, plausible = (np.sum(logs > least) / max(len(logs), 1) for least in (-np.inf, -_PLAUSIBLE))
         return Extent(self._logs.size, float(possible), float(plausible))
 
-    def table_gradients(self, emitted: Floats, keys: Sequence[Any]) -> Gradients:
+    def table_gradients(self, emitted: Floats, keys: Sequence[SensorKey]) -> Gradients:
         return sensor_gradients(self._sensors, keys, self._tracks, self.unpadded(emitted), NO_MATRIX)
 
-    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Gradients:
+    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[SensorKey]) -> Gradients:
         return sensor_gradients(
             self._sensors, keys, self._tracks, self.log_rows._replace(values=emitted), acted
         )

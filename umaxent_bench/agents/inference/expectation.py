@@ -1,7 +1,7 @@
 """From an agent's plan and plain sensors to the log-likelihood of one task's tracks, and its gradients."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from umaxent_bench.kernels.sparse import row_sums
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
 from ..model.sensors import Sensors
-from ..model.tracks import Tracks
+from ..model.tracks import SensorKey, Tracks
 from ..planning.contract import Planner
 from .evidence import Evidence
 from .narrowing import Narrowing
@@ -79,7 +79,7 @@ class EStep:
         agent: Agent,
         sensors: Sensors,
         moves: bool = False,
-        learned: Sequence[Any] = (),
+        learned: Sequence[SensorKey] = (),
         membership: Floats | None = None,
     ) -> Expectations:
         """`moves` asks for the transitions' counts, and `learned` for the gradients of those sensors.

@@ -5,12 +5,14 @@ the general code. It is quicker because it writes the Markov chain of states str
 states at a time, and never builds the policy's tables.
 """
 
+from typing import cast
+
 import numpy as np
 
 from umaxent_bench.kernels.extensions.lanes import buffer
 from umaxent_bench.kernels.types import NO_VECTOR, Floats
 
-from ..kernels.chain_planning import WIDTH, plan_chain, pull_back_chain
+from ..kernels.chain_planning import WIDTH, Slots, plan_chain, pull_back_chain
 from ..model.mdp import MDP
 from ..model.sensors import Sensors
 from ..model.tracks import Tracks
@@ -26,7 +28,7 @@ def fused_pass(mdp: MDP, sensors: Sensors, tracks: Tracks, unit: float) -> "Fuse
     if not (is_plain and tracks.actions is None and has_symbols(sensors, tracks) and mdp.pattern.suits_slots):
         return None
     scaled = Smoother(tracks).scaled_pass(mdp, evidence_of(mdp, sensors, tracks))
-    return scaled and FusedPass(mdp, sensors, tracks, unit, scaled)
+    return None if scaled is None else FusedPass(mdp, sensors, tracks, unit, scaled)
 
 
 class FusedPass:
@@ -41,7 +43,7 @@ class FusedPass:
         self._evidence = evidence_of(mdp, sensors, tracks)
         self._emitted = buffer(len(self._evidence.table), 1).ravel() if self._learned else NO_VECTOR
         # Numba is quicker to call with a plain tuple than with a named one.
-        self._slots = tuple(mdp.pattern.slots(mdp.transition_rows, scaled.is_banded))
+        self._slots = cast(Slots, tuple(mdp.pattern.slots(mdp.transition_rows, scaled.is_banded)))
         chunks = -(-mdp.n_states // WIDTH)
         steps = len(scaled.moves)
         self._scratch = mdp.pattern.slot_scratch()

@@ -1,11 +1,14 @@
 """The log-likelihood of any reward table, with its gradients, for models that are fitted elsewhere."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.inputs import Matrix, Observations, PerTrack, Sequences
 from umaxent_bench.core.probabilities import Layout
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats
@@ -13,8 +16,8 @@ from umaxent_bench.kernels.types import Floats
 from ..model.mdp import MDP, checked_mdp, read_reward
 from ..model.population import Task, read_tasks
 from ..model.recordings import read_tracks
-from ..model.sensors import GaussianSensor
-from ..model.tracks import Tracks
+from ..model.sensors import Channel, GaussianSensor
+from ..model.tracks import SensorKey, Tracks
 from ..planning.catalogue import planner_for
 from ..planning.contract import Planner
 from .evidence import StepEvidence
@@ -28,6 +31,12 @@ class Gradients:
 
     Each is worked out when first read, from buffers of its own. Those of probabilities are with respect
     to their logarithms, with the rows left free to stop summing to 1.
+
+    Examples
+    --------
+    >>> found = ub.gradients(ub.grid("A B").mdp(horizon=2), [0.0, 0.0], [[0, 1]])
+    >>> found.log_likelihood.shape, found.reward.shape
+    ((1,), (2, 4))
     """
 
     def __init__(self, planner: Planner, task: Task, tracks: Tracks) -> None:
@@ -53,7 +62,7 @@ class Gradients:
         return self._expect().counts.first
 
     @cached
-    def transitions(self) -> Any:
+    def transitions(self) -> Matrix:
         """In the form that the MDP was given them: dense (S, A, S), or sparse (S * A, S)."""
         mdp = self._agent.mdp
         _, gradient = table_gradients(self._planner, self._expect(moves=True).counts)
@@ -61,11 +70,11 @@ class Gradients:
         return _table(mdp.transition_layout, mdp.transition_rows, gradient.gradient)
 
     @cached
-    def channel(self) -> Any:
+    def channel(self) -> Matrix | dict[SensorKey, Matrix | None] | None:
         """In the channel's own form. For a `Gaussian`, a dict of those in `means` and in log `std`."""
         learned = [key for key, one in self._sensors.items() if isinstance(one, GaussianSensor) or one.layout]
         gradients = self._expect(learned=learned).sensor_gradients
-        found: dict[Any, Any] = dict.fromkeys(self._sensors)
+        found: dict[SensorKey, Matrix | None] = dict.fromkeys(self._sensors)
         for key in learned:
             sensor = self._sensors[key]
             if isinstance(sensor, GaussianSensor):
@@ -87,7 +96,7 @@ class Gradients:
         self._require_possible(log_likelihood)
         return np.split(posterior, tracks.offsets[1:-1])
 
-    def _expect(self, moves: bool = False, learned: Sequence[Any] = ()) -> Expectations:
+    def _expect(self, moves: bool = False, learned: Sequence[SensorKey] = ()) -> Expectations:
         found = EStep(self._tracks, unit=1.0, beam_only=moves).expect(
             self._agent, self._sensors, moves, learned
         )
@@ -99,24 +108,38 @@ class Gradients:
             refuse_impossible(self._agent, self._sensors, self._tracks)
 
 
-def _table(layout: Layout, rows: Rows, values: Floats) -> Any:
+def _table(layout: Layout, rows: Rows, values: Floats) -> Matrix:
     return layout.present(rows._replace(values=values))
 
 
 def gradients(
     mdp: MDP,
-    reward: Any,
-    observations: Any,
-    channel: Any = None,
+    reward: ArrayLike,
+    observations: Observations,
+    channel: Channel = None,
     *,
-    actions: Any = None,
-    sample_weight: Any = None,
+    actions: Sequences | None = None,
+    sample_weight: PerTrack | None = None,
 ) -> Gradients:
     """Return the log-likelihood of tracks under an (S, A) or (S,) reward, which need not be linear.
 
     The result has `log_likelihood` (N,), and the gradients of its weighted sum: `reward`, `channel`,
     `transitions`, `start` and `evidence`. The other arguments are those of `fit_irl`; an unknown
     table is taken at its guess.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The decision process.
+    reward : (S,) or (S, A) array
+        It need not be linear in any features.
+    observations, channel, actions, sample_weight
+        As for `fit_irl`.
+
+    Returns
+    -------
+    Gradients
+        Each part is worked out when it is first read.
 
     Examples
     --------

@@ -1,4 +1,8 @@
-"""A rough E-step for a search, which keeps to the states that its first run found probable."""
+"""A rough E-step for a search, which keeps to the states that its first run found probable.
+
+It is sparse forward-backward (Pal, Sutton and McCallum, 2006) on fixed lists of states. The search's last
+evaluations are exact, so the result does not depend on the lists.
+"""
 
 import numpy as np
 

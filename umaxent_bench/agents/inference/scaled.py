@@ -1,9 +1,14 @@
-"""Runs the fast E-step, in scaled arithmetic. It shapes the blocks of tracks, and shares them out."""
+"""Runs the fast E-step, in scaled arithmetic. It shapes the blocks of tracks, and shares them out.
+
+The E-step is the forward-backward algorithm with each step's probabilities rescaled (Rabiner, 1989). Several
+tracks go through it at once, in SIMD registers. A cost model chooses how many, and whether the chain is
+stored by edges or by bands. A track that might still underflow is left to the beam.
+"""
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,11 +32,11 @@ _COSTS = {
 # By bands, a step of one track spends this on a state, and this on each band at each state; and a step of
 # a block spends the last on each band at each state.
 _BANDED_COSTS = 0.6, 0.22, 0.7
-_CACHED_STATES, _BAND_WIDTHS = 2400, (8, 16)  # One step of a block should stay in the nearest cache.
+_CACHED_STATES, _BAND_WIDTHS = 2400, (8, 16)  # These keep one step of a block in the L1 cache.
 _FEWEST_BANDED_STATES = 17  # With fewer, the padding around the bands costs more than they save.
 _MOST_CELLS, _HELD_CELLS = 10**8, 10**6
 _SAMPLED = 4096
-_TINY = 2 * 10**6  # Edge steps. Below this, comparing widths would cost more than it could save.
+_TINY = 2 * 10**6  # Below this many edges times steps, comparing widths would cost more than it could save.
 _MOST_PARTS, _LEAST_PART_NANOSECONDS = 16, 2e6
 _LEAST_SPAN_ENTRIES, _MOST_TRIES = 250_000, 3
 _Found = tuple[float, int]
@@ -104,12 +109,13 @@ class ScaledPass:
             np.empty if shape.nanoseconds == 0 and len(tracks) <= 8 else _aligned
         )
         self.moves = self._buffer(chain)
-        # Each part has sums of its own to clear and add, which must stay a small share of its work.
+        # The tracks are split into parts for the threads. Each part clears and adds sums of its own, which
+        # must stay a small share of its work.
         worth = shape.nanoseconds / max(_LEAST_PART_NANOSECONDS, 30 * self.moves.size)
         self._most_parts = 1
         if worth >= 2:
             self._most_parts = 2 ** int(math.log2(max(min(worth, len(tracks) / shape.width, _MOST_PARTS), 1)))
-        # Stretches of time whose chains are worth a thread each.
+        # A large chain is built in ranges of steps, one for each thread.
         size = max(_LEAST_SPAN_ENTRIES // len(mdp.transition_rows.values), 1)
         self._spans = [slice(t, t + size) for t in range(0, chain[0], size)] if chain[0] >= 2 * size else []
         self._idle, self._set_aside = [tuple(self._scratch())], np.zeros(len(tracks), bool)
@@ -174,7 +180,7 @@ class ScaledPass:
         step_probabilities: Floats = NO_VECTOR,
         began: Floats | None = None,
     ) -> tuple[float, Integers | None]:
-        """The middle of `run`: from `moves` to `sums`."""
+        """Run forward-backward on the chain in `moves`, and leave its expected transitions in `sums`."""
         smooth, model = self._kernel(start, evidence, is_repeat)
         shared = *model, unit, self._shortest, forward_only, step_probabilities
         sums = *self.sums, self._began if began is None else began, emitted
@@ -195,7 +201,8 @@ class ScaledPass:
         if not n_aside:
             return value, None
         numbers = np.flatnonzero(aside)
-        # A few have bad readings, and will again. Many speak of wild weights, which the search will leave.
+        # If few tracks underflowed, their readings are the cause, so they stay with the beam. If many did,
+        # the cause is extreme weights, which the search will leave.
         self.sets_aside = n_aside <= 1 + len(aside) // 16
         if not self.sets_aside:
             aside.fill(False)
@@ -250,7 +257,7 @@ class ScaledPass:
 
     def _kernel(
         self, start: Floats, evidence: TabledEvidence, is_repeat: bool
-    ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
+    ) -> tuple[Callable[..., _Found], tuple[object, ...]]:
         """Return the kernel, and its first arguments. Numba takes a plain tuple sooner than a named one."""
         chain = (1.0,) * self._width, tuple(self.pattern.edges), start, self.moves
         return smooth_blocks, (*chain, evidence.table, evidence.symbols, self._tracks.actions)
@@ -280,7 +287,7 @@ class BandedPass(ScaledPass):
 
     def _kernel(
         self, start: Floats, evidence: TabledEvidence, is_repeat: bool
-    ) -> tuple[Callable[..., _Found], tuple[Any, ...]]:
+    ) -> tuple[Callable[..., _Found], tuple[object, ...]]:
         resumes = is_repeat and self._holds_all
         if is_repeat and not resumes:
             self._hold_all()
@@ -306,7 +313,9 @@ class BandedPass(ScaledPass):
         return BandScratch(*vectors, shrinks, scales[:2], np.empty((steps, rows), np.int32))
 
 
-def _during(chain: tuple[Any, ...], span: slice) -> tuple[Integers, Integers, Floats, Floats]:
+def _during(
+    chain: tuple[Integers, Integers, Floats, Floats], span: slice
+) -> tuple[Integers, Integers, Floats, Floats]:
     starts, edge_of_entry, policy, outcomes = chain
     return starts, edge_of_entry, policy[span], outcomes[span] if len(outcomes) > 1 else outcomes
 

@@ -1,7 +1,6 @@
 """From each step's posterior over the states to the gradient in the sensors' own tables."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from umaxent_bench.kernels.types import Floats, Integers
 
 from ..kernels.gaussian import moments
 from ..model.sensors import GaussianSensor, Sensors, SymbolSensor
-from ..model.tracks import GAP, Tracks
+from ..model.tracks import GAP, SensorKey, Tracks
 
-Gradients = dict[tuple[Any, str], TableGradient]  # By a sensor's key and the name of its field.
+Gradients = dict[tuple[SensorKey, str], TableGradient]  # By a sensor's key and the name of its field.
 
 
 def added(left: Gradients, right: Gradients) -> Gradients:
@@ -21,7 +20,7 @@ def added(left: Gradients, right: Gradients) -> Gradients:
 
 
 def sensor_gradients(
-    sensors: Sensors, keys: Sequence[Any], tracks: Tracks, posterior: Floats | Rows, acted: Floats
+    sensors: Sensors, keys: Sequence[SensorKey], tracks: Tracks, posterior: Floats | Rows, acted: Floats
 ) -> Gradients:
     """`posterior` is (steps, S), dense or not. `acted` (steps, S * A) serves sensors of the action."""
     found: Gradients = {}
@@ -39,7 +38,9 @@ def sensor_gradients(
     return found
 
 
-def seen_entries(channel: SymbolSensor, readings: Integers) -> tuple[int, Integers, Any, Any]:
+def seen_entries(
+    channel: SymbolSensor, readings: Integers
+) -> tuple[int, Integers, Integers, tuple[Integers, Integers]]:
     """Number the symbols that occur. Return their count, each step's, and the channel's entries for them."""
     seen, of_step = np.unique(np.append(readings, GAP), return_inverse=True)
     number = np.zeros(channel.n_symbols, np.int64)

@@ -1,21 +1,24 @@
-"""Evidence for a large map, which lists at each step only the states that explain its readings."""
+"""Evidence for a large map, which lists at each step only the states that explain its readings.
+
+A k-d tree over the sensors' means (Bentley, 1975) finds them, with an upper bound on the likelihood of all
+the other states.
+"""
 
 import copy
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from umaxent_bench.core.threads import in_parallel
 from umaxent_bench.kernels.sparse import Rows
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import Floats, Integers
 
 from ..kernels.shortlists import SensorIndex, boxes_around, probable_entries, shortlists
 from ..model.mdp import MDP
 from ..model.sensors import GaussianSensor, Sensors, SymbolSensor
-from ..model.tracks import GAP, Tracks
+from ..model.tracks import GAP, SensorKey, Tracks
 from .beam import first_depth
 from .evidence import Evidence, cells_a_step, evidence_of, has_symbols
 from .sensor_gradients import Gradients, sensor_gradients
@@ -72,7 +75,7 @@ class ShortlistEvidence(Evidence):
         narrow._rows = Rows(kept_starts, columns[kept], logs[kept])
         return narrow
 
-    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[Any]) -> Gradients:
+    def gradients(self, emitted: Floats, acted: Floats, keys: Sequence[SensorKey]) -> Gradients:
         return sensor_gradients(self._sensors, keys, self._tracks, self._rows._replace(values=emitted), acted)
 
 
@@ -135,7 +138,7 @@ def _index_of(sensors: Sensors, n_states: int) -> SensorIndex:
     return SensorIndex(boxes, order, leaves, channels)
 
 
-def _side_by_side(sensors: Sensors, tracks: Tracks, steps: slice) -> tuple[Floats, Any]:
+def _side_by_side(sensors: Sensors, tracks: Tracks, steps: slice) -> tuple[Floats, Integers]:
     """Return the (steps, D) readings of all the Gaussians, and the atlas's row for each channel's symbol."""
     count = len(range(tracks.offsets[-1])[steps])
     first_row = 0

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers
 from ..kernels.beam_smoothing import Totals
 from ..kernels.planning import Plan
 from ..model.mdp import MDP
-from ..model.tracks import Tracks
+from ..model.tracks import SensorKey, Tracks
 from .beam import NOTHING, BeamPass
 from .evidence import Evidence, StepEvidence, TabledEvidence
 from .scaled import BandedPass, ScaledPass, Shape, best_shape
@@ -71,7 +71,7 @@ class Smoother:
         sample_weights: Floats,
         unit: float,
         moves: bool = False,
-        learned: Sequence[Any] = (),
+        learned: Sequence[SensorKey] = (),
     ) -> Posterior:
         """`moves` asks for the transitions' counts, and `learned` for the gradients of those sensors."""
         mdp, plan, _ = agent
@@ -207,7 +207,7 @@ class Smoother:
         numbers: Integers | None = None,
         sample_weights: Floats = NO_VECTOR,
         unit: float = 1.0,
-        learned: Sequence[Any] = (),
+        learned: Sequence[SensorKey] = (),
     ) -> tuple[float, Gradients]:
         """Run the beam along the tracks that have these numbers, or along all."""
         beam = BeamPass(agent.mdp, agent.plan, self._shortest, unit, learned)

@@ -1,5 +1,7 @@
 """The fastest E-step, for chains such as grids, where every move adds one of a few numbers to the state.
 
+It is scaled forward-backward (Rabiner, 1989), with the chain's matrix stored by diagonals.
+
 Each such shift is a band of the chain's matrix. Neighbouring states then share a SIMD register. The moves of
 a group of bands stay in registers too, while a block of trajectories passes through them.
 """

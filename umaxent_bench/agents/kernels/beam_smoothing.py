@@ -1,5 +1,7 @@
 """The E-step that follows the belief: one trajectory at a time, over the *beam* of states that it may be in.
 
+It is forward-backward with beam pruning (Pal, Sutton and McCallum, 2006). The bound on the error is ours.
+
 A state leaves the beam when its filtered belief falls `depth` nats below 1. What has left is not
 forgotten: the *pruned mass* is an upper bound on all the probability that is missing, whatever is read later.
 A trajectory whose pruned mass passes the tolerance adds nothing, and the caller tries a greater depth.
@@ -46,7 +48,7 @@ class Pruning(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """Where the E-step adds what it finds. Any may be empty; with no `counts` it only runs forward."""
+    """Where the E-step adds what it finds. Each may be empty; with no `counts` it only runs forward."""
 
     counts: Floats  # (T, S, A), the posterior
     began: Floats  # (S,), that of the first step
@@ -54,7 +56,7 @@ class Totals(NamedTuple):
     emitted: Floats  # The posterior of each entry of the evidence.
     acted: Floats  # (steps, S * A), each step's posterior
     track_logs: Floats  # (N,)
-    step_logs: Floats  # (steps,), the log-chance of a step's symbol and action given the steps before
+    step_logs: Floats  # (steps,), the log-probability of a step's symbol and action given the steps before
     beliefs: Floats  # (steps, S): smoothed if there are counts, or else filtered logs
 
 

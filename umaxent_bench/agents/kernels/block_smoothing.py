@@ -1,5 +1,8 @@
 """The fast E-step: scaled forward-backward over a block of trajectories at a time.
 
+Each step's probabilities are rescaled so that they do not underflow (Rabiner, 1989), and each SIMD lane holds
+one trajectory.
+
 With recorded actions the chain has a layer for each action, and a last one that sums them all.
 """
 
@@ -61,7 +64,7 @@ class Scratch(NamedTuple):
 def chain_moves(
     starts: Integers, of_entry: Integers, policy: Floats, outcomes: Floats, moves: Floats
 ) -> None:
-    """Fill `moves` (T, layers, E) with each edge's chance. `starts` are the transitions' own."""
+    """Fill `moves` (T, layers, E) with each edge's probability. `starts` are the transitions' own."""
     horizon, n_states, n_actions = policy.shape
     summed = moves.shape[1] - 1
     for t in range(horizon):
@@ -206,8 +209,8 @@ def smooth_blocks(
     alpha(source) evidence(target) beta(target) for each edge. `ended` (T, S) gets the posterior mass
     that follows no edge, because its trajectory ends, and `began` (S,) that of the first
     step. `emitted`, shaped as `table`, gets
-    the posterior where each symbol was seen. `step_probabilities`, laid out as `symbols`, gets the chance
-    of each step's symbol and action given the steps before.
+    the posterior where each symbol was seen. `step_probabilities`, laid out as `symbols`, gets the
+    probability of each step's symbol and action given the steps before.
     """
     out_starts, targets, in_starts, in_edges, in_sources, _ = edges
     alpha, evidence, beta, spare, cells, layers, allowed = scratch
@@ -296,7 +299,7 @@ def smooth_blocks(
                             alpha[row + s, lane] = start[s]
                 scale = load(spare, 1, one)
             if len(step_probabilities):
-                acting = one if actions is None else arrived / before  # The chance of the last action.
+                acting = one if actions is None else arrived / before  # The probability of the last action.
                 store(spare, 0, acting)
                 store(spare, 1, scale / (acting * before * shrink))
                 for lane in range(live):

@@ -1,5 +1,7 @@
 """Planning for many states at once, which pays where a state's actions lead to the same few targets.
 
+It is soft value iteration (Ziebart, 2010), with one state in each SIMD lane.
+
 `plan_chain` does the work of `back_up` and `chain_moves`, and `pull_back_chain` that of `flow_counts` and
 `reward_gradient`.
 """

@@ -1,4 +1,8 @@
-"""The Hessian of feature matching, which is also what complete data would say of the weights."""
+"""The Hessian of feature matching, which is also what complete data would say of the weights.
+
+It is the expected covariance of the features' action values under the soft policy, by one backward pass. That
+is the Fisher information of the maximum causal entropy model (Ziebart, 2010).
+"""
 
 import numpy as np
 

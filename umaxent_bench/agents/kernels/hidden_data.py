@@ -1,4 +1,8 @@
-"""The E-step of the hidden-data baselines: states are seen exactly or not at all, and any move may jump."""
+"""The E-step of the hidden-data baselines: states are seen exactly or not at all, and any move may jump.
+
+It follows Bogert, Lin, Doshi and Kulic (2016). Each hidden stretch between two seen states is smoothed once,
+however many tracks share it.
+"""
 
 import math
 
@@ -45,7 +49,7 @@ def fill_stretches(
     A stretch runs from one seen state to the next. Its row is (time, state, end time, end state), and
     the rows are sorted, so that those with one beginning share a pass. A state of -1 is the start's
     distribution, or any state at the horizon. `shares` says how often each occurs in a trajectory.
-    With chance `jump`, a move leads to a random state.
+    With probability `jump`, a move leads to a random state.
     """
     starts, successors, _ = transitions
     horizon, n_states, n_actions = policy.shape

@@ -1,4 +1,7 @@
-"""A rough E-step, over a short list of states for each step. It has no bound on what the lists leave out."""
+"""A rough E-step, over a short list of states for each step. It has no bound on what the lists leave out.
+
+It is sparse forward-backward (Pal, Sutton and McCallum, 2006).
+"""
 
 import math
 

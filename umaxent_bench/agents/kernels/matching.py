@@ -1,4 +1,7 @@
-"""Feature matching: the convex dual of maximum causal entropy IRL."""
+"""Feature matching: the convex dual of maximum causal entropy IRL.
+
+Its gradient is the soft policy's feature totals less the target (Ziebart, Bagnell and Dey, 2010).
+"""
 
 from typing import NamedTuple
 

@@ -1,5 +1,8 @@
 """The Bellman backup, soft and hard; state visits; and the likelihood's gradient.
 
+The soft backup is that of maximum causal entropy IRL (Ziebart, 2010). The gradient is its reverse-mode
+derivative, which docs/maths.md writes out.
+
 An unavailable action has a reward of -inf.
 """
 

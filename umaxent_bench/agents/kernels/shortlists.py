@@ -1,13 +1,13 @@
 """For each step, the few states of a large map that explain its readings, found without the others."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from umaxent_bench.kernels.extensions.jit import kernel
 from umaxent_bench.kernels.sparse import Rows
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Array, Floats, Integers
 
 _FAN = 8  # Node n of the tree has the children from _FAN * n + 1.
 _SHORT_ROW = 200  # A symbol with no more emitters than this is a better index than the tree.
@@ -15,7 +15,7 @@ _LOW, _HIGH, _SHARPNESS, _LOG_STD = range(4)
 
 
 class SensorIndex(NamedTuple):
-    """Any sensors at once: a tree of boxes around the Gaussians' means, and the channels by symbol."""
+    """All the sensors at once: a tree of boxes around the Gaussians' means, and the channels by symbol."""
 
     boxes: Floats  # (nodes, D, 4): the least and greatest mean, the least 1 / std, and the least log std
     order: Integers  # The state of each leaf. The leaves are the last nodes.
@@ -201,7 +201,7 @@ def probable_entries(
 
 
 @kernel
-def _enlarged(columns: Integers, values: Floats, size: int, capacity: int) -> tuple[Any, Any]:
+def _enlarged(columns: Integers, values: Floats, size: int, capacity: int) -> tuple[Array, Floats]:
     more_columns = np.empty(capacity, np.uint32)
     more_values = np.empty(capacity)
     for j in range(size):

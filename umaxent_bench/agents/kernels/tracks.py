@@ -11,7 +11,7 @@ from umaxent_bench.kernels.types import Floats, Integers
 
 @inlined
 def _pick(probabilities: Floats, first: np.int64, last: np.int64, draw: float) -> np.int64:
-    """Return the entry at which the running sum passes `draw`, and never one of chance 0."""
+    """Return the entry at which the running sum passes `draw`, and never one of probability 0."""
     picked = first
     for j in range(first, last):
         if probabilities[j] > 0:
@@ -146,7 +146,7 @@ def longest_of(offsets: Integers) -> int:
 
 @in_place
 def running_shares(logs: Floats, log_shares: Floats, offsets: Integers, joint: Floats) -> None:
-    """Fill `joint` (kinds, steps) with each kind's log-chance given the earlier steps, plus its `logs`."""
+    """Fill `joint` (kinds, steps) with each kind's log prior at that step, plus its `logs`."""
     kinds = len(log_shares)
     for track in range(len(offsets) - 1):
         for step in range(offsets[track], offsets[track + 1]):

@@ -3,10 +3,12 @@
 `originals` always gives, for each state of the larger MDP, the state that it is a copy of.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -53,7 +55,7 @@ def copied_stand_in(table: LearnedTable, copy: Callable[[Table], Table], layout:
 
 
 def _read_and_copy(
-    read: Reader, copy: Callable[[Table], Table], before: Layout, after: Layout, given: object
+    read: Reader[Any], copy: Callable[[Table], Table], before: Layout, after: Layout, given: object
 ) -> tuple[Table, Layout]:
     values, layout = read(given)
     # A table of the wrong shape keeps it, so that the caller can refuse it.

@@ -1,13 +1,17 @@
 """An MDP's states and actions, as the domain of a reward."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Sequence, Sized
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.inputs import Labels
 from umaxent_bench.core.labels import read_labels
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import Array, Floats
 
 from ..kernels.matching import linear_reward
 from .mdp import MDP
@@ -15,7 +19,7 @@ from .mdp import MDP
 
 class StatesAndActions(NamedTuple):
     mdp: MDP
-    feature_names: Sequence[Any]  # Those of all the tasks, of which this one may name none.
+    feature_names: Labels  # Those of all the tasks, of which this one may name none.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,7 +52,7 @@ class StatesAndActions(NamedTuple):
         values: Floats = table.toarray()
         return values if len(values) == self.mdp.n_states else values.reshape(*self.shape, -1)
 
-    def labels(self, name: str, by: Any) -> Any:
+    def labels(self, name: str, by: str | ArrayLike) -> Array:
         n_states, n_actions = self.shape
         if isinstance(by, str):
             if by not in self.key:
@@ -56,7 +60,7 @@ class StatesAndActions(NamedTuple):
                 columns = " and ".join(map(repr, self.key))
                 raise ValueError(f"{name} names the column {by!r}, but this MDP has only {columns}{advice}")
             states, memories, actions = np.indices((self.mdp.n_original_states, self.mdp.copies, n_actions))
-            return {"state": states, "last_action": memories - 1, "action": actions}[by].ravel()
+            return np.asarray({"state": states, "last_action": memories - 1, "action": actions}[by].ravel())
         if (
             isinstance(by, Sized) and len(by) == self.mdp.n_original_states
         ):  # With memory, labels may be by the original state.
@@ -67,7 +71,7 @@ class StatesAndActions(NamedTuple):
         elif isinstance(by, list) and all(isinstance(row, list) for row in by):
             by = np.array(by, object)
         if getattr(by, "shape", None) == (n_states, n_actions):
-            table = read_labels(name, by.ravel(), range(by.size), "pairs of a state and an action")
+            table = read_labels(name, np.ravel(by), range(np.size(by)), "pairs of a state and an action")
         else:
             table = read_labels(name, by, range(n_states), "states").repeat(n_actions)
         return table.reshape(n_states, -1).repeat(self.shape[0] // n_states, axis=0).ravel()

@@ -1,12 +1,15 @@
 """The features of an MDP's states and actions, of which a reward is a weighted sum."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.inputs import Labels, Matrix
 from umaxent_bench.core.probabilities import Layout
 from umaxent_bench.kernels.sparse import Rows, compress, identity
 from umaxent_bench.kernels.types import Floats, Integers
@@ -14,22 +17,25 @@ from umaxent_bench.kernels.vectors import SAME_VALUE
 
 from ..kernels.matching import feature_totals
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 @dataclass(frozen=True, eq=False)
 class Features:
     rows: Rows  # One for each state, or for each state and action.
-    names: Sequence[Any]
-    ranges: Floats  # Each feature's range: the natural unit of its weight is 1 / range.
+    names: Labels
+    ranges: Floats  # Each feature's range: the standardised unit of its weight is 1 / range.
     layout: Layout | None  # None for one indicator a state.
 
-    def vector(self, name: str, values: Any) -> Floats:
+    def vector(self, name: str, values: ArrayLike) -> Floats:
         return arrays.vector(name, values, self.names, "features")
 
     def totals(self, mass: Floats) -> Floats:
         """Return the sum of the features, weighted by an (S, A) mass."""
         return feature_totals(self.rows, mass, len(self.names))
 
-    def picked(self, columns: Integers) -> "Features":
+    def picked(self, columns: Integers) -> Features:
         """Return these features alone, in this order."""
         rows = arrays.sparse_rows("features", arrays.to_scipy(self.rows, len(self.names))[:, columns])
         layout = self.layout or Layout((len(self.names), 0), sparse=True)
@@ -44,12 +50,13 @@ class Features:
         )
 
 
-def read_features(features: Any, n_states: int, n_actions: int) -> Features:
+def read_features(features: Matrix | None, n_states: int, n_actions: int) -> Features:
     if features is None:
         return Features(identity(n_states), range(n_states), np.ones(n_states), None)
     names = None
     if arrays.is_pandas(features) and features.ndim == 2:
-        features, names = _by_label(features, n_states, n_actions), features.columns.tolist()
+        names = features.columns.tolist()
+        features = _by_label(features, n_states, n_actions)
     if is_sparse := arrays.is_sparse(features):
         rows = arrays.sparse_rows("features", features)
         shape = features.shape
@@ -73,7 +80,7 @@ def read_features(features: Any, n_states: int, n_actions: int) -> Features:
     return Features(rows, names or range(shape[-1]), _ranges(rows, shape[-1]), Layout(shape, is_sparse))
 
 
-def _by_label(frame: Any, n_states: int, n_actions: int) -> Any:
+def _by_label(frame: pd.DataFrame, n_states: int, n_actions: int) -> pd.DataFrame:
     if frame.index.nlevels == 2:
         pairs = [(s, a) for s in range(n_states) for a in range(n_actions)]
         return arrays.aligned("features", frame, pairs, "pairs of a state and an action")

@@ -1,18 +1,22 @@
 """A Markov decision process whose reward is unknown."""
 
+from __future__ import annotations
+
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.inputs import Labels, Matrix, Sparse
 from umaxent_bench.core.labels import order_of
 from umaxent_bench.core.probabilities import Layout, read_start
-from umaxent_bench.estimation.model.unknown import LearnedTable, TableValues, bound
+from umaxent_bench.estimation.model.unknown import Learnable, LearnedTable, TableValues, bound
 from umaxent_bench.kernels.sparse import Rows, row_of_entry, same_pattern
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
@@ -21,6 +25,10 @@ from .features import Features, read_features
 from .moves import read_action_mask, read_ends, read_transitions
 from .pattern import Pattern
 from .toy_text import toy_text_tables
+
+if TYPE_CHECKING:
+    import gymnasium
+    from scipy import sparse
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -47,6 +55,11 @@ class MDP(arrays.Portable):
         The states at which an episode ends, by number or as (S,) booleans. Such a state's reward, the
         mean over its actions, is collected once. The agent then stays there, whatever its transitions.
 
+    Attributes
+    ----------
+    n_states, n_actions, n_features : int
+        S, A and K.
+
     Examples
     --------
     Wait in state 0, or leave for state 1, where the episode ends:
@@ -61,7 +74,7 @@ class MDP(arrays.Portable):
     n_actions: int
     horizon: int | None
     discount: float
-    # The rest is internal, in the form that kernels take. Any layer may read it, and none may write to
+    # The rest is internal, in the form that kernels take. Every layer may read it, and none may write to
     # it. A learned table holds its guess.
     transition_rows: Rows  # Row s * A + a.
     transition_layout: Layout  # In which they were given.
@@ -76,14 +89,14 @@ class MDP(arrays.Portable):
 
     def __init__(
         self,
-        transitions: Any,
-        start: Any,
-        features: Any = None,
+        transitions: Learnable,
+        start: Learnable,
+        features: Matrix | None = None,
         *,
         horizon: int | None,
         discount: float = 1.0,
-        available: Any = None,
-        terminal: Any = None,
+        available: ArrayLike | None = None,
+        terminal: ArrayLike | None = None,
     ) -> None:
         if isinstance(discount, bool) or not (isinstance(discount, numbers.Real) and float(discount) >= 0):
             raise ValueError(f"discount must be a number from 0 to 1, not {discount!r}")
@@ -134,9 +147,32 @@ class MDP(arrays.Portable):
 
     @classmethod
     def from_gymnasium(
-        cls, env: Any, features: Any = None, *, horizon: int | None, discount: float = 1.0
-    ) -> "MDP":
-        """Read a Gymnasium toy-text environment. A state that ends an episode becomes absorbing."""
+        cls, env: gymnasium.Env, features: Matrix | None = None, *, horizon: int | None, discount: float = 1.0
+    ) -> MDP:
+        """Read a Gymnasium toy-text environment. A state that ends an episode becomes absorbing.
+
+        Parameters
+        ----------
+        env : gymnasium.Env
+            It must list its transitions in `P`.
+        features
+            As for `MDP`.
+        horizon : int or None
+            As for `MDP`.
+        discount : float
+            As for `MDP`.
+
+        Returns
+        -------
+        MDP
+            An environment whose table omits some of its behaviour is refused.
+
+        Examples
+        --------
+        >>> import gymnasium
+        >>> ub.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"), horizon=20).n_states
+        16
+        """
         return cls(*toy_text_tables(env), features, horizon=horizon, discount=discount)
 
     @property
@@ -148,7 +184,7 @@ class MDP(arrays.Portable):
         return len(self.feature_table.names)
 
     @property
-    def transitions(self) -> Any:
+    def transitions(self) -> sparse.csr_array:
         """A copy of the transitions, or of their guess, as a SciPy sparse (S * A, S) array."""
         return arrays.to_scipy(self.transition_rows, self.n_states)
 
@@ -158,15 +194,15 @@ class MDP(arrays.Portable):
         return self.start_vector.copy()
 
     @property
-    def features(self) -> Any:
+    def features(self) -> Floats | Sparse | None:
         """A copy of the features, sparse if they came so; or None for one indicator per state."""
         features = self.feature_table
         return None if features.layout is None else features.layout.present(features.rows)
 
     @property
-    def available(self) -> Any:
+    def available(self) -> Mask:
         """(S, A) booleans: the actions that each state allows."""
-        return self.action_mask == 0
+        return np.asarray(self.action_mask == 0)
 
     @property
     def terminal(self) -> Integers:
@@ -188,12 +224,18 @@ class MDP(arrays.Portable):
 
     @cached
     def discounts(self) -> Floats:
-        """The weight of each step up to the horizon."""
+        """The weight of each step up to the horizon.
+
+        :meta private:
+        """
         return self.discount ** np.arange(float(self.horizon or 1))
 
     @cached
     def moves_to_an_end(self) -> Floats:
-        """(S,), the fewest; infinite where no terminal state can be reached."""
+        """(S,), the fewest; infinite where no terminal state can be reached.
+
+        :meta private:
+        """
         assert self.ends is not None
         return self.pattern.moves_needed(self._usable_entries(), self.ends, backwards=True)
 
@@ -214,10 +256,10 @@ class MDP(arrays.Portable):
 _FIELDS = [field.name for field in fields(MDP)]
 
 
-def changed(mdp: MDP, **changes: Any) -> MDP:
+def changed(mdp: MDP, **changes: object) -> MDP:
     """Return a new MDP with other values for some internal fields, which are trusted."""
     moves = changes.get("transition_rows")
-    if moves is not None and not same_pattern(moves, mdp.transition_rows):
+    if isinstance(moves, Rows) and not same_pattern(moves, mdp.transition_rows):
         changes["pattern"] = Pattern(moves, mdp.n_states)
     new = object.__new__(MDP)
     vars(new).update({name: getattr(mdp, name) for name in _FIELDS}, **changes)
@@ -235,7 +277,7 @@ def filled(mdp: MDP, tables: TableValues) -> MDP:
     )
 
 
-def with_features_as(mdp: MDP, names: Sequence[Any], name: str, other: str) -> MDP:
+def with_features_as(mdp: MDP, names: Labels, name: str, other: str) -> MDP:
     """Return the MDP with its features in the order of `names`, which are those of `other`."""
     order = order_of(mdp.feature_table.names, names, name, other)
     return mdp if order is None else changed(mdp, feature_table=mdp.feature_table.picked(order))
@@ -252,12 +294,12 @@ def reward_from(mdp: MDP, weights: Floats) -> Floats:
     return linear_reward(mdp.feature_table.rows, weights, np.zeros(mdp.action_mask.shape))
 
 
-def read_reward(mdp: MDP, reward: Any, name: str = "reward") -> Floats:
+def read_reward(mdp: MDP, reward: ArrayLike, name: str = "reward") -> Floats:
     """Return an (S, A) table, from one of that shape or (S,)."""
     shape = mdp.n_states, mdp.n_actions
     if arrays.is_pandas(reward):
         reward = arrays.aligned(name, reward, range(shape[0]), "states")
-        if reward.ndim == 2:
+        if np.ndim(reward) == 2:
             reward = arrays.aligned(name, reward, range(shape[1]), "actions", axis=1)
     table = arrays.require_finite(name, arrays.floats(name, reward, {1: "(S,)", 2: "(S, A)"}))
     if table.shape not in (shape, shape[:1]):

@@ -1,9 +1,10 @@
 """An agent that remembers its last action, as an ordinary MDP over pairs of a state and that action."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from umaxent_bench.kernels.types import Integers
 
 from .copies import copied_rows, copied_sensor, copied_stand_in
 from .mdp import MDP, changed, checked_mdp
-from .sensors import read_sensors
+from .sensors import Channel, read_sensors
 
 
-def with_memory(mdp: MDP, channel: Any = None) -> tuple[MDP, Any]:
+def with_memory(mdp: MDP, channel: Channel = None) -> tuple[MDP, Channel]:
     """Return the same problem for an agent that remembers its last action.
 
     Its reward can then depend on that action, as when an animal seldom turns back. `Effects` can name

@@ -1,21 +1,27 @@
 """Reading an MDP's moves: its transitions, its available actions and its terminal states."""
 
-from collections.abc import Set
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable, Set
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
+from umaxent_bench.core.inputs import Matrix, Sparse
 from umaxent_bench.core.probabilities import Layout, distributions, sums_to_one
 from umaxent_bench.kernels.sparse import Rows, compress, row_of_entry
 from umaxent_bench.kernels.types import NO_VECTOR, Floats, Mask
 
 
-def read_transitions(available: Any, terminal: Any, transitions: Any) -> tuple[Rows, Layout]:
+def read_transitions(
+    available: ArrayLike | None, terminal: ArrayLike | None, transitions: Matrix
+) -> tuple[Rows, Layout]:
     """An action that is not `available` may have a row of zeros. A terminal state leads to itself."""
     listed = isinstance(transitions, (list, tuple)) or getattr(transitions, "dtype", None) == np.dtype(object)
-    if listed and any(map(arrays.is_sparse, transitions)):
-        transitions = _interleaved(list(transitions))
+    if listed and any(map(arrays.is_sparse, matrices := list(cast(Iterable[Matrix], transitions)))):
+        transitions = _interleaved(matrices)
     if is_sparse := arrays.is_sparse(transitions):
         rows = arrays.sparse_rows("transitions", transitions)
         n_states = transitions.shape[-1]
@@ -59,7 +65,7 @@ def _with_ends_staying(rows: Rows, ends: Mask) -> Rows:
     )
 
 
-def read_ends(terminal: Any, n_states: int) -> Mask:
+def read_ends(terminal: ArrayLike | None, n_states: int) -> Mask:
     """Return (S,) booleans, from the numbers of the terminal states or from such booleans."""
     ends = np.zeros(n_states, bool)
     if terminal is None:
@@ -86,7 +92,7 @@ def read_ends(terminal: Any, n_states: int) -> Mask:
     return ends
 
 
-def _interleaved(matrices: list[Any]) -> Any:
+def _interleaved(matrices: list[Sparse]) -> Sparse:
     """Turn an (S, S) matrix for each action into one with row s * A + a."""
     from scipy import sparse
 
@@ -98,7 +104,7 @@ def _interleaved(matrices: list[Any]) -> Any:
     return stacked[np.arange(stacked.shape[0]).reshape(len(matrices), -1).T.ravel()]
 
 
-def read_action_mask(available: Any, ends: Mask, n_actions: int) -> Floats:
+def read_action_mask(available: ArrayLike | None, ends: Mask, n_actions: int) -> Floats:
     """Return what is added to an (S, A) reward: -inf for an unavailable action, or else 0."""
     n_states = len(ends)
     if available is None:

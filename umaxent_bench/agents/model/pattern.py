@@ -1,4 +1,4 @@
-"""Which moves an MDP allows, whatever their chances, in the forms that the kernels need."""
+"""Which moves an MDP allows, whatever their probabilities, in the forms that the kernels need."""
 
 import numpy as np
 

@@ -1,11 +1,14 @@
 """A model of who made some tracks and how they were seen: one kind of agent or several, in some tasks."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard, cast
 
 import numpy as np
 
 from umaxent_bench.core import limits
+from umaxent_bench.core.inputs import Labels
 from umaxent_bench.estimation.model.kinds import EVERYONE
 from umaxent_bench.estimation.model.unknown import LearnedTable, TableValues
 from umaxent_bench.estimation.terms.fitted import NO_TERMS, FittedTerms, add_terms
@@ -15,7 +18,7 @@ from umaxent_bench.kernels.types import NO_VECTOR, Floats
 from . import sensors
 from .domain import StatesAndActions
 from .mdp import MDP, checked_mdp, filled, reward_from, with_features_as
-from .sensors import Sensors, read_sensors
+from .sensors import Channel, Sensors, read_sensors
 from .switching import Switches
 
 
@@ -30,7 +33,7 @@ class Population(NamedTuple):
     tasks: Sequence[Task]
     has_tasks: bool = False  # Whether the caller listed tasks, even if only one.
     own_weights: bool = False  # Whether each kind has weights of its own.
-    planner: Any = None  # A class of planner, in place of the one that suits each MDP.
+    planner: type[Any] | None = None  # A class of planner, in place of the one that suits each MDP.
     shares: Rows = EVERYONE  # Of the kinds.
     weights: Floats = NO_VECTOR  # End to end, if they are the kinds' own.
     terms: FittedTerms = NO_TERMS
@@ -46,7 +49,7 @@ class Population(NamedTuple):
         return list(dict.fromkeys(mdp for task in self.tasks for mdp in task.mdps))
 
     @property
-    def feature_names(self) -> Sequence[Any]:
+    def feature_names(self) -> Labels:
         return _feature_names(self.mdps)
 
     def domains(self) -> list[StatesAndActions]:
@@ -84,7 +87,7 @@ def _learned_tables_of(task: Task) -> Iterator[LearnedTable]:
         yield from part.learned_tables.values()
 
 
-def _feature_names(mdps: Sequence[MDP]) -> Sequence[Any]:
+def _feature_names(mdps: Sequence[MDP]) -> Labels:
     every = [mdp.feature_table.names for mdp in mdps]
     return next((names for names in every if not isinstance(names, range)), every[0])
 
@@ -93,11 +96,11 @@ def shares_of(values: Floats) -> Rows:
     return compress(np.array(values, float)[None], absent=-1.0)
 
 
-def is_list_of_mdps(mdp: Any) -> bool:
+def is_list_of_mdps(mdp: object) -> TypeGuard[Sequence[MDP]]:
     return not isinstance(mdp, (MDP, str)) and isinstance(mdp, Sequence)
 
 
-def read_mdps(listed: Sequence[Any], what: str, most: int) -> list[MDP]:
+def read_mdps(listed: Sequence[object], what: str, most: int) -> list[MDP]:
     """Check MDPs that share one set of weights, and put their features in one order."""
     if not listed:
         raise ValueError("mdp is an empty list")
@@ -110,12 +113,12 @@ def read_mdps(listed: Sequence[Any], what: str, most: int) -> list[MDP]:
     ]
 
 
-def read_listed_kinds(listed: Sequence[Any], channel: Any) -> Task:
+def read_listed_kinds(listed: Sequence[object], channel: Channel | Sequence[Channel]) -> Task:
     mdps = read_kinds_mdps(listed)
     return Task(mdps, read_sensors(channel, mdps[0]))
 
 
-def read_kinds_mdps(listed: Sequence[Any]) -> list[MDP]:
+def read_kinds_mdps(listed: Sequence[object]) -> list[MDP]:
     """Read a list of MDPs, any of which may have made a track."""
     mdps = read_mdps(listed, "kinds", limits.KINDS)
     traits = {
@@ -133,17 +136,18 @@ def read_kinds_mdps(listed: Sequence[Any]) -> list[MDP]:
     return mdps
 
 
-def read_tasks(mdp: Any, channel: Any, kinds: int = 1) -> list[Task]:
+def read_tasks(mdp: MDP | Sequence[MDP], channel: Channel | Sequence[Channel], kinds: int = 1) -> list[Task]:
     """Read one MDP, or a list of them with one channel for all or a list of those too."""
     if not is_list_of_mdps(mdp):
-        return [Task([checked_mdp(mdp)] * kinds, read_sensors(channel, mdp))]
+        lone = checked_mdp(mdp)
+        return [Task([lone] * kinds, read_sensors(channel, lone))]
     mdps = read_mdps(mdp, "tasks", limits.TASKS)
-    channels = channel if _lists_channels(channel, mdps) else [channel] * len(mdps)
+    channels = cast(Sequence[Channel], channel) if _lists_channels(channel, mdps) else [channel] * len(mdps)
     if len(channels) != len(mdps):
         raise ValueError(f"channel lists {len(channels)} sensors, but mdp lists {len(mdps)} tasks")
     # Tasks of one size share a sensor's tables.
     tasks = list[Task]()
-    read = dict[Any, Sensors]()
+    read = dict[object, Sensors]()
     for number, (own, given) in enumerate(zip(mdps, channels, strict=True)):
         key = id(given), own.n_states, own.n_actions
         if key not in read:
@@ -157,7 +161,7 @@ def read_tasks(mdp: Any, channel: Any, kinds: int = 1) -> list[Task]:
     return tasks
 
 
-def _lists_channels(channel: Any, mdps: Sequence[MDP]) -> bool:
+def _lists_channels(channel: Channel | Sequence[Channel], mdps: Sequence[MDP]) -> bool:
     """A list is one table if its items are rows: vectors, or an (A, Ω) matrix for each state."""
     if not isinstance(channel, Sequence) or isinstance(channel, str):
         return False

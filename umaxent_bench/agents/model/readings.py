@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from umaxent_bench.core.sequences import Steps
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import NO_VECTOR, Floats, Integers
 
 from ..kernels.gaussian import unexplained
 from .population import Task
@@ -31,7 +31,7 @@ def check_readings(tasks: Sequence[Task], parts: Sequence[Part], *, leave_out: b
         for key, sensor in tasks[task].sensors.items():
             if isinstance(sensor, GaussianSensor):
                 readings = tracks.readings[key]
-                steps = Steps(tracks.offsets, None, numbers)
+                steps = Steps(tracks.offsets, NO_VECTOR, numbers)
                 wild = _wild_steps(sensor, readings)
                 if len(tracks.sample_weights):
                     wild = wild[tracks.sample_weights.repeat(tracks.lengths)[wild] > 0]

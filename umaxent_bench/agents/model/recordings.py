@@ -1,36 +1,42 @@
 """Reading tracks, and checking them against the sensors that read them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.inputs import Observations, PerTrack, Sequences
 from umaxent_bench.core.labels import by_task, in_order_of, one_each, read_sample_weight
-from umaxent_bench.core.sequences import Steps, container, number_of, read_steps, refuse_misaligned
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.core.sequences import Container, Steps, container, number_of, read_steps, refuse_misaligned
+from umaxent_bench.kernels.types import Array, Floats, Integers
 
 from ..kernels.tracks import copy_symbols
 from .population import Task
 from .readings import check_readings
 from .sensors import GaussianSensor, Sensor, SymbolSensor
-from .tracks import GAP, Part, Sample, Tracks
+from .tracks import GAP, Part, Sample, SensorKey, Tracks
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class _Recording(NamedTuple):
     """What was passed, in one order of trajectories but not yet read."""
 
-    observations: dict[Any, Any]  # By sensor.
-    actions: Any
+    observations: dict[SensorKey, Container]  # By sensor.
+    actions: Container | None
     sample_weights: Floats
 
 
 def read_sample(
     tasks: Sequence[Task],
-    observations: Any,
-    actions: Any = None,
-    sample_weight: Any = None,
-    task: Any = None,
+    observations: Observations,
+    actions: Sequences | None = None,
+    sample_weight: PerTrack | None = None,
+    task: PerTrack | None = None,
     *,
     may_be_blank: bool = False,
     may_be_impossible: bool = False,
@@ -38,17 +44,20 @@ def read_sample(
 ) -> Sample:
     """Read the arguments of `fit_irl` that have an entry for each trajectory."""
     keys = list(tasks[0].sensors)
+    by_sensor: dict[SensorKey, Sequences]
     if keys == [None]:
-        observations = {None: observations}
-    elif not isinstance(observations, Mapping) or set(observations) != set(keys):
+        by_sensor = {None: observations}
+    elif isinstance(observations, Mapping) and set(observations) == set(keys):
+        by_sensor = dict(observations.items())
+    else:
         had = list(observations) if isinstance(observations, Mapping) else type(observations).__name__
         raise ValueError(f"observations must be a dict with the channel's keys, {keys}, not {had}")
-    leader = observations[keys[0]]
+    leader = by_sensor[keys[0]]
     labels = leader.index if arrays.is_pandas(leader) else None
     seen = {keys[0]: container(_name(keys[0]), leader)}
     size = len(seen[keys[0]])
     for key in keys[1:]:
-        seen[key] = _beside(_name(key), observations[key], _name(keys[0]), size, labels)
+        seen[key] = _beside(_name(key), by_sensor[key], _name(keys[0]), size, labels)
     taken = None if actions is None else _beside("actions", actions, _name(keys[0]), size, labels)
     refuse_misaligned({_name(key): own for key, own in seen.items()}, taken)
     recording = _Recording(seen, taken, read_sample_weight(sample_weight, size, labels))
@@ -78,16 +87,22 @@ def read_sample(
     )
 
 
-def read_tracks(task: Task, observations: Any, actions: Any = None, **options: Any) -> Tracks:
+def read_tracks(
+    task: Task,
+    observations: Observations,
+    actions: Sequences | None = None,
+    sample_weight: PerTrack | None = None,
+    **checks: bool,
+) -> Tracks:
     """The same, for one task."""
-    return read_sample([task], observations, actions, **options).parts[0].tracks
+    return read_sample([task], observations, actions, sample_weight, None, **checks).parts[0].tracks
 
 
-def _name(key: Any) -> str:
+def _name(key: SensorKey) -> str:
     return "observations" if key is None else f"observations[{key!r}]"
 
 
-def _beside(name: str, given: Any, leader: str, size: int, labels: Any) -> Any:
+def _beside(name: str, given: Sequences, leader: str, size: int, labels: pd.Index | None) -> Container:
     """Return more data on the `leader`'s trajectories, in their order."""
     listed = container(name, in_order_of(name, given, labels))
     if len(listed) != size:
@@ -145,13 +160,13 @@ def _is_empty(part: Part, task: Task) -> bool:
     return True
 
 
-def _is_blank(readings: Any) -> bool:
+def _is_blank(readings: Array) -> bool:
     if readings.ndim == 1:
         return not len(readings) or (readings[0] == GAP and readings.max() == GAP)
     return bool(np.isnan(readings).all())
 
 
-def _readings(name: str, given: Any, sensor: Sensor, numbers: Integers | None) -> tuple[Steps, Any]:
+def _readings(name: str, given: Container, sensor: Sensor, numbers: Integers | None) -> tuple[Steps, Array]:
     if isinstance(sensor, GaussianSensor):
         labels = sensor.layouts[0].labels
         steps = read_steps(name, given, labels[1] if labels else None, numbers)
@@ -171,7 +186,7 @@ def _readings(name: str, given: Any, sensor: Sensor, numbers: Integers | None) -
 def _whole_numbers(name: str, steps: Steps, count: int, of: str) -> Integers:
     # Two kinds of number are all that the kernel is compiled for, and it takes no read-only array.
     kind = np.float64 if steps.values.dtype.kind == "f" else np.int64
-    flat = steps.values.astype(kind, copy=not steps.values.flags.writeable).ravel()
+    flat: Array = steps.values.astype(kind, copy=not steps.values.flags.writeable).ravel()
     symbols = np.empty(len(flat), np.int32)
     if (where := copy_symbols(flat, count, symbols)) >= 0:
         raise ValueError(
@@ -233,7 +248,9 @@ def _refuse_other_lengths(name: str, steps: Steps, other: str, offsets: Integers
         )
 
 
-def _actions(actions: Any, offsets: Integers, n_actions: int, numbers: Integers | None) -> Integers | None:
+def _actions(
+    actions: Container, offsets: Integers, n_actions: int, numbers: Integers | None
+) -> Integers | None:
     steps = read_steps("actions", actions, None, numbers)
     if steps.values.ndim == 2 and steps.values.shape[1] != 1:
         raise ValueError(f"actions must have one whole number a step, not {steps.values.shape[1]}")

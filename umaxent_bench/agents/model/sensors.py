@@ -1,22 +1,32 @@
 """Sensors: what a step's reading says about its state, apart from any data."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.probabilities import Layout, read_channel
-from umaxent_bench.estimation.model.unknown import LearnedTable, Parametric, TableValues, Unknown, bound
+from umaxent_bench.estimation.model.unknown import (
+    Learnable,
+    LearnedTable,
+    Parametric,
+    TableValues,
+    Unknown,
+    bound,
+)
 from umaxent_bench.kernels.extensions.lanes import buffer
 from umaxent_bench.kernels.extensions.runs import RUN
 from umaxent_bench.kernels.sparse import Rows, fill_transposed, identity, transposed
 from umaxent_bench.kernels.types import Floats, Integers
 
 from .mdp import MDP
+from .tracks import SensorKey
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +50,8 @@ class Gaussian:
     (10, 5, 2)
     """
 
-    means: Any
-    std: Any
+    means: Learnable
+    std: Learnable
 
     def __post_init__(self) -> None:
         _gaussian("", self, None)
@@ -75,7 +85,7 @@ class SymbolSensor:
 
     @cached
     def evidence_table(self) -> Floats:
-        """The dense (1 + symbols, S) chances, flat and padded for the kernels. Its first row is a gap's."""
+        """The dense (1 + symbols, S) likelihoods, flat and padded for the kernels. Row 0 is a gap's."""
         n_states = len(self.rows.starts) - 1
         flat = buffer((1 + self.n_symbols) * n_states + RUN, 1).ravel()
         flat.fill(0.0)
@@ -83,7 +93,7 @@ class SymbolSensor:
         fill_transposed(self.rows, flat[n_states:-RUN])
         return flat
 
-    def public(self) -> Any:
+    def public(self) -> Channel:
         return None if self.layout is None else self.layout.present(self.rows)
 
 
@@ -121,10 +131,12 @@ class GaussianSensor:
 
 
 Sensor = SymbolSensor | GaussianSensor
-Sensors = Mapping[Any, Sensor]  # A lone sensor has the key None.
+Sensors = Mapping[SensorKey, Sensor]
+# A sensor as a user gives it: a table, a Gaussian, a dict of these, or None if states are seen exactly.
+Channel: TypeAlias = "Learnable | Gaussian | Mapping[str, Learnable | Gaussian | None] | None"
 
 
-def read_sensors(channel: Any, mdp: MDP) -> Sensors:
+def read_sensors(channel: Channel, mdp: MDP) -> Sensors:
     if not isinstance(channel, Mapping):
         return {None: _sensor(None, channel, mdp)}
     if not channel or None in channel:
@@ -148,11 +160,11 @@ def filled(sensors: Sensors, tables: TableValues) -> Sensors:
     }
 
 
-def public(sensors: Sensors) -> Any:
+def public(sensors: Sensors) -> Channel:
     return sensors[None].public() if None in sensors else {key: one.public() for key, one in sensors.items()}
 
 
-def _sensor(key: Any, given: Any, mdp: MDP) -> Sensor:
+def _sensor(key: SensorKey, given: Channel, mdp: MDP) -> Sensor:
     prefix = "" if key is None else f"{key}."
     if isinstance(given, SymbolSensor | GaussianSensor):  # From `with_memory`.
         layout = given.layout if isinstance(given, SymbolSensor) else given.layouts[0]
@@ -187,7 +199,7 @@ def _gaussian(prefix: str, given: Gaussian, n_states: int | None) -> GaussianSen
     )
 
 
-def _read_means(n_states: int | None, means: Any) -> tuple[Floats, Layout]:
+def _read_means(n_states: int | None, means: Learnable) -> tuple[Floats, Layout]:
     labels = None
     if arrays.is_pandas(means):
         means = arrays.aligned("means", means, range(len(means)), "states")
@@ -198,7 +210,7 @@ def _read_means(n_states: int | None, means: Any) -> tuple[Floats, Layout]:
     return table.T.ravel(), Layout(table.shape, labels=labels)
 
 
-def _read_std(means: Layout, std: Any) -> tuple[Floats, Layout]:
+def _read_std(means: Layout, std: Learnable) -> tuple[Floats, Layout]:
     if arrays.is_pandas(std):
         readings = means.labels[1] if means.labels else range(means.shape[-1])
         if std.ndim == 2:

@@ -1,8 +1,16 @@
 """The tables of a Gymnasium toy-text environment."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from umaxent_bench.core.inputs import Sparse
+from umaxent_bench.kernels.types import Floats
+
+if TYPE_CHECKING:
+    import gymnasium
 
 # Gymnasium's wrappers that leave the moves and the starts as they are.
 _HARMLESS = (
@@ -12,7 +20,7 @@ _HARMLESS = (
 )
 
 
-def toy_text_tables(env: Any) -> tuple[Any, Any]:
+def toy_text_tables(env: gymnasium.Env) -> tuple[Sparse, Floats]:
     """Return the transitions and the start. A state that ends an episode becomes absorbing."""
     from scipy import sparse
 
@@ -38,7 +46,7 @@ def toy_text_tables(env: Any) -> tuple[Any, Any]:
     return transitions, inner.initial_state_distrib
 
 
-def _refuse_changes_by_wrappers(env: Any, inner: Any) -> None:
+def _refuse_changes_by_wrappers(env: gymnasium.Env, inner: gymnasium.Env) -> None:
     while env is not inner and hasattr(env, "env"):
         for method in ("step", "reset"):
             owner = next((kind for kind in type(env).__mro__ if method in vars(kind)), type(env))

@@ -1,16 +1,23 @@
 """Recorded trajectories, end to end in flat arrays."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Array, Floats, Integers
 
 from ..kernels.tracks import first_copies, longest_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SensorKey = Hashable  # A sensor's name, or None for a lone one.
 
 GAP = -1
 NO_ACTIONS: Integers = np.empty(0, np.int32)
@@ -27,7 +34,7 @@ class ImpossibleTrackError(ValueError):
     def remedies(self) -> str:
         return (
             "Remove such trajectories, mark the readings at fault as gaps, or give what they show a small "
-            "chance in the channel, the transitions or the start"
+            "probability in the channel, the transitions or the start"
         )
 
     def __str__(self) -> str:
@@ -46,7 +53,11 @@ class Tracks:
     """Trajectories end to end: number `i` has the steps from `offsets[i]` to `offsets[i + 1]`."""
 
     def __init__(
-        self, offsets: Integers, readings: Mapping[Any, Any], actions: Integers | None, sample_weights: Floats
+        self,
+        offsets: Integers,
+        readings: Mapping[SensorKey, Array],
+        actions: Integers | None,
+        sample_weights: Floats,
     ) -> None:
         self.offsets = offsets  # int64
         self.readings = readings  # For each sensor: int32 symbols, or a row of floats for each step.
@@ -62,7 +73,7 @@ class Tracks:
     def lengths(self) -> Integers:
         return self.offsets[1:] - self.offsets[:-1]
 
-    def between(self, first: int, last: int) -> "Tracks":
+    def between(self, first: int, last: int) -> Tracks:
         if last - first == len(self):
             return self
         steps = slice(self.offsets[first], self.offsets[last])
@@ -70,7 +81,7 @@ class Tracks:
             self.offsets[first : last + 1] - self.offsets[first], steps, self.sample_weights[first:last]
         )
 
-    def batches(self, most_steps: float) -> Iterator["Tracks"]:
+    def batches(self, most_steps: float) -> Iterator[Tracks]:
         """Split between trajectories, about every `most_steps` steps."""
         if self.offsets[-1] <= most_steps:
             yield self
@@ -78,7 +89,7 @@ class Tracks:
         cuts = np.searchsorted(self.offsets, np.arange(0, self.offsets[-1], max(int(most_steps), 1)))
         yield from (self.between(*bounds) for bounds in pairwise(np.unique([*cuts, len(self)]).tolist()))
 
-    def compacted(self) -> "Tracks":
+    def compacted(self) -> Tracks:
         """Return data with the same likelihood: repeats weighted, and lengths in order to fill blocks."""
         sample_weights = self.sample_weights
         symbols, *others = self.readings.values()
@@ -100,7 +111,7 @@ class Tracks:
         kept = kept[np.argsort(-self.lengths[kept], kind="stable")]
         return self.chosen(kept, sample_weights)[0]
 
-    def chosen(self, numbers: Integers, sample_weights: Floats) -> tuple["Tracks", Integers]:
+    def chosen(self, numbers: Integers, sample_weights: Floats) -> tuple[Tracks, Integers]:
         """Return some tracks with their share of `sample_weights`, and the places of their steps."""
         offsets = np.concatenate([[0], self.lengths[numbers].cumsum()])
         steps = np.arange(offsets[-1]) + (self.offsets[numbers] - offsets[:-1]).repeat(self.lengths[numbers])
@@ -108,7 +119,7 @@ class Tracks:
             offsets, steps, sample_weights[numbers] if len(sample_weights) else sample_weights
         ), steps
 
-    def subsample(self, size: int) -> "Tracks":
+    def subsample(self, size: int) -> Tracks:
         """Return about `size` tracks that stand for all, and that do not depend on their order.
 
         The tracks are sorted by a projection of their readings, and taken at equal steps of weight.
@@ -134,7 +145,7 @@ class Tracks:
             of_steps[:-1] += values * _jumble(self.longest, number)[steps]
         return np.asarray(np.add.reduceat(of_steps, self.offsets[:-1]) * (self.lengths > 0))
 
-    def _picked(self, offsets: Integers, steps: Any, sample_weights: Floats) -> "Tracks":
+    def _picked(self, offsets: Integers, steps: Integers | slice, sample_weights: Floats) -> Tracks:
         readings = {key: values[steps] for key, values in self.readings.items()}
         return Tracks(
             offsets, readings, None if self.actions is None else self.actions[steps], sample_weights
@@ -160,10 +171,10 @@ class Sample(NamedTuple):
     parts: Sequence[Part]  # A task with no track has none.
     size: int
     total_weight: float
-    labels: Any = None  # A pandas index, if the tracks came with one.
+    labels: pd.Index | None = None  # A pandas index, if the tracks came with one.
 
     @classmethod
-    def of(cls, tracks: Tracks) -> "Sample":
+    def of(cls, tracks: Tracks) -> Sample:
         return cls([Part(0, tracks, None)], len(tracks), tracks.total_weight)
 
     def locate(self, trajectory: int) -> tuple[Part, int]:

@@ -1,4 +1,8 @@
-"""Planning until a terminal state is reached, with no deadline."""
+"""Planning until a terminal state is reached, with no deadline.
+
+This is a stochastic shortest path problem (Bertsekas and Tsitsiklis, 1991), solved by soft policy iteration.
+If never arriving would pay without bound, the error carries a loop that shows it.
+"""
 
 import numpy as np
 

@@ -1,9 +1,11 @@
 """What a soft-optimal agent does, given its weights or its reward."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.probabilities import Layout, distributions
@@ -19,21 +21,25 @@ from .catalogue import planner_for
 from .contract import Planner
 
 
-def planned(mdp: MDP, weights: Any, reward: Any = None) -> Planner:
+def planned(mdp: MDP, weights: ArrayLike | None, reward: ArrayLike | None = None) -> Planner:
     """Check a caller's arguments, and return a planner that holds their plan."""
     planner = planner_for(checked_mdp(mdp))
     if (weights is None) == (reward is None):
         raise ValueError("give either weights, or a table as reward=, and not both")
-    if reward is None:
+    if weights is not None:
         features = mdp.feature_table
         planner.plan(mdp, linear_reward(features.rows, features.vector("weights", weights), mdp.action_mask))
-    else:
+    elif reward is not None:
         planner.plan(mdp, read_reward(mdp, reward) + mdp.action_mask)
     return planner
 
 
 def planned_kinds(
-    mdp: MDP | Sequence[MDP], weights: Any, reward: Any, switches: Any, shares: Any
+    mdp: MDP | Sequence[MDP],
+    weights: ArrayLike | None,
+    reward: ArrayLike | None,
+    switches: ArrayLike | None,
+    shares: ArrayLike | None,
 ) -> tuple[Sequence[MDP], MDP, Plan]:
     """Check a caller's kinds. Return each one's MDP, and the chain of all as an MDP with its plan."""
     if switches is None:
@@ -52,12 +58,12 @@ def planned_kinds(
     )
     first = Layout((kinds,)).present(distributions(compress(first[None]), lambda _: "shares"))
 
-    def of_each_kind(name: str, given: Any) -> list[Any]:
+    def of_each_kind(name: str, given: ArrayLike | None) -> list[ArrayLike | None]:
         if given is None or (is_listed and name == "weights"):
             return [given] * kinds
-        if np.ndim(given) < 2 or len(given) != kinds:
+        if np.ndim(given) < 2 or np.shape(given)[0] != kinds:
             raise ValueError(f"{name} needs a first axis with each of the {kinds} kinds")
-        return [row for _, row in given.iterrows()] if arrays.is_pandas(given) else list(given)
+        return [row for _, row in given.iterrows()] if arrays.is_pandas(given) else list(np.asarray(given))
 
     own = zip(mdps, of_each_kind("weights", weights), of_each_kind("reward", reward), strict=True)
     plans = [planned(*arguments).latest for arguments in own]
@@ -69,13 +75,31 @@ def shown_policy(mdp: MDP, plan: Plan) -> Floats:
     return plan.policy.view() if mdp.horizon else plan.policy[0]
 
 
-def soft_policy(mdp: MDP, weights: Any = None, *, reward: Any = None) -> Floats:
-    """Return the maximum causal entropy policy: (T, S, A), or (S, A) with no horizon.
+def soft_policy(mdp: MDP, weights: ArrayLike | None = None, *, reward: ArrayLike | None = None) -> Floats:
+    """Return the maximum causal entropy policy, which prefers better actions but does not always take them.
 
-    Q_t = r + discount P V_{t+1},   V_t = logsumexp_a Q_t,   policy_t = exp(Q_t - V_t).
+    An action's probability is `exp(Q - V)`, where `Q` is the reward plus the discounted mean of the next
+    `V`, and `V` is the log of the sum of `exp(Q)`. In a terminal state there is no choice, and the policy
+    is uniform.
 
-    The reward r comes from (K,) `weights`, or is given as an (S,) or (S, A) `reward`. In a terminal
-    state there is no choice, and the policy is uniform.
+    Parameters
+    ----------
+    mdp : MDP
+        The decision process.
+    weights : (K,) array
+        One for each feature.
+    reward : (S,) or (S, A) array
+        In place of the weights.
+
+    Returns
+    -------
+    (T, S, A) array
+        The probability of each action. With no horizon it is (S, A).
+
+    References
+    ----------
+    Ziebart, Bagnell and Dey (2010). Modeling Interaction via the Principle of Maximum Causal Entropy.
+    ICML.
 
     Examples
     --------
@@ -86,12 +110,23 @@ def soft_policy(mdp: MDP, weights: Any = None, *, reward: Any = None) -> Floats:
     return shown_policy(mdp, planned(mdp, weights, reward).latest)
 
 
-def occupancy(mdp: MDP, weights: Any = None, *, reward: Any = None) -> Floats:
-    """Return the soft policy's expected visits to each step, state and action, (T, S, A).
+def occupancy(mdp: MDP, weights: ArrayLike | None = None, *, reward: ArrayLike | None = None) -> Floats:
+    """Return the soft policy's expected visits to each step, state and action.
 
-    With no horizon it is (S, A): the expected visits until arrival or, with no terminal state, the
-    shares of all time in the long run. A terminal state is counted once, on arrival. The arguments are
-    those of `soft_policy`.
+    Parameters
+    ----------
+    mdp : MDP
+        The decision process.
+    weights : (K,) array
+        One for each feature.
+    reward : (S,) or (S, A) array
+        In place of the weights.
+
+    Returns
+    -------
+    (T, S, A) array
+        With no horizon it is (S, A): the expected visits until arrival or, with no terminal state, the shares
+        of all time in the long run. A terminal state is counted once, on arrival.
 
     Examples
     --------

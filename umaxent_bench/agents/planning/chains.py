@@ -1,4 +1,8 @@
-"""Linear systems in the Markov chain that a policy with no deadline induces."""
+"""Linear systems in the Markov chain that a policy with no deadline induces.
+
+They are solved by sparse Gaussian elimination or, where the factors would fill in, by BiCGSTAB (van der
+Vorst, 1992).
+"""
 
 import math
 

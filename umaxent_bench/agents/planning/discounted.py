@@ -1,4 +1,8 @@
-"""Planning for ever, with a discount."""
+"""Planning for ever, with a discount.
+
+The soft Bellman equation is solved by Newton's method, which is policy iteration (Puterman and Brumelle,
+1979; Rust, 1987). Its speed does not depend on how near the discount is to 1.
+"""
 
 import numpy as np
 

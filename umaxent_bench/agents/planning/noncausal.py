@@ -1,4 +1,8 @@
-"""Ziebart's 2008 model, which some baselines fit."""
+"""Ziebart's 2008 model, which some baselines fit.
+
+A trajectory's probability is the exponential of its reward times the probabilities of its moves (Ziebart,
+Maas, Bagnell and Dey, 2008). One backward pass normalises it.
+"""
 
 from ..kernels.planning import Plan
 from ..model.mdp import MDP

@@ -1,8 +1,9 @@
 """Inverse learning error: the true value that is lost by acting on a learned reward."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
 from umaxent_bench.kernels.types import Floats
@@ -61,12 +62,33 @@ class Regret:
 
 
 def inverse_learning_error(
-    mdp: MDP, true_weights: Any, learned_weights: Any, *, discount: float = 0.95
+    mdp: MDP, true_weights: ArrayLike, learned_weights: ArrayLike, *, discount: float = 0.95
 ) -> float:
-    """Return  sum_s |V*(s) - V^π(s)|,  where π is optimal for the learned reward.
+    """Return the true value that is lost by acting on a learned reward.
 
-    Both values use the true reward, `discount` and no horizon. Tied actions are mixed evenly. The
-    weights are (K,).
+    It is the sum over the states of the optimal value less that of the policy which is optimal for the
+    learned reward. Both values use the true reward and no horizon. Tied actions are mixed evenly.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The decision process.
+    true_weights : (K,) array
+        Those of the true reward.
+    learned_weights : (K,) array
+        Those of the learned one.
+    discount : float
+        For both values.
+
+    Returns
+    -------
+    float
+        It is 0 if the learned reward leads to an optimal policy.
+
+    References
+    ----------
+    Bogert, Gui and Doshi (2022). IRL with Partial Observations using the Principle of Uncertain Maximum
+    Entropy. arXiv:2208.06988.
 
     Examples
     --------

@@ -1,15 +1,18 @@
 """Drawing trajectories from a model, and readings from its sensors."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays, limits
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Array, Floats, Integers
 
 from ..kernels.tracks import draw_columns, draw_paths
 from ..model.mdp import MDP
-from ..model.sensors import GaussianSensor, Sensor, Sensors, read_sensors
+from ..model.sensors import Channel, GaussianSensor, Sensor, Sensors, SymbolSensor, read_sensors
 from ..model.switching import joint_sensors
 from .behaviour import planned, planned_kinds
 
@@ -39,11 +42,11 @@ def paths(mdp: MDP, policy: Floats, draws: Floats) -> tuple[Integers, Integers]:
     return draw_paths(mdp.transition_rows, policy, firsts, draws)
 
 
-def symbols(sensor: Any, rows: Integers, draws: Floats) -> Integers:
+def symbols(sensor: SymbolSensor, rows: Integers, draws: Floats) -> Integers:
     return draw_columns(sensor.rows, rows.ravel(), draws.flatten()).reshape(rows.shape)
 
 
-def readings(sensor: Sensor, states: Integers, pairs: Integers, rng: np.random.Generator) -> Any:
+def readings(sensor: Sensor, states: Integers, pairs: Integers, rng: np.random.Generator) -> Array:
     if not isinstance(sensor, GaussianSensor):
         return symbols(sensor, pairs if sensor.per_action else states, rng.random(states.shape))
     limits.check("n * steps * readings", states.size * sensor.shape[0], limits.CELLS)
@@ -53,15 +56,15 @@ def readings(sensor: Sensor, states: Integers, pairs: Integers, rng: np.random.G
 
 def simulate(
     mdp: MDP,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     n: int | None = None,
-    channel: Any = None,
+    channel: Channel = None,
     *,
     seed: int,
     steps: int | None = None,
-    reward: Any = None,
-    switches: Any = None,
-    shares: Any = None,
+    reward: ArrayLike | None = None,
+    switches: ArrayLike | None = None,
+    shares: ArrayLike | None = None,
 ) -> Simulation | SimulatedKinds:
     """Draw `n` trajectories of the soft-optimal agent, and what the sensors report of them.
 
@@ -69,11 +72,17 @@ def simulate(
 
     Parameters
     ----------
+    mdp : MDP
+        The decision process.
     weights, reward
         (K,) weights; or in their place an (S,) or (S, A) reward.
+    n : int
+        How many trajectories to draw.
     channel
         As for `fit_irl`; an unknown table is taken at its guess.
-    steps
+    seed : int
+        The same seed gives the same result.
+    steps : int
         The length of each trajectory. By default the horizon or, with none, until all have arrived.
     switches, shares
         For several kinds of agent, as in a `MixtureFit`: the (kinds, kinds) or (S, kinds, kinds) table of
@@ -82,8 +91,12 @@ def simulate(
 
     Returns
     -------
-    `states` and `actions`, each (n, steps); and `observations`, in the form that `fit_irl` takes. With
-    `switches` or `shares`, also the (n, steps) `kinds`.
+    states, actions : (n, steps) array
+        What the agent did.
+    observations : array or dict
+        What the sensors reported, in the form that `fit_irl` takes.
+    kinds : (n, steps) array
+        Only with `switches` or `shares`. The result is a named tuple of these.
 
     Examples
     --------

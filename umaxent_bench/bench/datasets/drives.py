@@ -1,13 +1,15 @@
 """Real GPS: Porto's taxis, and drives whose routes were checked."""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from umaxent_bench.routes.network.frames import network
+from umaxent_bench import network
 from umaxent_bench.routes.network.network import Network
 
 from . import files
@@ -57,7 +59,7 @@ def porto_features(city: Network) -> pd.DataFrame:
     turns = city.turns
     km = turns["length"] / 1000
     onward = ~turns["u_turn"]
-    features: dict[str, Any] = {"minutes": 60 * km / turns["speed_kph"], "km": km}
+    features: dict[str, pd.Series | float] = {"minutes": 60 * km / turns["speed_kph"], "km": km}
     features |= {
         name: km * turns["highway"].astype(str).str.contains(kinds) for name, kinds in _ROAD_KINDS.items()
     }

@@ -1,12 +1,15 @@
 """Three road networks: Borlänge and Shanghai with trips, and Sydney for timing."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from umaxent_bench.routes.network.frames import network
+from umaxent_bench import network
+from umaxent_bench.kernels.types import Array
 from umaxent_bench.routes.network.network import Network
 from umaxent_bench.routes.network.projection import DEGREES, Projection
 
@@ -21,8 +24,8 @@ _SIDE_STREETS = "residential|living|unclassified"
 class City(NamedTuple):
     network: Network
     features: pd.DataFrame
-    trips: list[Any]
-    held_out: list[Any]
+    trips: list[Array | pd.DataFrame]
+    held_out: list[Array | pd.DataFrame]
     files: list[Path]
 
 
@@ -73,7 +76,7 @@ def street_features(turns: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(features).astype(float)
 
 
-def read_columns(path: Path, columns: list[str], **options: Any) -> pd.DataFrame:
+def read_columns(path: Path, columns: list[str], **options: object) -> pd.DataFrame:
     try:
         table = pd.read_csv(path, usecols=columns, **options)
     except ValueError as error:

@@ -1,16 +1,22 @@
 """What an experiment provides to the runner."""
 
+from __future__ import annotations
+
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..methods.contract import Method
+from umaxent_bench.core.inputs import Document
+from umaxent_bench.kernels.types import Array
+
+from ..methods.contract import Answer, Method, Seed
 from .claims import Claim
 from .figures import Figure
 
@@ -50,7 +56,7 @@ class Extension(NamedTuple):
 Extensions = Mapping[str, Extension]
 
 
-def digest(*data: Any) -> str:
+def digest(*data: ArrayLike | Mapping[Hashable, Array]) -> str:
     """Identify arrays by their values, or dicts of them. Whole numbers hash alike in any type."""
     hasher = hashlib.sha256()
     for part in data:
@@ -70,7 +76,7 @@ class Trial(ABC):
     """One random draw of the truth, which every method and size shares."""
 
     @abstractmethod
-    def problem(self, n: int, seed: Any, perfect: bool) -> Any:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> object:
         """Return what a method is given. `perfect` is for the controls that see the truth."""
 
     @abstractmethod
@@ -78,10 +84,10 @@ class Trial(ABC):
         """Identify the data of size `n`."""
 
     @abstractmethod
-    def score(self, answer: Any, n: int = 0) -> Scored:
+    def score(self, answer: Answer, n: int = 0) -> Scored:
         """Return each metric of what a method returned at size `n`, or raise ValueError."""
 
-    def sketch(self, answer: Any) -> Any:
+    def sketch(self, answer: Answer) -> object:
         """Return a little JSON from which to draw a picture of the answer, or None."""
         return None
 
@@ -108,7 +114,7 @@ class Experiment(ABC, Generic[Scenario]):
     data: Any = field(default=None, init=False)
     is_the_papers: bool = field(default=False, init=False)
     # What claims and figures need to know of the data, and under "sketches" of each method's answer.
-    notes: dict[str, Any] = field(default_factory=dict, init=False)
+    notes: Document = field(default_factory=dict, init=False)
 
     def load(self, path: Path) -> Sequence[Path]:
         """Read what `data_needed` describes into `data`, and return the files."""
@@ -153,11 +159,11 @@ class Experiment(ABC, Generic[Scenario]):
         """Return the sizes for a suite that gives none."""
         return ()
 
-    def scenario_key(self) -> Any:
+    def scenario_key(self) -> object:
         """Return all of the scenario that can change a row."""
         return self.scenario.model_dump(exclude_none=True)
 
-    def code_of(self, setting: Setting) -> Any:
+    def code_of(self, setting: Setting) -> object:
         """Return fingerprints of the outside code on which this setting's rows depend."""
         return None
 
@@ -178,12 +184,15 @@ class Experiment(ABC, Generic[Scenario]):
     def caption(self, figure: int, text: str) -> str:
         return f"The paper's Figure {figure}. {text}" if self.is_the_papers else text
 
-    def own_table(self, summary: "pd.DataFrame") -> "tuple[str, pd.DataFrame] | None":
+    def own_table(self, summary: pd.DataFrame) -> tuple[str, pd.DataFrame] | None:
         """Return a title and a table, to show in place of each metric's mean at each size."""
         return None
 
-    def claims(self, trials: "pd.DataFrame") -> Iterator[Claim]:
+    def claims(self, trials: pd.DataFrame) -> Iterator[Claim]:
         return iter(())
 
     @abstractmethod
-    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]: ...
+    def figures(self, summary: pd.DataFrame) -> Iterator[Figure]: ...
+
+
+AnyExperiment = Experiment[Any]

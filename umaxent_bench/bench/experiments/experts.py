@@ -1,11 +1,12 @@
 """What the IRL experiments share: an expert to imitate, and the reading of a method's answer."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
-from umaxent_bench.agents.fitting.irl import IRLFit, plan_of
-from umaxent_bench.agents.model.mdp import MDP, read_reward, reward_from
+from umaxent_bench import MDP, IRLFit
+from umaxent_bench.agents.fitting.irl import plan_of
+from umaxent_bench.agents.model.mdp import read_reward, reward_from
 from umaxent_bench.agents.planning.catalogue import soft_plan
 from umaxent_bench.agents.planning.policies import plan_of_policy, read_policy, state_visits
 from umaxent_bench.agents.planning.simulation import paths
@@ -13,13 +14,13 @@ from umaxent_bench.core import arrays
 from umaxent_bench.core.probabilities import check_distribution
 from umaxent_bench.kernels.types import Floats, Integers
 
-from ..methods.contract import Estimate, stream
+from ..methods.contract import Answer, Estimate, Seed, stream
 
 
 class Expert:
     """`behaviour` is a policy, or a list of (share, policy)."""
 
-    def __init__(self, mdp: MDP, behaviour: Any, key: Any) -> None:
+    def __init__(self, mdp: MDP, behaviour: Answer, key: Seed) -> None:
         self._mdp = mdp
         self._key = key
         is_mixture = isinstance(behaviour, (list, tuple)) and all(
@@ -54,14 +55,14 @@ class Expert:
         return max(total, 0.0)
 
 
-def read_answer(mdp: MDP, answer: Any) -> tuple[Floats | None, Floats]:
+def read_answer(mdp: MDP, answer: Answer) -> tuple[Floats | None, Floats]:
     """Read any form that a method may return as an (S, A) reward, if it has one, and (T, S, A) logs."""
     shape = mdp.horizon or 1, mdp.n_states, mdp.n_actions
     if isinstance(answer, IRLFit):
         log_policy = plan_of(answer).log_policy
         if log_policy.shape != shape:
             raise ValueError(f"the fit's policy has shape {log_policy.shape}, but the problem's has {shape}")
-        return answer.reward.copy(), log_policy
+        return np.array(answer.reward), log_policy
     estimate = answer if isinstance(answer, Estimate) else Estimate(weights=answer)
     reward = None
     if estimate.reward is not None:
@@ -78,11 +79,11 @@ def read_answer(mdp: MDP, answer: Any) -> tuple[Floats | None, Floats]:
         return reward, np.broadcast_to(np.log(read_policy(mdp, estimate.policy)), shape)
 
 
-def reward_in(mdp: MDP, answer: Any) -> Floats | None:
+def reward_in(mdp: MDP, answer: Answer) -> Floats | None:
     """Return the reward that an answer gives to a map, from its features alone; or None if it cannot."""
     if isinstance(answer, Estimate) and answer.reward_of is not None:
         return read_reward(mdp, answer.reward_of(mdp.features), "what reward_of returned")
     weights = answer.weights if isinstance(answer, (Estimate, IRLFit)) else answer
-    if weights is None or (isinstance(answer, IRLFit) and len(weights) != mdp.n_features):
+    if weights is None or (isinstance(answer, IRLFit) and len(answer.weights) != mdp.n_features):
         return None
     return reward_from(mdp, mdp.feature_table.vector("weights", weights))

@@ -1,10 +1,17 @@
 """Figures as data. Experiments describe them, and `reporting` draws them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
+from numpy.typing import ArrayLike
+
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.kernels.types import Floats
+
+from ..worlds.pings import Terrain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +34,7 @@ class Curves(Figure):
     linear_below: float | None = None  # For a metric that can be exactly 0.
     linear: bool = False  # Otherwise the scale is logarithmic.
     close_up: Sequence[str] = ()  # Methods to show again, alone, in a second row.
+    floor: tuple[float, str] | None = None  # A level to rule across each panel, and what it means.
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Grids(Figure):
 
 @dataclass(frozen=True)
 class Map(Figure):
-    terrain: Any  # A pings.Terrain
+    terrain: Terrain  # A pings.Terrain
 
 
 @dataclass(frozen=True)
@@ -68,22 +76,22 @@ class Bars(Figure):
 class Coverage(Figure):
     """How often intervals cover their target, with a line for each row of the calibration suite's table."""
 
-    table: "pd.DataFrame"
+    table: pd.DataFrame
 
 
 @dataclass(frozen=True)
 class Line:
     label: str
-    points: Any  # (n, 2)
+    points: ArrayLike  # (n, 2)
     joined: bool = True
-    band: Any = None  # (n, 2) lower and upper y
+    band: ArrayLike | None = None  # (n, 2) lower and upper y
 
 
 @dataclass(frozen=True)
 class Panel:
     title: str
     lines: Sequence[Line] = ()
-    shades: Any = None  # A table, as seen from above, that covers `extent`.
+    shades: ArrayLike | None = None  # A table, as seen from above, that covers `extent`.
     extent: Sequence[float] | None = None
     labels: tuple[str, str] = ("x (m)", "y (m)")
     to_scale: bool = True
@@ -101,4 +109,4 @@ class Picture(Figure):
 class Sketches(Figure):
     """A small picture of each world: its states' `places` and `reward`, and the `links` between them."""
 
-    worlds: dict[str, Any]
+    worlds: Document

@@ -74,7 +74,7 @@ baselines = _Baselines(
         "f-IRL": divergences.f_irl,
     }
 )
-# Any IRL suite can name these too.
+# Every IRL suite can name these too.
 EVERY_METHOD: Mapping[str, Method] = {
     **baselines,
     **{name + ARGMAX: partial(baselines[name], reading="argmax") for name in CONTROLS},

@@ -1,21 +1,26 @@
 """What a method is given, and what it returns."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from umaxent_bench import MDP, Parametric
 from umaxent_bench.agents.baselines.counts import smoothed_counts
-from umaxent_bench.agents.model.mdp import MDP
+from umaxent_bench.agents.model.sensors import Channel
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.model.unknown import Parametric
+from umaxent_bench.core.inputs import Observations, Sequences, Sparse
 from umaxent_bench.kernels.types import Floats, Integers
 
-Method = Callable[..., Any]
+Answer: TypeAlias = Any  # Whatever a method returned. It may be anyone's code, so each trial checks it.
+Method = Callable[..., Answer]
+Seed: TypeAlias = object  # Anything that JSON can hold, such as a tuple of a seed, a trial and a name.
 TOL = 1e-6
 
 
@@ -27,10 +32,23 @@ class NotApplicableError(ValueError):
 class Estimate:
     """A method's answer, when it is not a vector of weights or a fit.
 
-    Give `distribution` (X,) for a MaxEnt problem. For an IRL problem give `reward`, (S,) or
-    (S, A), and `policy` if it is not that reward's soft policy. `weights` stand in for either.
-    In the arena, a `policy` alone will do. `reward_of(features)` gives the reward of any map, from features
-    in the form of `mdp.features`. The `new_map` score needs it, or `weights`. It can stand in for `reward`.
+    Parameters
+    ----------
+    weights : (K,) array, optional
+        They stand in for a distribution or a reward.
+    distribution : (X,) array, optional
+        For a MaxEnt problem.
+    reward : (S,) or (S, A) array
+        For an IRL problem.
+    policy : (T, S, A) or (S, A) array, optional
+        Give it if it is not the reward's soft policy. In the arena, a policy alone will do.
+    converged : bool
+        Whether the method met its own tolerance.
+    iterations : int, optional
+        How many it took.
+    reward_of : callable, optional
+        From features in the form of `mdp.features` to the reward of that map. The `new_map` score needs it,
+        or `weights`. It can stand in for `reward`.
 
     Examples
     --------
@@ -43,19 +61,19 @@ class Estimate:
     array([0.7, 1.1])
     """
 
-    weights: Any = None
-    distribution: Any = None
-    reward: Any = None
-    policy: Any = None
+    weights: ArrayLike | None = None
+    distribution: ArrayLike | None = None
+    reward: ArrayLike | None = None
+    policy: ArrayLike | None = None
     converged: bool = True
     iterations: int | None = None
-    reward_of: Callable[[Any], Any] | None = None
+    reward_of: Callable[[Floats | Sparse], ArrayLike] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Problem:
     prior_std: float | None
-    seed: Any = 0
+    seed: Seed = 0
 
     @cached
     def rng(self) -> np.random.Generator:
@@ -102,9 +120,9 @@ class IRLProblem(Problem):
     """
 
     mdp: MDP
-    observations: Any
-    channel: Any = None
-    actions: Any = None
+    observations: Observations
+    channel: Channel = None
+    actions: Sequences | None = None
     unseen: int | None = None
     named_symbols: bool = False
     own_starts: bool = False
@@ -142,7 +160,7 @@ def sees_truth(method: Method) -> Method:
     return method
 
 
-def stream(*names: Any) -> np.random.Generator:
+def stream(*names: Seed) -> np.random.Generator:
     """Return a generator that depends on these values alone, never on a position in a list."""
     text = json.dumps(names, sort_keys=True).encode()
     return np.random.default_rng(int.from_bytes(hashlib.sha256(text).digest()[:16]))

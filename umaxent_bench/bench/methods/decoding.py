@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from umaxent_bench import IRLFit
 from umaxent_bench.agents.baselines.em_variants import by_em, by_em_with_jumps
 from umaxent_bench.agents.baselines.observed import Observed
 from umaxent_bench.agents.baselines.totals import matched, totals_of_states
-from umaxent_bench.agents.fitting.irl import IRLFit
 from umaxent_bench.agents.model.tracks import GAP
 from umaxent_bench.core import arrays
 from umaxent_bench.estimation.problem import MAX_ITER
@@ -56,7 +56,7 @@ def hidden_data_em(
     """Take the decoded states as exact, and fill in the steps out of sight by EM.
 
     A first state that the start rules out is dropped. Later ones can imply an impossible move, so each
-    move may jump anywhere with chance `epsilon`. A jump would ignore a recorded action, so with those
+    move may jump anywhere with probability `epsilon`. A jump would ignore a recorded action, so with those
     it is the reading that may err.
     """
     if not 0 < epsilon < 1:

@@ -5,10 +5,10 @@ from scipy.optimize import minimize
 
 import umaxent_bench as ub
 from umaxent_bench.agents.baselines.observed import Observed
-from umaxent_bench.agents.baselines.rebuilt import FeatureRows
 from umaxent_bench.kernels.types import Floats
 
 from .contract import Estimate, IRLProblem
+from .rebuilt import FeatureRows
 
 
 def deep_maxent(problem: IRLProblem, hidden: int = 16, tol: float = 1e-5, max_iter: int = 300) -> Estimate:

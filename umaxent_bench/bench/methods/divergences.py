@@ -9,7 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from umaxent_bench.agents.model.mdp import MDP, reward_from
+from umaxent_bench import MDP
+from umaxent_bench.agents.model.mdp import reward_from
 from umaxent_bench.agents.planning.catalogue import planner_for
 from umaxent_bench.agents.planning.policies import follow, state_visits, uniform_policy
 from umaxent_bench.core import arrays

@@ -56,7 +56,7 @@ def _line_evidence(tracks: list[Floats], noise: float) -> tuple[Floats, Floats]:
 
 
 def _line_posterior(lines: _Lines, evidence: tuple[Floats, Floats]) -> tuple[float, Floats, Floats, Floats]:
-    """Return the mean log-likelihood up to a constant, and by kind and track: chances, means, covariances."""
+    """Return the mean log-likelihood less a constant, and by kind and track: shares, means, covariances."""
     prior = np.linalg.inv(lines.covariances)
     drawn = np.einsum("kij,kj->ki", prior, lines.means)
     covariances = np.linalg.inv(prior[:, None] + evidence[0])

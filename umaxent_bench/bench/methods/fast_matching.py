@@ -1,16 +1,21 @@
 """The map matcher `fastmm`, after Yang and Gidófalvi (2018), which is a peer of our decoder."""
 
+from __future__ import annotations
+
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.routes.network.network import Network
+
+if TYPE_CHECKING:
+    import fastmm
 
 _CANDIDATES = 8
 
@@ -59,7 +64,7 @@ class FastMatcher:
         """
         if len(positions) < 2:
             return []
-        found: Any = self._matcher.match(
+        found: fastmm.MatchResult = self._matcher.match(
             self._fastmm.Trajectory.from_xy_tuples(list(map(tuple, positions.tolist()))),
             max_candidates=_CANDIDATES,
             candidate_search_radius=radius,

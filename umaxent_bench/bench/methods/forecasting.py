@@ -1,12 +1,17 @@
 """Forecasting where a pedestrian will be, from noisy positions with gaps."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 import umaxent_bench as ub
+from umaxent_bench.agents.grids import Grid
 from umaxent_bench.kernels.types import Floats
 
 from .contract import Problem
@@ -14,7 +19,7 @@ from .contract import Problem
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ForecastProblem(Problem):
-    grid: Any
+    grid: Grid
     exits: Floats  # (E, 2)
     training: list[Floats]  # Each (steps, 2), with NaN for a gap; as are the next.
     held_out: list[Floats]
@@ -29,10 +34,10 @@ class Forecasts(NamedTuple):
     forecasts: Floats  # (N, 2)
     converged: bool = True
     iterations: int | None = None
-    fit: Any = None
+    fit: ub.IRLFit | ub.MixtureFit | None = None
 
 
-def _from_fit(problem: ForecastProblem, fit: Any) -> Forecasts:
+def _from_fit(problem: ForecastProblem, fit: ub.IRLFit | ub.MixtureFit) -> Forecasts:
     places = problem.grid.places
     numbers = range(len(problem.held_out))
     whole = fit.infer(problem.held_out)
@@ -43,11 +48,11 @@ def _from_fit(problem: ForecastProblem, fit: Any) -> Forecasts:
     )
 
 
-def _sensor(problem: ForecastProblem) -> Any:
+def _sensor(problem: ForecastProblem) -> ub.Gaussian:
     return ub.Gaussian(problem.grid.places, problem.noise)
 
 
-def _mdp(problem: ForecastProblem, *features: Floats, ends: Any = None) -> Any:
+def _mdp(problem: ForecastProblem, *features: Floats, ends: ArrayLike | None = None) -> ub.MDP:
     """Each feature is (S, A). Where tracks begin is learned too, as a Gaussian blob."""
     area = problem.grid
     scaled = (area.places - area.places.mean(axis=0)) / (area.places.std(axis=0) + area.cell)
@@ -69,7 +74,12 @@ def _progress(problem: ForecastProblem, goal: Floats) -> Floats:
     return np.asarray(distance[:, None] - (problem.grid.transitions() @ distance).reshape(len(distance), -1))
 
 
-def _fitted(problem: ForecastProblem, fit: Any, mdp: Any, **options: Any) -> Forecasts:
+def _fitted(
+    problem: ForecastProblem,
+    fit: Callable[..., ub.IRLFit | ub.MixtureFit],
+    mdp: ub.MDP | list[ub.MDP],
+    **options: object,
+) -> Forecasts:
     return _from_fit(
         problem, fit(mdp, problem.training, _sensor(problem), prior_std=problem.prior_std, **options)
     )

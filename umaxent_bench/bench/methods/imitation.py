@@ -32,7 +32,7 @@ def projection(problem: IRLProblem, tol: float = 1e-3, max_iter: int = 2000) -> 
     """
     require_horizon(problem)
     mdp = problem.mdp
-    target = Observed(problem).totals_under_chance()[0]
+    target = Observed(problem).totals_under_uniform()[0]
     visits, totals = best_response(mdp, None)
     by_chance = visits
     slack = tol * (mdp.horizon or 1)

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from umaxent_bench.agents.baselines.rebuilt import FeatureRows, fitted, with_features
 from umaxent_bench.kernels.types import Floats
 
 from .contract import TOL, Estimate, IRLProblem
+from .rebuilt import FeatureRows, fitted, with_features
 
 _MOST_ANCHORS = 500
 

@@ -1,12 +1,13 @@
 """Locating a walker from signal strengths, with no survey. Each returns (steps, 2) places for each walk."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 import umaxent_bench as ub
+from umaxent_bench.agents.grids import Grid
 from umaxent_bench.kernels.types import Floats
 
 from .contract import Problem
@@ -14,7 +15,7 @@ from .contract import Problem
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LocatingProblem(Problem):
-    grid: Any
+    grid: Grid
     receivers: Floats  # (D, 2)
     signals: list[Floats]  # For each walk, (steps, D) dBm, with NaN for a gap.
     discount: float

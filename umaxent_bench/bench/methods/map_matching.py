@@ -3,9 +3,11 @@
 The first holds the distances between all links, so it suits networks of a few thousand.
 """
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
 from itertools import pairwise, product
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
@@ -15,8 +17,12 @@ from umaxent_bench.core import limits
 from umaxent_bench.kernels.types import Floats, Integers
 from umaxent_bench.routes.checking import errors_of, link_lengths
 from umaxent_bench.routes.network.network import Network
+from umaxent_bench.routes.trips import Route
 
 from ..worlds.towns import drivers
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _REACH = 5.0  # Standard deviations, within which a link is a candidate.
 _BACKSLIDE = 3.0  # And by which a fix may seem to move back along its link.
@@ -64,7 +70,9 @@ class Matcher:
             excesses.append(np.abs(driven - np.linalg.norm(there - here)))
         return near, excesses
 
-    def route(self, prepared: tuple[list[_Near], list[Floats]], beta: float, std_factor: float) -> list[Any]:
+    def route(
+        self, prepared: tuple[list[_Near], list[Floats]], beta: float, std_factor: float
+    ) -> list[Hashable]:
         """Run Viterbi's algorithm."""
         near, excesses = prepared
         misfits = [(found.distances / (std_factor * self._std)) ** 2 / 2 for found in near]
@@ -100,15 +108,17 @@ class Matcher:
 
 
 def tuned_matches(
-    network: Network, std: float, trips: Sequence[Floats], tuning: Sequence[tuple[Floats, Sequence[Any]]]
-) -> list[list[list[Any]]]:
+    network: Network, std: float, trips: Sequence[Floats], tuning: Sequence[tuple[Floats, Route]]
+) -> list[list[Route]]:
     """Match trips with the settings that best recover the known routes of the `tuning` trips.
 
     A penalty on U-turns can help the routes, yet bias a model of them. So if the best has one, return the
     trips' routes without it too.
     """
 
-    def error(matcher: Matcher, prepared: list[Any], setting: tuple[float, float]) -> float:
+    def error(
+        matcher: Matcher, prepared: list[tuple[list[_Near], list[Floats]]], setting: tuple[float, float]
+    ) -> float:
         routes = [matcher.route(trip, *setting) for trip in prepared]
         return float(route_errors(network, routes, [route for _, route in tuning]).mean())
 
@@ -128,18 +138,18 @@ def tuned_matches(
     ]
 
 
-def matching_model(network: Network) -> Any:
+def matching_model(network: Network) -> ub.RouteFit:
     """Return a fit whose weights are fixed at a mild liking for short routes, with no data."""
     return drivers(network, network.turns.assign(link=1.0)[list(_MATCHING_WEIGHTS)], _MATCHING_WEIGHTS)
 
 
-def matched_pieces(network: Network, trips: Sequence[Any]) -> list[list[Any]]:
+def matched_pieces(network: Network, trips: Sequence[pd.DataFrame | Floats]) -> list[Route]:
     """Match fixes with our own decoder, under those weights. A broken trip gives several routes."""
     seen = matching_model(network).infer(trips, ub.GPS())
     return [network.ids_of(piece) for trip in range(len(trips)) for piece in seen.pieces(trip)]
 
 
-def route_errors(network: Network, found: Sequence[Sequence[Any]], truths: Sequence[Sequence[Any]]) -> Floats:
+def route_errors(network: Network, found: Sequence[Route], truths: Sequence[Route]) -> Floats:
     """Return their measure for each route: the length wrongly added or missed, over the true length."""
     ours, theirs = ([network.codes("a route", route) for route in routes] for routes in (found, truths))
     return errors_of(link_lengths(network), ours, theirs)

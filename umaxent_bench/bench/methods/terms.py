@@ -1,6 +1,6 @@
 """The linear reward with terms, whose scales the fit chooses."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
@@ -8,16 +8,17 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
 import umaxent_bench as ub
-from umaxent_bench.agents.baselines.rebuilt import FeatureRows, fitted, with_features
+from umaxent_bench.core.inputs import Sparse
 from umaxent_bench.kernels.types import Floats
 
 from .contract import Estimate, IRLProblem
+from .rebuilt import FeatureRows, fitted, with_features
 
 _MOST_STATES, _MOST_FEATURES = 1000, 100  # Past these, the smooth function takes every feature.
 _RELEVANT = 0.15  # Of the most relevant feature's inverse squared length.
 
 
-def terms(problem: IRLProblem, tol: float = 1e-5) -> Any:
+def terms(problem: IRLProblem, tol: float = 1e-5) -> Estimate | ub.IRLFit:
     """Add an effect for each state, and a smooth function of those features that seem to matter."""
     mdp = problem.mdp
     if mdp.features is None:  # The weights are then the states' effects.
@@ -31,11 +32,11 @@ def terms(problem: IRLProblem, tol: float = 1e-5) -> Any:
     fit = fitted(problem, mdp, prior_std="auto", terms=both, tol=tol)
     rows_a_state = mdp.features.shape[0] // mdp.n_states
 
-    def reward_of(features: Any) -> Any:
+    def reward_of(features: Floats | Sparse) -> Floats:
         size = features.shape[0] // rows_a_state
         still = [sparse.eye_array(size, format="csr")] * mdp.n_actions  # A reward needs no moves.
         elsewhere = ub.MDP(still, np.full(size, 1 / size), features, horizon=1)
-        return fit.on(elsewhere, still[0], labels={"state": None}).reward
+        return np.asarray(fit.on(elsewhere, still[0], labels={"state": None}).reward)
 
     return Estimate(
         reward=fit.reward,

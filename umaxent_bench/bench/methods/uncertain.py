@@ -1,21 +1,21 @@
 """Baselines that treat the readings as evidence, through the channel."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from umaxent_bench import Gaussian, IRLFit, Parametric, Unknown, fit_irl
 from umaxent_bench.agents.baselines.em_variants import by_em
 from umaxent_bench.agents.baselines.observed import Observed
-from umaxent_bench.agents.baselines.rebuilt import rebuilt
 from umaxent_bench.agents.baselines.totals import matched
-from umaxent_bench.agents.fitting.irl import IRLFit, fit_irl
-from umaxent_bench.agents.model.sensors import Gaussian
+from umaxent_bench.agents.model.sensors import Channel
 from umaxent_bench.core import arrays
-from umaxent_bench.estimation.model.unknown import Parametric, Unknown
 from umaxent_bench.estimation.problem import MAX_ITER
 
 from .contract import TOL, IRLProblem, NotApplicableError, require_horizon
+from .rebuilt import rebuilt
 
 
 def uncertain_em(
@@ -37,7 +37,7 @@ def learned_channel(
 ) -> IRLFit:
     """Learn the whole channel too, from a guess that is the given one with a share of `uniform`."""
 
-    def unknown(channel: Any) -> Any:
+    def unknown(channel: Channel) -> Channel:
         if isinstance(channel, dict):
             return {key: unknown(sensor) for key, sensor in channel.items()}
         if isinstance(channel, Gaussian):
@@ -69,7 +69,7 @@ def one_pass(problem: IRLProblem, tol: float = TOL) -> IRLFit:
     """One E-step under the uniform policy, and one M-step."""
     require_horizon(problem)
     data = Observed(problem)
-    target, first = data.totals_under_chance()
+    target, first = data.totals_under_uniform()
     return matched(
         problem.mdp, target, len(data), problem.prior_std, tol, first=first if problem.own_starts else None
     )

@@ -1,14 +1,15 @@
 """Baselines that change one assumption of `fit_irl`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 import umaxent_bench as ub
-from umaxent_bench.agents.baselines.rebuilt import fitted, with_discount, with_features
 
 from .contract import TOL, Estimate, IRLProblem
+from .rebuilt import fitted, with_discount, with_features
 
 _ROUGH_TOL = 1e-3
 _ROUGH_NATS, _ROUGH_SHARE = 0.25, 1e-4  # Of the log-likelihood. A rough fit errs by less.
@@ -31,19 +32,24 @@ def discounted(
     Rough fits tell which discounts are worth a close one.
     """
     mdps = [problem.mdp, *(with_discount(problem.mdp, discount) for discount in discounts)]
-    rough: list[Any] = []
+    rough: list[ub.IRLFit] = []
     for mdp in mdps:
         rough.append(fitted(problem, mdp, tol=max(tol, _ROUGH_TOL), init=rough[-1] if rough else None))
-    best_so_far = max(fit.log_likelihood for fit in rough)
+    best_so_far = max(map(_score, rough))
     least = best_so_far - max(_ROUGH_NATS, _ROUGH_SHARE * abs(best_so_far))
     close = [
         fitted(problem, mdp, tol=tol, init=fit)
         for mdp, fit in zip(mdps, rough, strict=True)
-        if fit.log_likelihood >= least
+        if _score(fit) >= least
     ]
-    best = max(close, key=lambda fit: fit.log_likelihood)
+    best = max(close, key=_score)
     iterations = sum(fit.iterations for fit in (*rough, *close))
     return Estimate(weights=best.weights, policy=best.policy, converged=best.converged, iterations=iterations)
+
+
+def _score(fit: ub.IRLFit) -> float:
+    assert fit.log_likelihood is not None
+    return fit.log_likelihood
 
 
 def mixture(problem: IRLProblem, tol: float = 1e-5) -> Estimate:
@@ -54,6 +60,8 @@ def mixture(problem: IRLProblem, tol: float = 1e-5) -> Estimate:
     two = ub.fit_mixture(
         *data, kinds=2, actions=problem.actions, prior_std=problem.prior_std, tol=tol, seed=seed
     )
+    assert one.bic is not None
+    assert two.bic is not None
     best, weights = (two, two.weights[0]) if two.bic < one.bic else (one, one.weights)
     policy = ub.soft_policy(problem.mdp, weights)
     iterations = one.iterations + two.iterations

@@ -1,9 +1,10 @@
 """Putting new methods beside an arena's stored results, without running its methods again."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+
+from umaxent_bench.core.inputs import Document
 
 from ..runner.catalogue import built_in_suites
 from ..runner.run import Run
@@ -33,7 +34,7 @@ def stored_results(folder: Path, out: Path) -> Results:
     return stored
 
 
-def same_trials_as(stored: Results, overrides: dict[str, Any]) -> dict[str, Any]:
+def same_trials_as(stored: Results, overrides: Document) -> Document:
     """Return overrides of a suite file that make it draw the stored trials, or those of another seed."""
     suite = stored.manifest["suite"]
     if overrides["seed"] in (None, suite["seed"]) and (overrides["trials"] or 0) > suite["trials"]:

@@ -6,7 +6,7 @@ Each difference is divided by the size of its two scores, so that an error which
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -89,13 +89,13 @@ def _named_by_setting(both: pd.DataFrame, results: Results) -> pd.DataFrame:
     return both.assign(method=both[["method", *results.setting_columns]].astype(str).agg(", ".join, axis=1))
 
 
-def _more_trouble(method: str, kind: str, before: int, after: int) -> Iterator[tuple[Any, ...]]:
+def _more_trouble(method: str, kind: str, before: int, after: int) -> Iterator[tuple[object, ...]]:
     """One more failure is a regression; so is one more unconverged fit."""
     if after > before:
         yield method, f"{kind} fits", before, after, math.inf, math.inf, math.inf
 
 
-def _paired(both: pd.DataFrame, signs: dict[str, int]) -> Iterator[tuple[Any, ...]]:
+def _paired(both: pd.DataFrame, signs: dict[str, int]) -> Iterator[tuple[object, ...]]:
     for method, rows in both.groupby("method", sort=False):
         failed = [rows[f"error_{side}"].notna() for side in ("base", "new")]
         yield from _more_trouble(method, "failed", failed[0].sum(), failed[1].sum())
@@ -119,7 +119,7 @@ def _paired(both: pd.DataFrame, signs: dict[str, int]) -> Iterator[tuple[Any, ..
             )
 
 
-def _unpaired(both: pd.DataFrame, signs: dict[str, int]) -> Iterator[tuple[Any, ...]]:
+def _unpaired(both: pd.DataFrame, signs: dict[str, int]) -> Iterator[tuple[object, ...]]:
     for method, cells in both.groupby("method", sort=False):
         first = cells[cells["metric"] == cells["metric"].iloc[0]]
         if first["trials_base"].equals(first["trials_new"]):

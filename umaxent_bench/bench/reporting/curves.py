@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
+
+from umaxent_bench.core.inputs import Document
 
 from ..experiments.figures import Curves, Drift
 from .results import Results
@@ -21,7 +22,7 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MOST_TIME_PANELS = 4
 
 
-def tick_label(value: float, _: Any = None) -> str:
+def tick_label(value: float, _: object = None) -> str:
     """Plain text, since mathtext is switched off to keep people's names literal."""
     power = math.log10(value) if value > 0 else 0.0
     if abs(power) >= 4 and abs(power - round(power)) < 1e-9:
@@ -108,12 +109,16 @@ def draw_curves(spec: Curves, results: Results) -> Figure:
         for setting in results.manifest["settings"]
     ]
     share = len(spec.statistics) == 1 and not spec.close_up
-    figure, all_axes = _panels(len(panels), methods, looks, share)
+    floor_look: Document = {"color": "0.4", "linestyle": ":", "linewidth": 1.2}
+    extra = [Line2D([], [], label=spec.floor[1], **floor_look)] if spec.floor else []
+    figure, all_axes = _panels(len(panels), methods, looks, share, *extra)
     doubling = all(n & (n - 1) == 0 for n in summary["n"].unique())
     for place, (axes, (shown, statistic, setting)) in enumerate(zip(all_axes, panels, strict=True)):
         rows = summary[summary["method"].isin(shown)]
         for method in shown:
             _band(axes, within(rows, {**setting, "method": method}), "n", statistic, looks[method])
+        if spec.floor:
+            axes.axhline(spec.floor[0], **floor_look)
         axes.set_xlim(summary["n"].min() / 1.3, summary["n"].max() * 1.3)
         axes.set_xscale("log", base=4 if doubling else 10)
         plain_ticks(axes.xaxis)
@@ -132,7 +137,7 @@ def draw_drift(spec: Drift, results: Results) -> Figure:
     looks = styles(results.methods, results.experiment.is_the_papers)
     summary = results.summary
     last = summary[summary["n"] == summary["n"].max()].sort_values(spec.setting)
-    reference: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1}
+    reference: Document = {"color": "black", "linestyle": ":", "linewidth": 1}
     key = Line2D([], [], label=spec.reference_label, **reference)
     figure, all_axes = _panels(len(spec.panels), results.methods, looks, False, key)
     for axes, (metric, (label, value)) in zip(all_axes, spec.panels.items(), strict=True):
@@ -159,7 +164,7 @@ def draw_accuracy_against_time(results: Results) -> Figure:
     better = results.manifest["metrics"][metric]
     pooled = len(settings) > _MOST_TIME_PANELS
     figure, all_axes = _panels(1 if pooled else len(settings), results.methods, looks, share=True)
-    panels: list[dict[str, Any]] = [{}] if pooled else settings
+    panels: list[Document] = [{}] if pooled else settings
     for axes, setting in zip(all_axes, panels, strict=True):
         table = within(results.summary, setting).groupby(["metric", "method", "n"])[["mean", "median"]].mean()
         scores = table.loc[metric, "mean"].replace(np.inf, np.nan)

@@ -1,13 +1,15 @@
 """Figures made of cells: coloured tables, and the fugitive's map."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
+
+from umaxent_bench.core.inputs import Document
 
 from ..experiments.figures import Grids, Map
 from ..worlds.pings import MOUNTAIN, OTHER_HOUSE, REAL_HOUSE, TOWER
@@ -17,7 +19,7 @@ _MOST_LABELLED_CELLS = 400
 _LANDMARKS = {TOWER: "Tower", REAL_HOUSE: "Safe house 1\n(the goal)", OTHER_HOUSE: "Safe house 2"}
 
 
-def _ink(colour: Any) -> str:
+def _ink(colour: Sequence[float]) -> str:
     return "black" if np.dot(colour[:3], (0.3, 0.59, 0.11)) > 0.5 else "white"
 
 
@@ -100,7 +102,7 @@ def draw_map(spec: Map, _: object) -> Figure:
     axes.set(aspect="equal", ylim=(height, 0))
     axes.set_axis_off()
     for state, (r, c) in enumerate(terrain.cells):
-        look: dict[str, Any] = {"color": _ink(palette(missed[r, c])), "size": 7.5 * inches, "va": "center"}
+        look: Document = {"color": _ink(palette(missed[r, c])), "size": 7.5 * inches, "va": "center"}
         axes.text(c + 0.07, r + 0.12, str(state), **look)
         axes.text(c + 0.93, r + 0.88, f"{missed[r, c]:.0%}", ha="right", **look)
         axes.text(
@@ -110,5 +112,5 @@ def draw_map(spec: Map, _: object) -> Figure:
         peaks = np.array([(0.1, 0.72), (0.42, 0.15), (0.58, 0.45), (0.68, 0.33), (0.9, 0.72)])
         axes.add_patch(Polygon(np.add(peaks, (c, r)), color="0.4"))
         axes.text(c + 0.5, r + 0.86, "Mountain", ha="center", va="center", size=7.5 * inches, weight="bold")
-    figure.colorbar(mesh, label="Chance of no ping")
+    figure.colorbar(mesh, label="Probability of no ping")
     return figure

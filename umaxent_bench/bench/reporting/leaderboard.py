@@ -1,8 +1,9 @@
 """The leaderboard as tables that can go into a paper."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def _text(value: float) -> str:
     )
 
 
-def marks(row: Any) -> str:
+def marks(row: pd.Series) -> str:
     return "*" * bool(row.applied < 1) + "!" * bool(row.failed)
 
 
@@ -62,16 +63,16 @@ def _with_interval(value: float, low: float, high: float) -> str:
     return _text(value) + ("" if np.isnan(low) else f" [{_text(low)}, {_text(high)}]")
 
 
-def _cell(row: Any) -> str:
+def _cell(row: pd.Series) -> str:
     text = _with_interval(row.mean, row.mean_low, row.mean_high) + marks(row)
     return Bold(text) if row.bold else text
 
 
-def _quartile_cell(row: Any) -> str:
+def _quartile_cell(row: pd.Series) -> str:
     return _with_interval(row.score, row.low, row.high) + marks(row)
 
 
-def _world_cell(row: Any) -> str:
+def _world_cell(row: pd.Series) -> str:
     return f"{_text(row.mean)}{marks(row)} ({row.world})"
 
 
@@ -86,7 +87,7 @@ def marked(standings: Standings, method: str) -> str:
 
 def _table(
     standings: Standings,
-    columns: Mapping[str, tuple[pd.DataFrame, Callable[[Any], str]]],
+    columns: Mapping[str, tuple[pd.DataFrame, Callable[[pd.Series], str]]],
     left_out: Collection[str] = (),
 ) -> pd.DataFrame:
     order = [method for method in standings.order() if method not in left_out]
@@ -98,7 +99,7 @@ def _table(
     return pd.DataFrame(list(zip(names, *cells, strict=True)), columns=["Method", *columns], dtype=object)
 
 
-def _parts(standings: Standings) -> Iterator[tuple[str, Any]]:
+def _parts(standings: Standings) -> Iterator[tuple[str, pd.DataFrame]]:
     for column in SETTING:
         if len(groups := standings.groups(column)) > 1 or column in ("division", "world", "sensor"):
             yield from ((column, group) for group in groups)
@@ -114,7 +115,7 @@ def _overall(standings: Standings) -> dict[str, pd.DataFrame]:
         for name, sign in standings.signs.items()
         if name != RANKED
     }
-    first: dict[str, tuple[pd.DataFrame, Callable[[Any], str]]] = {"Overall": (overall, _cell)}
+    first: dict[str, tuple[pd.DataFrame, Callable[[pd.Series], str]]] = {"Overall": (overall, _cell)}
     if {"regret", "new_map"} <= set(
         standings.divisions.values()
     ):  # There, a method with no reward must fail.

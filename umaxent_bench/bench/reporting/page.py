@@ -3,7 +3,6 @@
 import base64
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -59,7 +58,7 @@ def report_files(results: Results) -> dict[str, bytes]:
 
 def _matrices(
     results: Results, differences: pd.DataFrame
-) -> Iterator[tuple[str, dict[tuple[str, str], Any]]]:
+) -> Iterator[tuple[str, dict[tuple[str, str], tuple[str, ...]]]]:
     """Yield a title, and row minus column for each pair of methods, in the leading metric."""
     if differences.empty:
         return

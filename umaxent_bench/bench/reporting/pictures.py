@@ -1,18 +1,19 @@
 """Figures that show a thing itself: bars, free-form panels, and sketches of worlds."""
 
 import math
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from umaxent_bench.core.inputs import Document
+
 from ..experiments.figures import Bars, Panel, Picture, Sketches
 from .results import Results
 from .styles import BLUE, VERMILION
 
-_LOOKS: list[dict[str, Any]] = [
+_LOOKS: list[Document] = [
     {"color": "black", "marker": "^"},
     {"color": BLUE},
     {"color": VERMILION, "linestyle": "--"},

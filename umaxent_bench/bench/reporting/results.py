@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.inputs import Document
 
 from ..experiments.claims import Claim
-from ..experiments.contract import Experiment
+from ..experiments.contract import AnyExperiment
 from ..runner.folder import MANIFEST, MANIFEST_KIND
 from ..runner.provenance import PACKAGE_FINGERPRINT, machine, versions
 from ..runner.run import Outcomes, Run
@@ -30,7 +30,7 @@ _CLAIM_TEXT = Claim._fields[1:]
 
 @dataclass(frozen=True)
 class Results:
-    manifest: dict[str, Any]
+    manifest: Document
     summary: pd.DataFrame
     claims: pd.DataFrame
     trials: pd.DataFrame | None  # A published folder has none.
@@ -49,7 +49,7 @@ class Results:
         return str(next(iter(self.manifest["metrics"])))
 
     @cached
-    def experiment(self) -> Experiment[Any]:
+    def experiment(self) -> AnyExperiment:
         experiment = parse_suite(self.manifest["suite"], MANIFEST)[1]
         experiment.notes = self.manifest.get("notes", {})
         return experiment

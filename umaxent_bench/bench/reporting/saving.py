@@ -2,12 +2,13 @@
 
 import io
 from pathlib import Path
-from typing import Any
+
+from matplotlib.figure import Figure
 
 from umaxent_bench.core.writing import write_file
 
 
-def write_figure(figure: Any, path: Path) -> None:
+def write_figure(figure: Figure, path: Path) -> None:
     content = io.BytesIO()
     figure.savefig(content, format=path.suffix[1:].casefold())
     write_file(path, content.getvalue())

@@ -5,14 +5,15 @@ interquartile mean of Agarwal et al. (2021) is kept beside it; its interval resa
 each world. A fit that failed, timed out or did not apply counts as the worst score.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from ..experiments.intervals import skewed_mean_interval
 from .summary import failed_in
@@ -23,7 +24,7 @@ RANKED = "ranked_regret"  # Each division's own metric.
 LEAST_TRIALS = 10  # With fewer, no score has an interval, and no one leads.
 RANKED_BY = "ranked_by"  # In place of a column: the divisions that one metric ranks.
 _TWINS, _ALIKE = {"ML": "WOERR", "Mixture": "uMaxCausalEntIRL-MLE"}, 0.9
-_CHANCE_IS_ONE = ("regret", "transfer", "new_map", RANKED)
+_PROBABILITY_IS_ONE = ("regret", "transfer", "new_map", RANKED)
 
 
 def interquartile_mean(scores: Floats, repeats: Integers) -> Floats:
@@ -58,7 +59,7 @@ class Standings:
         trials: pd.DataFrame,
         methods: Sequence[str],
         controls: Sequence[str],
-        directions: Mapping[str, Any],
+        directions: Mapping[str, str | None],
         divisions: Mapping[str, str | None] | None = None,
         edition: str = "",
         title: str = "",
@@ -84,7 +85,7 @@ class Standings:
         self.scores = cache(self._scores)
         self.ranking = cache(self._ranking)
 
-    def groups(self, column: str) -> list[Any]:
+    def groups(self, column: str) -> list[str | float]:
         return list(self.trials[column].unique())
 
     def order(self) -> list[str]:
@@ -113,7 +114,7 @@ class Standings:
         applied = self.ranking(RANKED)["applied"]
         return rows[~rows.index.duplicated()].loc[self.methods].assign(applied=applied)
 
-    def _values(self, rows: pd.DataFrame, metric: str) -> tuple[pd.Series, Any]:
+    def _values(self, rows: pd.DataFrame, metric: str) -> tuple[pd.Series, Mask]:
         if metric != RANKED:
             return rows[metric], failed_in(rows, metric)
         on_new_maps = (rows["division"].map(self.divisions) == "new_map").to_numpy()
@@ -138,7 +139,7 @@ class Standings:
         )
         # Where no method has a score, as when a world has no transfer task, none is at fault.
         ranked = scores.notna().any(axis=1)
-        floor = 1.0 if metric in (*_CHANCE_IS_ONE, "starc") else -np.inf
+        floor = 1.0 if metric in (*_PROBABILITY_IS_ONE, "starc") else -np.inf
         if metric in (RANKED, "regret"):
             ranked |= failures.any(axis=1)
         scores = scores[ranked]
@@ -146,7 +147,9 @@ class Standings:
         filled = scores.mask(scores.isna(), np.fmax(worst, floor), axis=0)
         return filled, applied[ranked].astype(bool), failures[ranked].astype(bool)
 
-    def _chosen(self, metric: str, column: str | None = None, group: Any = None) -> list[pd.DataFrame]:
+    def _chosen(
+        self, metric: str, column: str | None = None, group: str | float | None = None
+    ) -> list[pd.DataFrame]:
         """A division that is only shown counts in its own tables and its worlds', and in no other."""
         tables = self.scores(metric)
         index = tables[0].index
@@ -176,7 +179,9 @@ class Standings:
             repeats[worlds == world, 1:] = drawn.T[which]
         return repeats
 
-    def _ranking(self, metric: str, column: str | None = None, group: Any = None) -> pd.DataFrame:
+    def _ranking(
+        self, metric: str, column: str | None = None, group: str | float | None = None
+    ) -> pd.DataFrame:
         """Return a row for each method.
 
         `mean` and `score`, the interquartile mean, each have an interval. `applied` is a share of the fits,
@@ -203,7 +208,7 @@ class Standings:
             table["low"], table["high"] = _interval(sign * middles[:, 1:])
             low, table["mean_high"] = skewed_mean_interval(sign * by_trial)
             table["mean_low"] = (
-                np.maximum(low, 0) if metric in (*_CHANCE_IS_ONE, "policy_kl", "starc") else low
+                np.maximum(low, 0) if metric in (*_PROBABILITY_IS_ONE, "policy_kl", "starc") else low
             )
         with np.errstate(invalid="ignore"):  # Scores may be infinite.
             if rivals.any() and n_trials >= LEAST_TRIALS:
@@ -213,7 +218,7 @@ class Standings:
         return table
 
     def wins(self) -> pd.DataFrame:
-        """Return the chance that the row's method beats the column's on the same trial; a tie is half."""
+        """Return how often the row's method beats the column's on the same trial; a tie is half."""
         order = self.order()
         scores = self._chosen(RANKED)[0][order].to_numpy()
         tied = np.isclose(scores[:, :, None], scores[:, None], rtol=0, atol=1e-9)

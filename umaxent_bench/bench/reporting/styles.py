@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from umaxent_bench.core.inputs import Document
+
 # Okabe and Ito's palette, and some of Paul Tol's, which stay distinct under colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
 _INDIGO, _WINE, _OLIVE, _GREY = "#332288", "#882255", "#999933", "#777777"
@@ -27,7 +29,7 @@ class Style(NamedTuple):
     line: str = "-"
     note: str = ""
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> Document:
         fill = self.colour if self.line == "-" else "white"
         return {"color": self.colour, "marker": self.marker, "linestyle": self.line, "markerfacecolor": fill}
 

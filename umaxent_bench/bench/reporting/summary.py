@@ -1,6 +1,6 @@
 """From one row a fit to one row for each setting, size, method and metric."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from ..experiments.intervals import mean_interval, median_interval
 _STATISTICS = ["mean", "mean_low", "mean_high", "median", "median_low", "median_high"]
 
 
-def failed_in(trials: pd.DataFrame, metric: str) -> Any:
+def failed_in(trials: pd.DataFrame, metric: str) -> pd.Series:
     """Say which rows failed in this metric. One metric's own failure spoils that metric alone."""
     errors = trials["error"].astype(object).where(trials["error"].notna(), "").astype(str)
     only_others = errors.str.startswith("metric ") & ~errors.str.contains(f"metric {metric!r}:", regex=False)

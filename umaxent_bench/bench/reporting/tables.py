@@ -1,11 +1,12 @@
 """The tables that people read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from umaxent_bench.core.inputs import Document
 
 from ..experiments.claims import HOLDS, reason_in
 from ..experiments.intervals import mean_interval
@@ -14,11 +15,11 @@ from .exports import number
 from .results import Results
 
 
-def setting_name(setting: Mapping[str, Any]) -> str:
+def setting_name(setting: Document) -> str:
     return ", ".join(f"{key}: {value}" for key, value in setting.items())
 
 
-def within(table: pd.DataFrame, setting: Mapping[str, Any]) -> pd.DataFrame:
+def within(table: pd.DataFrame, setting: Document) -> pd.DataFrame:
     for key, value in setting.items():
         table = table[table[key] == value]
     return table
@@ -83,7 +84,7 @@ def paired_differences(results: Results) -> pd.DataFrame:
     return pd.DataFrame(_differences(results), columns=columns)
 
 
-def _differences(results: Results) -> Iterator[tuple[Any, ...]]:
+def _differences(results: Results) -> Iterator[tuple[object, ...]]:
     if results.trials is None or results.experiment.ranks:
         return
     metrics = [metric for metric, better in results.manifest["metrics"].items() if better]

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from umaxent_bench.core.inputs import Pandas
 from umaxent_bench.estimation.terms.effects import EffectsBasis
 from umaxent_bench.estimation.terms.fitted import FittedTerm, FittedTerms
 from umaxent_bench.routes.network.network import Network
@@ -40,7 +41,7 @@ def plot_weights(table: pd.DataFrame, terms: FittedTerms, term_errors: FittedTer
 
 
 def _in_one_column(term: FittedTerm) -> pd.Series:
-    values = term.values
+    values: Pandas = term.values
     return values if values.ndim == 1 else values.add_prefix("kind ").stack()
 
 

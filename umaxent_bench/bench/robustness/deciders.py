@@ -1,10 +1,12 @@
 """Which of a scenario's values decide whether a claim holds."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from umaxent_bench.kernels.types import Mask
 
 _MOST = 2
 _LEVEL = 0.05
@@ -16,10 +18,10 @@ class Split(NamedTuple):
     value: str
     inside: str  # In words, as "prior under 2".
     outside: str
-    members: Any  # (scenarios,) booleans
+    members: Mask  # (scenarios,) booleans
 
 
-def deciders(values: pd.DataFrame, holds: Any) -> list[Split]:
+def deciders(values: pd.DataFrame, holds: Mask) -> list[Split]:
     """Return up to two splits of the scenarios. The claim holds more often inside each than outside.
 
     The first explains the most variance of `holds`, and the second the most of what is left. A split counts

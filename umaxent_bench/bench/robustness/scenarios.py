@@ -1,22 +1,24 @@
 """The range of each reconstructed value, and the suite that a draw of them makes."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from umaxent_bench.core.inputs import Document
 
 from ..experiments.paper.irl_claims import OURS, READINGS
 from ..methods.catalogue import CONTROLS
 from ..methods.contract import stream
 from ..worlds.pings import MOUNTAIN, OTHER_HOUSE, REAL_HOUSE, random_rows, shadowed
 
-Values = dict[str, Any]
-Draw = Callable[[np.random.Generator], Any]
+Values = Document
+Draw = Callable[[np.random.Generator], object]
 
 
 class Scenario(NamedTuple):
     values: Values  # One for each range.
-    suite: dict[str, Any]  # As a suite file would hold it.
+    suite: Document  # As a suite file would hold it.
 
 
 def _even(low: float, high: float) -> Draw:
@@ -27,7 +29,7 @@ def _even_in_logs(low: float, high: float) -> Draw:
     return lambda rng: float(f"{np.exp(rng.uniform(np.log(low), np.log(high))):.3g}")
 
 
-def _one_of(*choices: Any) -> Draw:
+def _one_of(*choices: object) -> Draw:
     return lambda rng: choices[rng.integers(len(choices))]
 
 
@@ -83,7 +85,7 @@ def draw(experiment: str, seed: int, number: int, trials: int) -> Scenario:
     return Scenario(values, suite | _fugitive(values, rng))
 
 
-def _programs(values: Values) -> dict[str, Any]:
+def _programs(values: Values) -> Document:
     return {
         "sizes": [10**power for power in range(1, 7) if 10**power <= values["largest N"]],
         "scenario": {
@@ -102,7 +104,7 @@ def _programs(values: Values) -> dict[str, Any]:
     }
 
 
-def _fugitive(values: Values, rng: np.random.Generator) -> dict[str, Any]:
+def _fugitive(values: Values, rng: np.random.Generator) -> Document:
     rows = _BUILT_IN_MAP if values["map"] == _BUILT_IN else _random_map(rng, values["map"] == _GOAL_HIDDEN)
     options = {
         "WOERR": {"rescale": values["WOERR's steps"] == "rescaled"},

@@ -3,13 +3,14 @@
 import io
 from collections.abc import Iterator, Mapping
 from textwrap import fill
-from typing import Any
 
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+
+from umaxent_bench.core.inputs import Document
 
 from ..experiments.claims import FAILS, HOLDS, IN_PART, UNDECIDED, VERDICTS, reason_in
 from ..reporting.styles import BLUE, ORANGE, RC, VERMILION
@@ -31,7 +32,7 @@ def summarise(claims: pd.DataFrame, values: Mapping[str, pd.DataFrame]) -> pd.Da
     )
 
 
-def _rows(claims: pd.DataFrame, values: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _rows(claims: pd.DataFrame, values: pd.DataFrame) -> Iterator[Document]:
     groups = [(0, EVERY, claims)]
     for rank, split in enumerate(deciders(values, claims["verdict"] == HOLDS), 1):
         groups += [(rank, split.inside, claims[split.members]), (rank, split.outside, claims[~split.members])]

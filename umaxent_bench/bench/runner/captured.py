@@ -23,13 +23,13 @@ _BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "_abc_impl", "__sl
 
 @dataclass(frozen=True)
 class ByValue:
-    function: Callable[..., Any]
+    function: Callable[..., object]
     pickled: bytes | Exception
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> object:
         return self.function(*arguments)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if isinstance(self.pickled, Exception):
             raise ValueError(f"{self.function!r} cannot be sent to a worker ({self.pickled}); use jobs=1")
         return cloudpickle.loads, (self.pickled,)
@@ -64,7 +64,7 @@ class _Describer(cloudpickle.Pickler):  # type: ignore[misc]
         self.reached: set[str] = set()
         self.imports_by_computed_name = False
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: Any) -> object:
         if isinstance(value, CodeType):
             constants = [
                 sorted(map(repr, one)) if isinstance(one, frozenset) else one for one in value.co_consts
@@ -89,7 +89,7 @@ class _Describer(cloudpickle.Pickler):  # type: ignore[misc]
                 return list, (), None, iter(self._parts(value))
         return super().reducer_override(value)
 
-    def _parts(self, value: Any) -> list[Any]:
+    def _parts(self, value: Any) -> list[object]:
         if isinstance(value, ModuleType):
             return [item for item in vars(value).items() if not item[0].startswith("__")]
         parts = [
@@ -122,7 +122,7 @@ def _imports(code: CodeType, package: str | None) -> Iterator[str]:
             yield from (module, *(f"{module}.{name}" for name in names.argval or ()))
 
 
-def captured(function: Callable[..., Any]) -> tuple[ByValue, str]:
+def captured(function: Callable[..., object]) -> tuple[ByValue, str]:
     """Return the function ready to send, and its fingerprint: in any doubt, a new one each time."""
     description = io.BytesIO()
     snapshot = Snapshot([])
@@ -145,7 +145,7 @@ def captured(function: Callable[..., Any]) -> tuple[ByValue, str]:
     return ByValue(function, _pickled(function, own)), key
 
 
-def _pickled(function: Any, own_modules: list[str]) -> bytes | Exception:
+def _pickled(function: Callable[..., object], own_modules: list[str]) -> bytes | Exception:
     registered = cloudpickle.list_registry_pickle_by_value()
     modules = {sys.modules[name] for name in own_modules if name != "__main__"}
     modules = {

@@ -4,11 +4,14 @@ import inspect
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from importlib import import_module, invalidate_caches
 from itertools import product
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+from umaxent_bench.core.inputs import Document
 
 from ..experiments.contract import Better, Extension
 from .captured import captured
@@ -29,7 +32,7 @@ _ARGUMENTS = {
 class Runnable:
     family: str  # Its name before any sweep.
     function: Function
-    options: Mapping[str, Any]
+    options: Document
     fingerprint: str
     built_in: bool = False
     better: Better = "lower"
@@ -53,11 +56,11 @@ class _PlugIn:
     module: str
     attribute: str
 
-    def load(self) -> Any:
+    def load(self) -> Function:
         with self.snapshot.importable():
-            return reduce(getattr, self.attribute.split("."), import_module(self.module))
+            return cast(Function, attrgetter(self.attribute)(import_module(self.module)))
 
-    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+    def __call__(self, /, *arguments: object, **options: object) -> object:
         function = self.load()
         with self.snapshot.importable():
             return function(*arguments, **options)
@@ -95,7 +98,7 @@ def resolved(
     return dict(found)
 
 
-def _swept(entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
+def _swept(entry: Entry) -> Iterator[tuple[str, Document]]:
     if both := set(entry.sweep) & set(entry.options):
         name = min(both)
         raise ValueError(f"{name} is in both options and sweep")
@@ -110,7 +113,7 @@ def _from_entry(
 ) -> Iterator[tuple[str, Runnable]]:
     """Resolve a built-in's name, `module:function` or `file.py:function`."""
     call = entry.call or entry.name
-    code: list[Any] = [call, *((folder / name).read_bytes() for name in entry.depends)]
+    code: list[object] = [call, *((folder / name).read_bytes() for name in entry.depends)]
     if call in built_in:
         function = loaded = built_in[call]
     elif entry.call is None or ":" not in call:
@@ -170,7 +173,7 @@ def _direction(function: Function) -> Better:
     return "higher" if better == "higher" else "lower"
 
 
-def _check_signature(kind: str, function: Any, options: Mapping[str, Any]) -> None:
+def _check_signature(kind: str, function: Function, options: Document) -> None:
     if not callable(function):
         raise ValueError(f"{function!r} is not callable")
     try:

@@ -6,16 +6,16 @@ import json
 import platform
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from llvmlite.binding import get_host_cpu_name
 
 from umaxent_bench import __version__
+from umaxent_bench.core.inputs import Document
 
 from .catalogue import PACKAGE
 
 
-def fingerprint(*parts: Any) -> str:
+def fingerprint(*parts: object) -> str:
     """Hash bytes, or anything that JSON can hold."""
     hasher = hashlib.sha256()
     for part in parts:
@@ -71,7 +71,7 @@ def versions() -> dict[str, str]:
     return {"umaxent-bench": __version__, "python": platform.python_version(), **libraries}
 
 
-def machine() -> dict[str, Any]:
+def machine() -> Document:
     from joblib import cpu_count
 
     return {

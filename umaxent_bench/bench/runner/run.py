@@ -6,12 +6,12 @@ from contextlib import chdir, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from umaxent_bench.core import limits
 
 from ..datasets import MissingDataError
-from ..experiments.contract import Experiment, Setting
+from ..experiments.contract import AnyExperiment, Setting
 from ..worlds.catalogue import EVERY_WORLD, WORLDS
 from ..worlds.experts import EXPERTS
 from .dispatch import dispatch, run_here
@@ -153,7 +153,7 @@ class Run:
             yield from dispatch(self.job, tasks, pool)
 
 
-def _division(setting: Mapping[str, Any]) -> str:
+def _division(setting: Setting) -> str:
     return str(setting.get("division", "all"))
 
 
@@ -175,13 +175,14 @@ def prepare(
     data: Path | None,
     stored: Collection[str] = (),
     rivals: Sequence[Entry] = (),
-    **overrides: Any,
+    division: str | None = None,
+    **overrides: object,
 ) -> Run:
     """Check everything that can be checked before any work is done.
 
     The `stored` methods are not run again, and the `rivals` join the suite's own.
     """
-    suite, experiment = read_suite(path, **overrides)
+    suite, experiment = read_suite(path, division, **overrides)
     if "version" in suite.scenario:
         suite, experiment = versioned_if_built_in(
             suite, bool(callables.worlds or callables.experts), str(path)
@@ -233,7 +234,7 @@ def prepare(
     )
 
 
-def _extend(experiment: Experiment[Any], suite: Suite, callables: Callables, path: Path) -> None:
+def _extend(experiment: AnyExperiment, suite: Suite, callables: Callables, path: Path) -> None:
     if not experiment.ranks:
         if suite.worlds or suite.metrics or suite.experts or any(callables[1:]):
             raise ValueError(

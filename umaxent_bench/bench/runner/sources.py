@@ -14,7 +14,9 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from umaxent_bench.core.inputs import Document
 
 from .provenance import fingerprint
 
@@ -38,7 +40,7 @@ class Snapshot(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # The stubs
         self._modules: dict[str, ModuleType] = {}
         self.imports_by_computed_name = False
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Document:
         return {**vars(self), "_modules": {}}
 
     def fingerprint(self) -> str:
@@ -111,7 +113,9 @@ class Snapshot(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # The stubs
             self._modules = {name: sys.modules.pop(name) for name in self.sources if name in sys.modules}
             sys.modules.update(outer)
 
-    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         if fullname not in self.sources:
             return None
         spec = ModuleSpec(fullname, self, origin=self.sources[fullname].path)

@@ -11,11 +11,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import copy_context
-from typing import Any
+from types import FrameType
+from typing import TypeVar
 
 from numba.core import event
 
 _POLL = 0.05
+
+Result = TypeVar("Result")
 
 
 class TimedOut(BaseException):
@@ -39,11 +42,11 @@ class Stopwatch(event.Listener):  # type: ignore[misc]
         self._paused_at = 0.0
         self._depth = 0
 
-    def on_start(self, _: Any) -> None:
+    def on_start(self, _: object) -> None:
         self._paused_at = self._paused_at if self._depth else time.perf_counter()
         self._depth = self._depth + 1
 
-    def on_end(self, _: Any) -> None:
+    def on_end(self, _: object) -> None:
         self._depth -= 1
         self._began += 0 if self._depth else time.perf_counter() - self._paused_at
 
@@ -56,7 +59,7 @@ class Stopwatch(event.Listener):  # type: ignore[misc]
         return (self._paused_at if self._depth else time.perf_counter()) - self._began
 
 
-def timed(call: Callable[[], Any], limit: float | None, may_exit: bool) -> tuple[Any, float]:
+def timed(call: Callable[[], Result], limit: float | None, may_exit: bool) -> tuple[Result, float]:
     """Return the answer and its seconds, or raise `TimedOut`. Stopping deaf code needs `may_exit`."""
     watch = Stopwatch()
     with event.install_listener("numba:compiler_lock", watch):
@@ -96,10 +99,13 @@ def _watchdog(limit: float, may_exit: bool) -> Iterator[Callable[[float], None]]
 def _alarm(watch: Stopwatch, limit: float, may_exit: bool) -> Iterator[None]:
     with _watchdog(limit, may_exit) as arm:
 
-        def ring(_: int, frame: Any) -> None:
+        def ring(_: int, frame: FrameType | None) -> None:
             if watch.compiling or watch.seconds <= limit:
                 arm(max(limit - watch.seconds, 0) + 30 * watch.compiling)
-            elif frame.f_code.co_filename not in (__file__, contextlib.__file__):  # Never while tidying up.
+            elif frame and frame.f_code.co_filename not in (
+                __file__,
+                contextlib.__file__,
+            ):  # Never while tidying up.
                 raise TimedOut
 
         earlier = signal.signal(signal.SIGALRM, ring)
@@ -112,12 +118,12 @@ def _alarm(watch: Stopwatch, limit: float, may_exit: bool) -> Iterator[None]:
             signal.signal(signal.SIGALRM, earlier)
 
 
-def _in_a_thread(call: Callable[[], Any], watch: Stopwatch, limit: float, may_exit: bool) -> Any:
+def _in_a_thread(call: Callable[[], Result], watch: Stopwatch, limit: float, may_exit: bool) -> Result:
     """Where there are no signals, as on Windows or a Dask worker.
 
     A thread that will not stop ends its worker if it `may_exit`, and is otherwise left behind.
     """
-    outcome: Future[Any] = Future()
+    outcome: Future[Result] = Future()
 
     def run() -> None:
         try:
@@ -146,7 +152,7 @@ def heeding_ctrl_c() -> Iterator[Callable[[], None]]:
     """Yield a check that raises if Ctrl-C was pressed, even if Numba or a method then swallowed it."""
     pressed = False
 
-    def note(number: int, frame: Any) -> None:
+    def note(number: int, frame: FrameType | None) -> None:
         nonlocal pressed
         pressed = True
         raise KeyboardInterrupt

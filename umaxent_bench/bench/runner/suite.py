@@ -3,17 +3,18 @@
 import difflib
 import pkgutil
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, ValidationError, field_validator
 
 from umaxent_bench.core import limits
+from umaxent_bench.core.inputs import Document
 
 from .. import experiments
-from ..experiments.contract import Experiment, Section
+from ..experiments.contract import AnyExperiment, Section
 from .catalogue import built_in_suites
 
 FORMAT = 1
@@ -25,8 +26,8 @@ class Entry(Section):
 
     name: Annotated[str, Field(pattern=r"\S")]
     call: str | None = None
-    options: dict[str, Any] = Field(default_factory=dict)
-    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    options: Document = Field(default_factory=dict)
+    sweep: dict[str, Annotated[list[Hashable], Field(min_length=1)]] = Field(default_factory=dict)
     depends: list[str] = Field(default_factory=list)
 
 
@@ -43,7 +44,7 @@ class Suite(Section):
     sizes: Annotated[list[Annotated[int, Field(ge=1, le=10**15)]], Field(min_length=1)] | None = None
     time_limit: Annotated[float, Field(gt=0, le=1e7)] | None = None
     data: str | None = None
-    scenario: dict[str, Any] = Field(default_factory=dict)
+    scenario: Document = Field(default_factory=dict)
     methods: list[Entry] = Field(default_factory=list)
     worlds: list[Entry] = Field(default_factory=list)
     experts: list[Entry] = Field(default_factory=list)
@@ -57,7 +58,7 @@ class Suite(Section):
 
     @field_validator("sizes", mode="before")
     @classmethod
-    def _allow_exponents(cls, sizes: Any) -> Any:
+    def _allow_exponents(cls, sizes: object) -> object:
         """TOML reads 1e6 as a float."""
         if not isinstance(sizes, list):
             return sizes
@@ -69,7 +70,7 @@ class Suite(Section):
         return sorted(set(sizes))
 
 
-_ENTRIES: dict[Any, type[Section]] = {
+_ENTRIES: dict[str | int, type[Section]] = {
     "methods": Entry,
     "worlds": Entry,
     "experts": Entry,
@@ -96,15 +97,15 @@ def locate(suite: str | Path) -> Path:
     return Path(suite)
 
 
-def toml_in(path: Path) -> dict[str, Any]:
+def toml_in(path: Path) -> Document:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
 
 
-def read_suite(path: Path, division: str | None = None, **overrides: Any) -> tuple[Suite, Experiment[Any]]:
-    content = toml_in(path) | {key: value for key, value in overrides.items() if value is not None}
+def read_suite(path: Path, division: str | None = None, **overrides: object) -> tuple[Suite, AnyExperiment]:
+    content: Document = toml_in(path) | {key: value for key, value in overrides.items() if value is not None}
     if division is not None:
         if content.get("experiment") != "arena":
             raise ValueError(f'division needs experiment = "arena", but {path} has another')
@@ -112,7 +113,7 @@ def read_suite(path: Path, division: str | None = None, **overrides: Any) -> tup
     return parse_suite(content, str(path))
 
 
-def parse_suite(content: dict[str, Any], source: str) -> tuple[Suite, Experiment[Any]]:
+def parse_suite(content: Document, source: str) -> tuple[Suite, AnyExperiment]:
     if content.get("format", FORMAT) != FORMAT:
         raise ValueError(f"{source}: format is {content['format']!r}, but this release reads format {FORMAT}")
     suite = _validated(Suite, content, source, ())
@@ -136,7 +137,7 @@ def built_in_arena() -> Suite:
     return read_suite(built_in_suites()["arena"])[0]
 
 
-def versioned_if_built_in(suite: Suite, is_extended: bool, source: str) -> tuple[Suite, Experiment[Any]]:
+def versioned_if_built_in(suite: Suite, is_extended: bool, source: str) -> tuple[Suite, AnyExperiment]:
     """An arena with other worlds, experts or settings cannot be compared with any version's tables."""
     ours = built_in_arena()
     content = suite.model_dump(exclude_none=True)
@@ -150,14 +151,14 @@ def versioned_if_built_in(suite: Suite, is_extended: bool, source: str) -> tuple
     return parse_suite(content, source)
 
 
-def _experiment_type(name: str, source: str) -> type[Experiment[Any]]:
+def _experiment_type(name: str, source: str) -> type[AnyExperiment]:
     found_modules = pkgutil.walk_packages(experiments.__path__, f"{experiments.__name__}.")
     modules = {module.name.rpartition(".")[2]: module.name for module in found_modules if not module.ispkg}
 
-    def found(module: str) -> Any:
+    def found(module: str) -> type[AnyExperiment] | None:
         return getattr(import_module(modules[module]), "EXPERIMENT", None)
 
-    kind: type[Experiment[Any]] | None = found(name) if name in modules else None
+    kind: type[AnyExperiment] | None = found(name) if name in modules else None
     if kind is None:
         raise ValueError(
             f"{source}: experiment: there is no {name!r}; {suggestion(name, filter(found, modules))}"
@@ -165,7 +166,7 @@ def _experiment_type(name: str, source: str) -> type[Experiment[Any]]:
     return kind
 
 
-def _validated(kind: type[SomeSection], content: Any, source: str, within: tuple[str, ...]) -> SomeSection:
+def _validated(kind: type[SomeSection], content: object, source: str, within: tuple[str, ...]) -> SomeSection:
     try:
         return kind.model_validate(content)
     except ValidationError as failure:

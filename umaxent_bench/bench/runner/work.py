@@ -13,19 +13,22 @@ from contextlib import chdir, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from threadpoolctl import ThreadpoolController
+
+from umaxent_bench import ConvergenceWarning
 from umaxent_bench.core.arrays import OutOfRangeError
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.core.threads import one_thread
-from umaxent_bench.estimation.search.driver import ConvergenceWarning
 
-from ..experiments.contract import BlameError, Experiment, MetricError, Setting, Trial
-from ..methods.contract import NotApplicableError
+from ..experiments.contract import AnyExperiment, BlameError, MetricError, Setting, Trial
+from ..methods.contract import NotApplicableError, Problem
 from .plug_ins import Runnable
 from .provenance import PACKAGE_FINGERPRINT
 from .stopping import TimedOut, heeding_ctrl_c, timed, timed_out_message
 
-Row = dict[str, Any]
+Row = Document
 # A row has its setting, then these keys, its metrics, and these outcomes.
 KEYS = ("trial", "n", "method")
 OUTCOMES = ("converged", "iterations", "seconds", "error", "digest")
@@ -54,7 +57,7 @@ class Finished(NamedTuple):
 
 @dataclass
 class Job:
-    experiment: Experiment[Any]
+    experiment: AnyExperiment
     methods: dict[str, Runnable]
     seed: int
     time_limit: float | None = None
@@ -137,6 +140,7 @@ class Job:
             n, (self.seed, task.setting, task.trial, n, "method", *own), method.sees_truth
         )
         if method.prior_std is not None:
+            assert isinstance(problem, Problem)
             problem = replace(problem, prior_std=method.prior_std)
         answer, row["seconds"] = timed(
             partial(method.function, problem, **method.options), self.time_limit, self.may_exit
@@ -163,7 +167,7 @@ class Job:
 
 
 @lru_cache(maxsize=1)
-def _libraries() -> Any:
+def _libraries() -> ThreadpoolController:
     """The BLAS libraries, whose sums depend on their number of threads."""
     import scipy.linalg  # noqa: F401  It brings one of its own.
     from threadpoolctl import ThreadpoolController

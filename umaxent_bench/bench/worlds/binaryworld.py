@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from umaxent_bench.agents.grids import grid
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench import grid
+from umaxent_bench.kernels.types import Array, Floats
 
 from .world import World, on_grid
 
@@ -26,7 +25,7 @@ def binaryworld(
 
 
 def coloured_map(
-    rng: np.random.Generator, rule: Callable[[Any], Floats], side: int, slip: float, horizon: int
+    rng: np.random.Generator, rule: Callable[[Array], Floats], side: int, slip: float, horizon: int
 ) -> World:
     """`rule` gives the reward from the (S, 9) features."""
     area = grid(np.ones((side, side), bool), slip=slip)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from umaxent_bench.agents.grids import grid
-from umaxent_bench.agents.model.mdp import MDP
+from umaxent_bench import MDP, grid
 
 from .world import World
 

@@ -1,11 +1,14 @@
 """Synthetic GPS, laid on given routes."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from umaxent_bench.routes.network.network import Network
+from umaxent_bench.routes.trips import Route
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,13 +19,13 @@ _SPEED_STD = 0.4  # Of the log of the speed, from link to link.
 
 def drive(
     network: Network,
-    route: Any,
+    route: Route,
     seconds: float,
     speed: float,
     noise: float,
     rng: np.random.Generator,
     tails: float = 0.0,
-) -> Any:
+) -> pd.DataFrame:
     """Return x, y and time: a fix at each end, somewhere on its link, and one every so many `seconds`.
 
     The share `tails` of the fixes errs four times as much.
@@ -57,7 +60,7 @@ def shift(
     speed: float,
     noise: float,
     rng: np.random.Generator,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Return one vehicle's log of these routes, each of which begins on the link where the last one ended.
 
     It stands in the middle of that link for `wait` seconds, and its logger goes on. Links must be straight.

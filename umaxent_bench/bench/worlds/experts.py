@@ -1,7 +1,6 @@
 """The built-in experts. One returns a policy, or a list of (share, policy) for several kinds of track."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -38,6 +37,6 @@ def careless(world: World, rng: np.random.Generator, share: float = 0.2) -> Floa
     return (1 - share) * soft(world, rng) + share * uniform_policy(world.mdp)
 
 
-EXPERTS: Mapping[str, Callable[..., Any]] = {
+EXPERTS: Mapping[str, Callable[..., object]] = {
     expert.__name__: expert for expert in (soft, greedy, myopic, mixed, careless)
 }

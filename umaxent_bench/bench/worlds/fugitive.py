@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from umaxent_bench.agents.grids import grid
+from umaxent_bench import grid
 
 from .pings import MOUNTAIN, REAL_HOUSE, random_rows
 from .world import World, on_grid

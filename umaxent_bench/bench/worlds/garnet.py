@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from umaxent_bench.agents.model.mdp import MDP
+from umaxent_bench import MDP
 
 from .world import World
 
@@ -15,7 +15,7 @@ def garnet(
     features: int = 8,
     horizon: int = 12,
 ) -> World:
-    """Each action leads to `branches` random states, with chances cut at random from the unit interval."""
+    """Each action leads to `branches` random states, with probabilities cut at random from [0, 1]."""
     table = rng.random((states, features))
 
     def mdp() -> MDP:

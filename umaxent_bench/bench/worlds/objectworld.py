@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from umaxent_bench.agents.grids import grid
+from umaxent_bench import grid
 from umaxent_bench.kernels.types import Floats
 
 from .world import World, on_grid

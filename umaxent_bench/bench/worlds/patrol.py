@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from umaxent_bench.agents.model.mdp import MDP
+from umaxent_bench import MDP
 
 from .world import World
 

@@ -1,15 +1,20 @@
 """The paper's terrain: a map with a tower, and the tower's noisy pings."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from umaxent_bench.agents.grids import grid
+from umaxent_bench import grid
 from umaxent_bench.core import limits
 from umaxent_bench.core.caching import cached
 from umaxent_bench.kernels.types import Floats
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 Cell = tuple[int, int]
 OPEN = "."
@@ -25,7 +30,7 @@ class Terrain:
     """States are the cells other than mountains, in row-major order."""
 
     rows: tuple[str, ...]
-    missed: tuple[float, ...]  # For each state, the chance of no ping.
+    missed: tuple[float, ...]  # For each state, the probability of no ping.
 
     @cached
     def cells(self) -> list[Cell]:
@@ -34,7 +39,7 @@ class Terrain:
     def state(self, mark: str) -> int:
         return [self.rows[r][c] for r, c in self.cells].index(mark)
 
-    def transitions(self, slip: float) -> Any:
+    def transitions(self, slip: float) -> sparse.csr_array:
         return grid(self.rows, walls=MOUNTAIN, slip=slip).transitions()
 
     def channel(self, sigma: float) -> Floats:

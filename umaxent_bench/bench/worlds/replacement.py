@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from umaxent_bench.agents.model.mdp import MDP
+from umaxent_bench import MDP
 from umaxent_bench.kernels.types import Floats
 
 from .world import World
@@ -11,7 +11,7 @@ ACTIONS = KEEP, REPLACE = ("keep", "replace")
 
 
 def engine_moves(states: int, advances: Floats) -> Floats:
-    """Return (S, 2, S), where `advances[k]` is the chance of gaining k states in one step."""
+    """Return (S, 2, S), where `advances[k]` is the probability of gaining k states in one step."""
     mileage = np.arange(states)
     moves = np.zeros((states, 2, states))
     for advance, probability in enumerate(advances):

@@ -18,7 +18,7 @@ _UNIFORM_SHARE = 0.05
 
 class Sensing(NamedTuple):
     channel: Floats
-    gaps: float = 0.0  # The chance that a step has no reading.
+    gaps: float = 0.0  # The probability that a step has no reading.
     unseen: int | None = None  # The symbol that says "out of sight".
 
     @property

@@ -1,7 +1,9 @@
 """Drawn towns, with two kinds of driver who have tastes that no feature shows."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -28,18 +30,18 @@ _WEIGHTS = {
 
 
 class Town(NamedTuple):
-    city: Any
-    features: Any
-    kinds: list[Any]  # A fit for each, with its weights fixed.
+    city: Network
+    features: pd.DataFrame
+    kinds: list[ub.RouteFit]  # A fit for each, with its weights fixed.
     shares: Floats
 
-    def routes(self, count: int, rng: np.random.Generator) -> list[list[Any]]:
+    def routes(self, count: int, rng: np.random.Generator) -> list[list[Hashable]]:
         """Draw routes between random links."""
         ends = np.array([rng.choice(self.city.links.index, 2, replace=False) for _ in range(count)]).T
         each = [kind.simulate(*ends, seed=int(rng.integers(2**32))) for kind in self.kinds]
         return [each[kind][trip] for trip, kind in enumerate(rng.choice(2, count, p=self.shares))]
 
-    def log_probabilities(self, routes: list[list[Any]]) -> Floats:
+    def log_probabilities(self, routes: list[list[Hashable]]) -> Floats:
         logs = [kind.infer(routes).log_likelihood for kind in self.kinds]
         return np.asarray(logsumexp(logs, axis=0, b=self.shares[:, None]))
 
@@ -56,7 +58,7 @@ def town(rng: np.random.Generator, side: int) -> Town:
     return Town(city, features, kinds, np.array([direct, 1 - direct]))
 
 
-def drivers(city: Network, features: "pd.DataFrame", weights: Mapping[str, float]) -> ub.RouteFit:
+def drivers(city: Network, features: pd.DataFrame, weights: Mapping[str, float]) -> ub.RouteFit:
     """Return the route model that has these weights, as a fit in which all of them are fixed."""
     a_turn = city.turns[["from", "to"]].iloc[0].tolist()
     return ub.fit_routes(city, features, [a_turn], prior_std=None, fixed=weights)

@@ -1,17 +1,21 @@
 """A world of the arena: an MDP, and the true reward that its expert follows."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from umaxent_bench import MDP
 from umaxent_bench.agents.grids import Grid
-from umaxent_bench.agents.model.mdp import MDP, checked_mdp, read_reward
-from umaxent_bench.agents.model.sensors import read_sensors
+from umaxent_bench.agents.model.mdp import checked_mdp, read_reward
+from umaxent_bench.agents.model.sensors import Channel, read_sensors
 from umaxent_bench.core import arrays, limits
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.core.inputs import Matrix
+from umaxent_bench.kernels.types import Array, Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +49,13 @@ class World:
     """
 
     mdp: MDP
-    reward: Any
-    channel: Any = None
+    reward: Array
+    channel: Channel = None
     _: KW_ONLY
-    places: Any = None
+    places: Array | None = None
     transfer: MDP | None = None
     records_actions: bool = False
-    elsewhere: Sequence["World"] = ()
+    elsewhere: Sequence[World] = ()
 
     def __post_init__(self) -> None:
         shape = checked_mdp(self.mdp).action_mask.shape
@@ -79,7 +83,7 @@ class World:
             vars(self)["places"] = arrays.read_only(places.reshape(shape[0], -1))
 
 
-def _checked_elsewhere(given: Any, mdp: MDP) -> tuple[World, ...]:
+def _checked_elsewhere(given: Sequence[World], mdp: MDP) -> tuple[World, ...]:
     worlds = () if given is None else tuple(given) if np.iterable(given) else (given,)
     for number, other in enumerate(worlds):
         if not isinstance(other, World):
@@ -107,7 +111,12 @@ def distances(world: World) -> Floats:
 
 
 def on_grid(
-    area: Grid, features: Any, reward: Any, horizon: int, rng: np.random.Generator, start: Any = None
+    area: Grid,
+    features: Matrix | None,
+    reward: Floats,
+    horizon: int,
+    rng: np.random.Generator,
+    start: str | ArrayLike | None = None,
 ) -> World:
     """Its transfer task slips half as often, and starts from a random quarter of the cells."""
     size = area.n_states

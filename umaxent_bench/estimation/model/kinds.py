@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Kinds(NamedTuple):
 ONE_KIND: Kinds = Kinds()
 
 
-def read_kinds(number: Any, own_weights: bool = True) -> Kinds:
+def read_kinds(number: int | None, own_weights: bool = True) -> Kinds:
     number = arrays.whole_number("kinds", number)
     limits.check("kinds", number, limits.KINDS)
     even = Unknown(np.full(number, 1 / number), strength=0)

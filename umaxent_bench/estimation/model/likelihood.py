@@ -1,12 +1,16 @@
 """The two things that a subject gives to a fit: the rows that a reward is over, and a likelihood of it."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.core.inputs import Labels
+from umaxent_bench.kernels.types import Array, Floats
 
 from .table_gradient import TableGradient
 from .unknown import TableValues
@@ -19,7 +23,7 @@ class Domain(Protocol):
     """
 
     @property
-    def feature_names(self) -> Sequence[Any]: ...
+    def feature_names(self) -> Labels: ...
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,7 +48,7 @@ class Domain(Protocol):
     def feature_values(self, columns: Sequence[int]) -> Floats:
         """Return these features along a last axis. The others are the reward's, or its first few."""
 
-    def labels(self, name: str, by: Any) -> Any:
+    def labels(self, name: str, by: str | ArrayLike) -> Array:
         """Return a flat array with each entry's label: `by` names a column, or is a user's own labels."""
 
 
@@ -52,7 +56,9 @@ class Logs(NamedTuple):
     """The units' log-likelihoods, in two parts that add up to them."""
 
     own: Floats
-    shared: Any = 0.0  # The same under any reward. It is kept apart since, if huge, it would swamp the rest.
+    shared: float | Floats = (
+        0.0  # The same under any reward. It is kept apart since, if huge, it would swamp the rest.
+    )
 
     @property
     def total(self) -> Floats:
@@ -64,7 +70,7 @@ class Gradient(NamedTuple):
 
     value: float
     in_reward: Floats
-    in_tables: Mapping[Any, TableGradient] = {}  # Keyed as `TableValues`.
+    in_tables: Mapping[Hashable, TableGradient] = {}  # Keyed as `TableValues`.
     barrier: float = 0.0  # A penalty that keeps the search feasible. Only `in_reward` includes it.
 
 

@@ -5,6 +5,7 @@ the usual ones by an offset with a Gaussian prior, so a state that the data say 
 table.
 """
 
+from collections.abc import Hashable
 from functools import partial
 from typing import NamedTuple
 
@@ -17,14 +18,15 @@ from .table_gradient import TableGradient
 from .unknown import LearnedTable, TableValues, Unknown, bound
 
 OFFSETS = "switch offsets"
-_STAYING, _IMAGINED_STEPS = 0.9, 2.0  # The guess of the usual table, and its strength.
+# The prior on the shared table has this probability of staying, and counts as this many steps.
+_STAYING, _IMAGINED_STEPS = 0.9, 2.0
 OFFSET_STD = 1.5  # So a switch may well be twenty times as likely in one state as is usual.
 
 
 class LearnedSwitches(NamedTuple):
     kinds: int
     usual: LearnedTable
-    n_states: int  # That have offsets: 0 if there is one table for all.
+    n_states: int  # The number of states that have offsets of their own, or 0 if one table serves all.
 
     @classmethod
     def of(cls, kinds: int, n_states: int) -> "LearnedSwitches":
@@ -52,10 +54,10 @@ class LearnedSwitches(NamedTuple):
     def reordered(self, offsets: Floats, order: Integers) -> Floats:
         return np.asarray(self.spread_out(offsets)[:, order][:, :, order][:, self._is_a_switch].ravel())
 
-    def gradients(self, table: Floats, counts: Floats) -> dict[object, TableGradient]:
+    def gradients(self, table: Floats, counts: Floats) -> dict[Hashable, TableGradient]:
         """Both arrays are (states or 1, kinds, kinds). `counts` has the expected number of each switch."""
         expected = table * counts.sum(axis=2, keepdims=True)
-        found: dict[object, TableGradient] = {
+        found: dict[Hashable, TableGradient] = {
             self.usual: TableGradient((counts - expected).sum(axis=0).ravel(), expected.sum(axis=0).ravel())
         }
         if self.n_states:

@@ -1,18 +1,23 @@
 """Stand-ins for the tables of a model that are to be learned."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.inputs import Labels, Matrix, PriorStd
 from umaxent_bench.core.probabilities import Layout
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 Values = Rows | Floats  # A table of probabilities, or a flat one of real numbers.
-Reader = Callable[[Any], tuple[Any, Layout]]
+Read = TypeVar("Read", bound=Values)
+Reader: TypeAlias = "Callable[[Matrix], tuple[Read, Layout]]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +40,9 @@ class Unknown:
            [0.2, 0.8]])
     """
 
-    guess: Any
+    guess: Matrix
     _: KW_ONLY
-    strength: Any
+    strength: ArrayLike
 
     def __post_init__(self) -> None:
         if isinstance(self.guess, (Unknown, Parametric)) or self.guess is None:
@@ -72,10 +77,10 @@ class Parametric:
     array([0.5])
     """
 
-    function: Callable[[Floats], Any]
-    guess: Any
+    function: Callable[[Floats], Matrix]
+    guess: ArrayLike
     _: KW_ONLY
-    prior_std: Any
+    prior_std: PriorStd
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -87,8 +92,11 @@ class Parametric:
         vars(self)["guess"] = arrays.read_only(arrays.require_finite("guess", vector))
         precisions(self.prior_std, range(len(vector)), "parameters")
 
-    def table_at(self, parameters: Floats) -> Any:
-        """Return the function's table, or raise `OutOfRangeError` where it has none."""
+    def table_at(self, parameters: Floats) -> Matrix:
+        """Return the function's table, or raise `OutOfRangeError` where it has none.
+
+        :meta private:
+        """
         try:
             with np.errstate(all="ignore"):
                 return self.function(parameters.copy())
@@ -97,17 +105,17 @@ class Parametric:
 
 
 Learned = Unknown | Parametric
-TableValues = Mapping[
-    Any, Any
-]  # The values of each learned table by its `LearnedTable`, and the weights by `WEIGHTS`.
+Learnable: TypeAlias = "Matrix | Learned"  # A table, or a stand-in for one that is to be learned.
+# The values of each learned table by its `LearnedTable`, each term's by itself, and the weights by `WEIGHTS`.
+TableValues = Mapping[Any, Any]
 WEIGHTS = "weights"
 
 
-def precisions(prior_std: Any, labels: Any, of: str) -> Floats:
+def precisions(prior_std: PriorStd, labels: Labels, of: str) -> Floats:
     """Return 1 / prior_std² for each label. None, or infinity among several, is no prior."""
     if prior_std is None:
         return np.zeros(len(labels))
-    widths: Any
+    widths: float | Floats
     if isinstance(prior_std, (float, int)) or np.ndim(prior_std) == 0:
         least = widths = arrays.positive_number("prior_std", prior_std)
     else:
@@ -136,15 +144,15 @@ class LearnedTable:
 
     name: str
     given: Learned
-    read: Reader
-    guess: Any  # Values
+    read: Reader[Values]
+    guess: Any  # `Rows` or flat real numbers, as its place needs.
     layout: Layout
     unit: Floats | None = None  # For real numbers: the change in each that would matter.
     ignored: Mask | None = None  # The rows that this place does not take from the stand-in.
     # If it repeats the rows of a table in a smaller MDP: that table, and its entry behind each of these.
-    copy_of: "tuple[LearnedTable, Integers] | None" = None
+    copy_of: tuple[LearnedTable, Integers] | None = None
 
-    def values_of(self, table: Any, parameters: Floats) -> Any:
+    def values_of(self, table: Matrix, parameters: Floats) -> Values:
         """Read what a Parametric's function returned, as this place needs it."""
         values, layout = _checked(self.name, self.read, table, parameters)
         if layout.shape != self.layout.shape:
@@ -169,7 +177,7 @@ class LearnedTable:
         return np.broadcast_to(given.ravel(), n_rows).copy()
 
 
-def _checked(name: str, read: Reader, table: Any, parameters: Floats) -> tuple[Any, Layout]:
+def _checked(name: str, read: Reader[Read], table: Matrix, parameters: Floats) -> tuple[Read, Layout]:
     try:
         return read(table)
     except ValueError as error:
@@ -179,12 +187,13 @@ def _checked(name: str, read: Reader, table: Any, parameters: Floats) -> tuple[A
         ) from None
 
 
-def bound(name: str, given: Any, read: Reader) -> tuple[Any, Layout, LearnedTable | None]:
+def bound(name: str, given: Learnable, read: Reader[Read]) -> tuple[Read, Layout, LearnedTable | None]:
     """Read a table, or the guess of a stand-in for one."""
     if isinstance(given, Unknown):
         values, layout = read(given.guess)
     elif isinstance(given, Parametric):
-        values, layout = _checked(name, read, given.function(given.guess.copy()), given.guess)
+        guess = np.asarray(given.guess, float)
+        values, layout = _checked(name, read, given.function(guess.copy()), guess)
     else:
         return *read(given), None
     learned_table = LearnedTable(name, given, read, values, layout)
@@ -193,5 +202,5 @@ def bound(name: str, given: Any, read: Reader) -> tuple[Any, Layout, LearnedTabl
     return values, layout, learned_table
 
 
-def guessed(name: str, table: Any, strengths: Mapping[str, float]) -> Any:
+def guessed(name: str, table: Matrix, strengths: Mapping[str, float]) -> Learnable:
     return Unknown(table, strength=strengths[name]) if name in strengths else table

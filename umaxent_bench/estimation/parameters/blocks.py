@@ -3,32 +3,35 @@
 Here are the weights, whose block serves the terms too.
 """
 
+from __future__ import annotations
+
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from umaxent_bench.core import limits
+from umaxent_bench.core.inputs import Fixed, Labels
 from umaxent_bench.core.labels import place_of
 from umaxent_bench.kernels.types import NO_MATRIX, NO_VECTOR, Floats, Integers, Mask
 from umaxent_bench.kernels.vectors import Curvature, dot, penalise, penalty_of
 
 from ..model.unknown import WEIGHTS, TableValues
-from ..terms.contract import LEAST_SCALE
+from ..terms.contract import LEAST_SCALE, BoundTerm
 
 # Keyed as `TableValues`: a TableGradient for each table, and a LinearGradient for the weights and each term.
-Gradients = Mapping[Any, Any]
+Gradients = Mapping[Hashable, Any]
 
 
 class LinearGradient(NamedTuple):
     """Of the mean log-likelihood, in the weights or in a term's coefficients."""
 
     gradient: Floats
-    curvature: Callable[[], Curvature | None]  # Gives a stand-in for the negated Hessian, if there is one.
+    curvature: Callable[[], Curvature | None]  # It approximates the negated Hessian, if there is one.
 
 
 class Point(NamedTuple):
@@ -45,8 +48,8 @@ class Tilt(NamedTuple):
     """
 
     slope: Floats
-    origin: Floats  # Where it is 0.
-    depth: float  # How far it can fall.
+    origin: Floats  # The weights at which the correction is 0.
+    depth: float  # The correction levels off at minus this value.
 
     def at(self, x: Floats) -> tuple[float, Floats]:
         """Return its value and gradient."""
@@ -66,11 +69,11 @@ class Block(ABC):
     name: str
     size: int
     n_free: int
-    ranges: Floats  # The natural unit of each coordinate is 1 / range.
+    ranges: Floats  # The standardised unit of each coordinate is 1 / range.
 
     @property
     @abstractmethod
-    def has_prior(self) -> Any:
+    def has_prior(self) -> Mask:
         """(size,) booleans."""
 
     @property
@@ -107,13 +110,13 @@ class Block(ABC):
 
     @abstractmethod
     def reported_jacobian(self, x: Floats) -> tuple[Floats, Floats]:
-        """Return their Jacobian in natural units, as a scale for each and a matrix with entries near 1."""
+        """Return their Jacobian in standardised units, as a scale for each and a well-scaled matrix."""
 
     @abstractmethod
     def coordinates(self, reported: Floats) -> Floats: ...
 
     @abstractmethod
-    def names(self) -> Iterable[Any]: ...
+    def names(self) -> Iterable[Hashable]: ...
 
     @abstractmethod
     def scatter(self) -> Floats:
@@ -140,12 +143,12 @@ class Weights(Block):
 
     def __init__(
         self,
-        names: Sequence[Any],
+        names: Labels,
         ranges: Floats,
         precision: Floats,
         n: float,
         fixed: Floats | None = None,
-        key: Any = WEIGHTS,
+        key: BoundTerm | str = WEIGHTS,
     ) -> None:
         self._names = names
         self._n = n
@@ -165,19 +168,19 @@ class Weights(Block):
         """The prior's standard deviation, where all share one."""
         return float(self.precision[0] ** -0.5)
 
-    def with_scale(self, scale: float) -> "Weights":
+    def with_scale(self, scale: float) -> Weights:
         ranges = self.ranges if self.fixed is None else self.reported(self.ranges)
         precision = np.full(len(ranges), scale**-2)
         kind = _Dropped if self.key != WEIGHTS and scale <= LEAST_SCALE else Weights
         return kind(self._names, ranges, precision, self._n, self.fixed, self.key).with_tilt(self.tilt)
 
-    def with_tilt(self, tilt: Tilt | None) -> "Weights":
+    def with_tilt(self, tilt: Tilt | None) -> Weights:
         tilted = copy(self)
         tilted.tilt = tilt
         return tilted
 
     @property
-    def has_prior(self) -> Any:
+    def has_prior(self) -> Mask:
         return self.precision > 0
 
     @property
@@ -232,7 +235,13 @@ class Weights(Block):
     def coordinates(self, reported: Floats) -> Floats:
         return reported if self.estimated is None else reported[self.estimated]
 
-    def names(self) -> Sequence[Any]:
+    @property
+    def term(self) -> BoundTerm:
+        """The term whose coefficients these are."""
+        assert isinstance(self.key, BoundTerm)
+        return self.key
+
+    def names(self) -> Labels:
         return self._names
 
     def scatter(self) -> Floats:
@@ -257,7 +266,7 @@ class _Dropped(Weights):
         return np.zeros(self.size)
 
 
-def read_fixed(fixed: Any, names: Sequence[Any]) -> Floats | None:
+def read_fixed(fixed: Fixed, names: Labels) -> Floats | None:
     """Return each fixed weight's value, and NaN for the others; or None if none is fixed."""
     if fixed is None:
         return None

@@ -5,7 +5,7 @@ Their coordinates are 0 at the guess, and a change of 1 in any of them matters a
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from umaxent_bench.kernels.vectors import Curvature
 
 from ..model.switches import OFFSET_STD, OFFSETS, LearnedSwitches
 from ..model.table_gradient import TableGradient
-from ..model.unknown import LearnedTable, Parametric, TableValues, precisions
+from ..model.unknown import LearnedTable, Parametric, TableValues, Values, precisions
 from ..record import EntryNames
 from .blocks import Block, Gradients, Point, Weights
 
@@ -29,7 +29,7 @@ _STEP = 3e-5  # For central differences.
 
 class _Tilted(NamedTuple):
     probabilities: Floats
-    log_ratios: Floats  # To the guess.
+    log_ratios: Floats  # The log of each entry over its guess.
 
 
 class Logits(Block):
@@ -50,7 +50,7 @@ class Logits(Block):
         self.n_free = int(np.count_nonzero(np.diff(self._rows) == 0))
 
     @property
-    def has_prior(self) -> Any:
+    def has_prior(self) -> Mask:
         return self.strength > 0
 
     def with_strength(self, strength: float) -> "Logits":
@@ -230,14 +230,15 @@ class Function(Block):
         self.places = places
         self._given = places[0].given
         self._n = n
-        self._guess: Floats = self._given.guess
+        self._guess: Floats = np.asarray(self._given.guess, float)
         self.size = self.n_free = len(self._guess)
         self.ranges = np.ones(self.size)
         entries = sum(len(flat_values(place.guess)) for place in places)
         limits.check(
             f"the parameters * entries of the Parametric in {name}", self.size * entries, limits.CELLS
         )
-        self._unit: Floats = np.maximum(np.abs(self._guess), 1e-2) / 30  # For a first look.
+        # This provisional unit serves only to take the first Jacobian.
+        self._unit: Floats = np.maximum(np.abs(self._guess), 1e-2) / 30
         try:
             jacobians = self._jacobians(np.zeros(self.size), {place: place.guess for place in places})
         except OutOfRangeError as error:
@@ -258,8 +259,8 @@ class Function(Block):
         self._precision = precision * self._unit**2
 
     @property
-    def has_prior(self) -> Any:
-        return self._precision > 0
+    def has_prior(self) -> Mask:
+        return np.asarray(self._precision > 0)
 
     @property
     def gaussian_precision(self) -> Floats:
@@ -285,7 +286,8 @@ class Function(Block):
         return self.penalty(point.x), gradient
 
     def curvature(self, point: Point, gradients: Gradients) -> Curvature:
-        # The gradient's size keeps a step within one unit, beyond which the function may be another thing.
+        # Adding the gradient's size keeps a step within one unit, beyond which the function may be far from
+        # linear.
         block = np.diag(np.abs(self.descent(point, gradients)[1]) + self._precision / self._n)
         for place, jacobian in point.inner.items():
             if place in gradients:
@@ -325,18 +327,20 @@ class Function(Block):
         return jacobians
 
 
-def flat_values(table: Any) -> Floats:
+def flat_values(table: Values) -> Floats:
     return table.values if isinstance(table, Rows) else np.asarray(table)
 
 
-def _at_entries_of(table: Any, other: Any) -> Floats:
+def _at_entries_of(table: Rows, other: Values) -> Floats:
     if isinstance(other, Rows) and not same_pattern(other, table):
         return values_at(other, table)
     return flat_values(other)
 
 
-def _effects(place: LearnedTable, jacobian: Floats) -> Any:
+def _effects(place: LearnedTable, jacobian: Floats) -> Floats:
     """Return how much a unit of each parameter changes the table in this place."""
     if place.unit is not None:
-        return np.abs(jacobian / place.unit).max(axis=1)
-    return [row_sums(place.guess.starts, place.guess.values * row**2).max() ** 0.5 for row in jacobian]
+        return np.asarray(np.abs(jacobian / place.unit).max(axis=1))
+    return np.asarray(
+        [row_sums(place.guess.starts, place.guess.values * row**2).max() ** 0.5 for row in jacobian]
+    )

@@ -1,19 +1,19 @@
 """Everything that a fit learns, as one vector of blocks."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from ..model.unknown import TableValues
 from .blocks import Block, Tilt, Weights
 from .table_blocks import Function
 
-FIRST_SCALE = 1e-3  # A term's own begins where it changes nothing, which is cheap to look around from.
+# A term's automatic scale starts so small that the term changes nothing, where its first evaluation is cheap.
+FIRST_SCALE = 1e-3
 
 
 class Parameters:
@@ -64,7 +64,7 @@ class Parameters:
             return self.weights.penalty(x)
         return sum(block.penalty(x[part]) for block, part in self.blocks.items())
 
-    def has_prior(self) -> Any:
+    def has_prior(self) -> Mask:
         return np.concatenate([block.has_prior for block in self.blocks])
 
     def free(self, x: Floats) -> Integers:
@@ -98,7 +98,7 @@ class Parameters:
                 x[part] = 0
         return x
 
-    def with_scales(self, scales: Mapping[Any, float]) -> "Parameters":
+    def with_scales(self, scales: Mapping[Hashable, float]) -> "Parameters":
         """Return the same under other priors. `scales` is by the key of the weights or of a term."""
         weights, *terms = (
             block.with_scale(scales[block.key]) if block.key in scales else block

@@ -1,7 +1,7 @@
 """Minimise from several starts, warn of a solution that cannot be trusted, and freeze the best."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.core.progress import fit_progress
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import reach
@@ -53,7 +54,7 @@ class Training(NamedTuple):
 
 class Start(NamedTuple):
     x: Floats
-    scales: Scales | None = None  # Of the terms that it has values for.
+    scales: Scales | None = None  # The scales of those terms for which `x` has coefficients.
 
 
 def search(
@@ -143,7 +144,7 @@ def in_order_of_share(problem: Problem, x: Floats) -> Floats:
     shares = parameters.others[-1]
     order = np.argsort(-x[parameters.blocks[shares]], kind="stable")
     x = x.copy()
-    for block in (parameters.weights, shares, *(term for term in parameters.terms if term.key.per_kind)):
+    for block in (parameters.weights, shares, *(own for own in parameters.terms if own.term.per_kind)):
         part = parameters.blocks[block]
         x[part] = x[part].reshape(kinds.number, block.size // kinds.number)[order].ravel()
     if switches := kinds.learned_switches:
@@ -175,27 +176,27 @@ def _record(descent: Descending, x: Floats, evidence: MarginalLikelihood) -> Rec
     problem = descent.problem
     parameters = problem.parameters
     weights = parameters.weights
-    names = [weights.names()]
+    names: list[Iterable[Hashable]] = [weights.names()]
     n_free: float = weights.n_free
     learned = {}
     parametric = []
     for block in parameters.others:
         learned[block.name] = block.reported(x[parameters.blocks[block]])
-        names.append(block.names())  # type: ignore[arg-type]
+        names.append(block.names())
         n_free += block.n_free
         if isinstance(block, Function):
             parametric.append(block.name)
     terms = {}
     for own in parameters.terms:
-        term = own.key
+        term = own.term
         effective = float(evidence.effective[evidence.keys.index(term)]) if term in evidence.keys else 0.0
-        scale = float(f"{own.scale:.15g}") if is_auto(term.prior_std) else term.prior_std
+        scale = float(f"{own.scale:.15g}") if is_auto(term.prior_std) else float(term.prior_std)
         terms[term.name] = fitted_term(term, x[parameters.blocks[own]], scale, effective)
         n_free += effective
     values = weights.reported(x[: weights.size] if learned or terms else x)
     kinds = problem.pool.kinds
     prior_std = problem.settings.prior_std
-    if is_auto(prior_std):
+    if isinstance(prior_std, str):
         prior_std = weights.scale if weights.size else None
     return Record(
         arrays.read_only(values.reshape(kinds.number, -1) if kinds.own_weights else values),
@@ -246,7 +247,7 @@ def _is_unbounded(problem: Problem, solution: Solution) -> bool:
     return reach(further - weights, ranges) > 1 and reach(further, ranges) > max(reach(weights, ranges), 8)
 
 
-def rival_solutions(problem: Problem, x: Floats, restarts: int, seed: int) -> Iterator[dict[str, Any]]:
+def rival_solutions(problem: Problem, x: Floats, restarts: int, seed: int) -> Iterator[Document]:
     """Solve again from `x`, then from random points, and number the solutions."""
     parameters = problem.parameters
     objective = problem.objective()
@@ -255,7 +256,7 @@ def rival_solutions(problem: Problem, x: Floats, restarts: int, seed: int) -> It
     def same(left: Floats, right: Floats) -> bool:
         if reach(left - right, parameters.ranges) < 0.05:
             return True
-        # Points on one level valley floor are one solution; mirror images have a ridge between.
+        # Two points in one flat valley are one solution, but mirror images have a ridge between them.
         values = [objective.evaluate(point)[0] for point in (left, (left + right) / 2, right)]
         return max(values) - min(values) < 100 * problem.settings.tol
 

@@ -7,7 +7,7 @@ is far smaller. docs/maths.md has the derivation.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from umaxent_bench.core import limits
+from umaxent_bench.core.inputs import Labels
 from umaxent_bench.kernels.types import Floats, Mask
 from umaxent_bench.kernels.vectors import dot
 
@@ -27,14 +28,18 @@ from ..pool import PooledLikelihood
 from ..problem import Problem
 from . import laplace
 
-_FEW = 120  # Parameters, with terms, whose whole Hessian costs no more than some probes.
+# Up to this many parameters, building the whole Hessian costs no more than estimating its trace by random
+# probes.
+_FEW = 120
 _PROBES, _ONE_PROBE = 3, 500  # Past this many parameters in a block, one probe's errors average out.
 _MOST_PRODUCTS, _TRACE_ERROR = 50, 0.005
-_SLACK = 1.5  # For the errors of a probe.
+_SLACK = 1.5  # Bounds on a trace are widened by this factor, to allow for the sampling error of a probe.
 _NEGLIGIBLE_COUNT = 0.05  # With fewer effective parameters in all the terms, the correction is taken as 0.
 # Bounds on (posterior mean - mode) / mode. It is a first-order estimate, and beyond them the scales diverge.
 _SHIFT_BOUNDS = -0.3, 0.5
-_LEAST_CURVATURE = 0.1  # Of the information's correlations. Two terms may be the same.
+# This bounds the eigenvalues of the information's correlation matrix, which is singular if two terms are the
+# same.
+_LEAST_CURVATURE = 0.1
 
 Scales = Mapping[Any, float]  # By the key of a block.
 
@@ -42,9 +47,9 @@ Scales = Mapping[Any, float]  # By the key of a block.
 class MarginalLikelihood(NamedTuple):
     """Each array has an entry for each block."""
 
-    keys: Sequence[Any]
+    keys: Labels
     squared_size: Floats  # |u|²
-    effective: Floats  # Its number of parameters.
+    effective: Floats  # Each block's effective number of parameters.
     # The sums of squares of B's parts: twice Fisher's information about the logs of the priors' variances.
     information: Floats
 
@@ -90,7 +95,8 @@ NO_EVIDENCE = MarginalLikelihood((), np.empty(0), np.empty(0), np.empty((0, 0)))
 
 class Measured(NamedTuple):
     here: MarginalLikelihood
-    at: Callable[[Scales], MarginalLikelihood] | None = None  # Predicts it at other scales, at no cost.
+    # It predicts the marginal likelihood at other scales, with no further evaluation.
+    at: Callable[[Scales], MarginalLikelihood] | None = None
     tilt: Floats | None = None  # The gradient, in the weights, of what integrating out the terms adds.
 
 
@@ -98,9 +104,10 @@ class Measured(NamedTuple):
 class Probed:
     """What the probes of one round leave for the next."""
 
-    solutions: dict[Any, Floats] = field(default_factory=dict)  # By a block's key and a probe's number.
-    # By a block's key, the part of its rough count of parameters that the last sound probe bore out.
-    borne_out: dict[Any, float] = field(default_factory=dict)
+    solutions: dict[Hashable, Floats] = field(default_factory=dict)  # By a block's key and a probe's number.
+    # For each block, the effective number of parameters from the last valid probe, over its estimate from the
+    # diagonal.
+    borne_out: dict[Hashable, float] = field(default_factory=dict)
     correction: laplace.Correction | None = None  # From the last round whose probes met no saddle.
 
 
@@ -137,7 +144,7 @@ def measure(
         return _corrected(Measured(evidence), problem, x, live, probed.correction)
     free = np.flatnonzero(among)
     derivatives = problem.derivatives(x, axes(parameters, free))
-    derivatives.one_sided = bool(parameters.terms)  # Their scales are only wanted to a twentieth.
+    derivatives.one_sided = bool(parameters.terms)  # The terms' scales are wanted only to 5%.
     information = derivatives.information()
     for _ in range(1 + len(free) if parameters.terms else 0):
         spent()

@@ -1,5 +1,7 @@
 """Finding weights under which every trip ends, where never ending could pay without bound.
 
+This is a cutting-plane method (Kelley, 1960).
+
 Those weights form a convex set. Each point outside it comes with a loop that pays there, and so with a
 plane that the set lies behind. We move to the nearest point behind all the planes met so far.
 """
@@ -16,7 +18,7 @@ from ..parameters.vector import Parameters
 
 _MOST_PLANES, _PLAIN_TRIES, _STRETCH = 300, 3, 2.0
 _MARGINS = (1.0, 0.3, 0.1, 0.01, 1e-3, 1e-5)  # What each loop must cost, in nats.
-_FURTHEST = 1e5  # In natural units. Beyond this a plane's tilt is rounding error.
+_FURTHEST = 1e5  # Beyond this distance in standardised units, a cutting plane's slope is rounding error.
 
 
 def feasible_point(
@@ -28,7 +30,7 @@ def feasible_point(
     """
     weights = parameters.weights
     x = start.copy()
-    normals, gains = [], []  # Of each loop, in natural units and at the start.
+    normals, gains = [], []  # Of each loop, in standardised units and at the start.
     for number in range(_MOST_PLANES):
         try:
             attempt(parameters.tables(x))

@@ -17,7 +17,7 @@ from umaxent_bench.kernels.vectors import reach
 
 from ..hessian import Hessian
 
-_STEP = 1e-3  # In natural units, of the coordinate that moves most.
+_STEP = 1e-3  # A finite difference moves no coordinate by more than this, in standardised units.
 _MOST_EXACT, _RANDOM_DIRECTIONS = 12, 4  # With more effects than the first, the trace is estimated.
 _SOLVE_ERROR, _MOST_PRODUCTS = 1e-3, 50
 

@@ -23,11 +23,14 @@ from .strategy import quasi_newton, solve
 
 _MOST_WEIGHTS = 30  # Among more, a few random candidates cannot find another peak.
 _CANDIDATES = 24
-_WIDEST = 10.0  # In natural units. It bounds the candidates' size where the prior does not.
+_WIDEST = 10.0  # In standardised units. It bounds the candidates' size where the prior does not.
 _SAME_DIRECTION = 0.7  # A cosine.
-_ROUGH_TOL, _ROUGH_EVALUATIONS = 0.2, 30  # The first is over √n, as is the noise in a mean gradient.
-_HOPELESS = 3.0  # Nats by which a point may trail on the subsample.
-_SHARE_ROUNDS, _LEAST_GAIN = 10, 1.0  # Of EM for the shares; and the nats that an exchange must gain.
+# The tolerance is divided by √n, as is the noise in a mean gradient.
+_ROUGH_TOL, _ROUGH_EVALUATIONS = 0.2, 30
+# A peak that is lower than the known one by this many nats on the subsample is not tried on all the data.
+_MOST_DEFICIT = 3.0
+# These are the rounds of EM for the shares, and the nats that an exchange must gain.
+_SHARE_ROUNDS, _LEAST_GAIN = 10, 1.0
 
 
 class _Effort(NamedTuple):
@@ -103,13 +106,14 @@ def _from_a_subsample(problem: Problem, solution: Solution) -> Iterator[Floats]:
     values = np.array([value_at(one) for one in candidates])
     values[count * (values - own_value) > effort.trail] = math.inf
     own = solution.x[:size] / np.abs(candidates).max(axis=0)
-    values[directions @ own > _SAME_DIRECTION * np.linalg.norm(own)] = math.inf  # They would lead back.
+    # These would lead back to the known peak.
+    values[directions @ own > _SAME_DIRECTION * np.linalg.norm(own)] = math.inf
     for number in _best_apart(values, directions, effort.solves):
         weights, _, _, _, value = quasi_newton(
             small, objective, candidates[number], _ROUGH_TOL / math.sqrt(count), _ROUGH_EVALUATIONS, None
         )
         gain = count * (own_value - value)
-        if not gain > -_HOPELESS:
+        if not gain > -_MOST_DEFICIT:
             continue
         # A subsample's own peak gains about half a nat for each weight, and loses as much on all the data.
         if gain < 2 * size and any(_is_convex_between(value_at, (weights, value), peak) for peak in peaks):

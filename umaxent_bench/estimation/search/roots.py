@@ -21,9 +21,11 @@ from ..pool import PooledLikelihood
 from ..problem import Problem, Report
 from .stopping import reporting
 
-_MOST_STRENGTH = 1e4  # A stronger prior holds a table so near its guess that only logits have the digits.
+_MOST_STRENGTH = 1e4  # A stronger prior holds a table so near its guess that only logits are precise enough.
 _MEMORY = 5
-_SHORT_TRAIL = 4  # A symmetry of a large table leaves it more dimensions than any trail could show.
+# A path through a large table has too many dimensions for its first points to reveal a symmetry, so few are
+# kept.
+_SHORT_TRAIL = 4
 
 
 def suits_roots(problem: Problem) -> bool:

@@ -1,12 +1,14 @@
 """Choosing the scale of each prior that is "auto", by the marginal likelihood.
 
+The marginal likelihood is Laplace's approximation (MacKay, 1992). Each round takes a Fisher scoring step in
+the logs of the scales, and fits again. A term that does not raise it by a nat is dropped.
+
 Each round also renews the correction of the weights for the terms, which laplace.py describes.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from ..model.unknown import WEIGHTS
 from ..parameters.blocks import Tilt, Weights
@@ -16,22 +18,30 @@ from ..terms.contract import LEAST_SCALE, MOST_SCALE, is_auto
 from .evidence import MarginalLikelihood, Measured, Probed, Scales, measure
 from .solutions import Descending
 
-_WEIGHT_BOUNDS = 1e-3, 1e3  # In the natural units of the widest and the narrowest feature.
-_LEAST_TRIED = 1e-4  # For a term. Below this it is dropped.
+# The weights' scale stays within these multiples of the reciprocals of the widest and the narrowest feature's
+# range.
+_WEIGHT_BOUNDS = 1e-3, 1e3
+_LEAST_TRIED = 1e-4  # A term whose scale would fall below this is dropped.
 _MOST_ROUNDS, _MOST_INNER_ROUNDS = 30, 200
-_LEAST_SHARE = 0.2  # Of a step, after three swings.
+# A step is halved each time that its scale oscillates. Below this share, the search for the scales is stuck.
+_LEAST_SHARE = 0.2
 _FACTOR, _TERM_SHRINKAGE, _TRUSTED_SCALE = 30.0, 4.0, 0.5
-# The scales have settled if none would move by this share; roughly, also if that would gain so few nats.
+# The scales have settled when none would change by more than the first share. With terms, the second share is
+# enough, and so is a predicted gain of less than the third, in nats.
 _CLOSE, _ROUGHLY_CLOSE, _LEAST_GAIN = 1e-4, 0.05, 0.25
-_STALE = 2.0  # Under a prior this much wider, the correction found here would push the weights too far.
-_PRICE = 1.0  # In nats. A scale is one more parameter, and a term must earn that.
-_WEAK = 20.0  # A term with more information than this about its scale is sure to.
+# If a scale grows by more than this factor, the correction that was found before would push the weights too
+# far.
+_STALE_RATIO = 2.0
+# A scale is one more parameter, so its term must raise the marginal likelihood by this many nats.
+_PENALTY_FOR_A_SCALE = 1.0
+# Above this Fisher information for its log variance, a term is kept without a refit to test its removal.
+_WEAK_INFORMATION = 20.0
 
 
 def _chosen_blocks(problem: Problem) -> list[Weights]:
     parameters = problem.parameters
     weights = [parameters.weights] if is_auto(problem.settings.prior_std) and parameters.weights.size else []
-    return weights + [block for block in parameters.terms if is_auto(block.key.prior_std)]
+    return weights + [block for block in parameters.terms if is_auto(block.term.prior_std)]
 
 
 def choose_scales(descent: Descending, refit: Callable[[Problem], None]) -> MarginalLikelihood:
@@ -70,13 +80,15 @@ def _settle(descent: Descending, refit: Callable[[Problem], None], corrects: boo
         scales = {block.key: block.scale for block in blocks}
         if (
             looks_ahead and measured.at is not None and steps.is_stuck()
-        ):  # Between two peaks, each seen from the other.
+            # The predicted marginal likelihood is alternating between two peaks, so plain steps are taken
+            # from now on.
+        ):
             looks_ahead, steps = False, _Damper()
         measured = measured if looks_ahead else measured._replace(at=None)
         wanted, gain = _wanted(blocks, measured)
         if not _have_settled(scales, wanted, gain, bool(problem.parameters.terms), measured.at is not None):
             taken = steps.taken(scales, wanted)
-            if any(taken[key] > _STALE * scale for key, scale in scales.items()):
+            if any(taken[key] > _STALE_RATIO * scale for key, scale in scales.items()):
                 measured = measured._replace(tilt=None)
             refit(_with_scales(_with_tilt(descent, measured), taken))
         elif not _drop_needless(descent, blocks, measured.here):
@@ -145,16 +157,23 @@ def _drop_needless(descent: Descending, blocks: list[Weights], evidence: Margina
     """Shrink to nothing a term that does not earn its price, and say whether there was one."""
     information = dict(zip(evidence.keys, evidence.information.diagonal(), strict=True))
     effective = dict(zip(evidence.keys, evidence.effective, strict=True))
-    weak = [block for block in blocks if block.key != WEIGHTS and information.get(block.key, 0) < _WEAK]
+    weak = [
+        block
+        for block in blocks
+        if block.key != WEIGHTS and information.get(block.key, 0) < _WEAK_INFORMATION
+    ]
     for block in sorted(weak, key=lambda block: information.get(block.key, 0)):
         key = block.key
         without = _with_scales(descent.problem, {key: LEAST_SCALE})
         start = descent.solution.x.copy()
         start[descent.problem.parameters.blocks[block]] = 0
         other = descent.attempt(without, start)
-        # The first two terms of half the log determinant, so that the term has the benefit of the doubt.
+        # The Occam factor is cut off after two terms of its series, which favours keeping the term.
         occam = effective.get(key, 0) / 2 + information.get(key, 0) / 4
-        if other.converged and without.parameters.n * (other.value - descent.solution.value) - occam < _PRICE:
+        if (
+            other.converged
+            and without.parameters.n * (other.value - descent.solution.value) - occam < _PENALTY_FOR_A_SCALE
+        ):
             descent.accept(without, other)
             return True
     return False
@@ -164,13 +183,13 @@ class _Damper:
     """Shortens the steps of a scale that swings to and fro."""
 
     def __init__(self) -> None:
-        self._latest: dict[Any, float] = {}
-        self._shares: dict[Any, float] = {}
+        self._latest: dict[Hashable, float] = {}
+        self._shares: dict[Hashable, float] = {}
 
     def is_stuck(self) -> bool:
         return min(self._shares.values(), default=1.0) < _LEAST_SHARE
 
-    def taken(self, scales: Scales, wanted: Mapping[Any, float]) -> Scales:
+    def taken(self, scales: Scales, wanted: Mapping[Hashable, float]) -> Scales:
         moved = {}
         for key, scale in scales.items():
             step = math.log(wanted[key] / scale)

@@ -1,4 +1,7 @@
-"""Minimising from one start, and stepping away from saddles."""
+"""Minimising from one start, and stepping away from saddles.
+
+A saddle is found by looking for negative curvature with a few steps of Lanczos's method (1950).
+"""
 
 import math
 from itertools import count

@@ -1,39 +1,43 @@
 """What a term is: some functions over a domain, whose coefficients have one Gaussian prior."""
 
-import numbers
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Final, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from umaxent_bench.core import limits
+from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.archives import Archive
+from umaxent_bench.core.inputs import Document, Pandas
 from umaxent_bench.kernels.types import Floats, Integers
 
 from ..model.kinds import ONE_KIND, Kinds
 from ..model.likelihood import Domain
 
-AUTO = "auto"
+Scale: TypeAlias = float | Literal["auto"]
+Terms: TypeAlias = "Mapping[str, Term] | None"
+
+AUTO: Final = "auto"
 LEAST_SCALE, MOST_SCALE = 1e-6, 1e6
 
 
-def is_auto(prior_std: Any) -> bool:
+def is_auto(prior_std: object) -> bool:
     return isinstance(prior_std, str) and prior_std == AUTO
 
 
-def checked_flag(per_kind: Any) -> bool:
+def checked_flag(per_kind: object) -> bool:
     if not isinstance(per_kind, (bool, np.bool_)):
         raise ValueError(f"per_kind must be True or False, not {per_kind!r}")
     return bool(per_kind)
 
 
-def checked_scale(prior_std: Any) -> Any:
+def checked_scale(prior_std: Scale) -> Scale:
     if is_auto(prior_std):
         return AUTO
-    is_number = isinstance(prior_std, numbers.Real) and not isinstance(prior_std, bool)
-    if not (is_number and 1e-100 <= prior_std <= MOST_SCALE):
+    if not (arrays.is_number(prior_std) and 1e-100 <= prior_std <= MOST_SCALE):
         raise ValueError(
             f"a term's prior_std must be 'auto' or a positive number up to {MOST_SCALE:g}, not {prior_std!r}"
         )
@@ -99,24 +103,24 @@ class Basis(ABC):
         """`name` is the term's, for messages."""
 
     @abstractmethod
-    def shown(self, coefficients: Floats, values: Sequence[Floats]) -> Any:
+    def shown(self, coefficients: Floats, values: Sequence[Floats]) -> Floats | list[Floats] | Pandas:
         """Return the fitted term as a user sees it. `values` are its design's in each domain.
 
         For a term that is per kind, each array has a last axis of kinds.
         """
 
     @abstractmethod
-    def write(self, archive: Archive) -> dict[str, Any]: ...
+    def write(self, archive: Archive) -> Document: ...
 
     @classmethod
     @abstractmethod
-    def read(cls, entry: Mapping[str, Any], archive: Archive) -> Self: ...
+    def read(cls, entry: Document, archive: Archive) -> Self: ...
 
 
 class Term(ABC):
     """What a user lists in `terms`."""
 
-    prior_std: Any
+    prior_std: Scale
     per_kind: bool
 
     @abstractmethod
@@ -128,7 +132,7 @@ class BoundTerm:
     """A term in one fit."""
 
     name: str
-    prior_std: Any
+    prior_std: Scale
     basis: Basis
     designs: Sequence[Design]  # For each domain.
     copies: int = 1  # Of the coefficients, end to end: one that all kinds share, or one for each.
@@ -151,7 +155,7 @@ class BoundTerm:
         return every
 
 
-def bind(terms: Any, domains: Sequence[Domain], kinds: Kinds = ONE_KIND) -> list[BoundTerm]:
+def bind(terms: Terms, domains: Sequence[Domain], kinds: Kinds = ONE_KIND) -> list[BoundTerm]:
     if not isinstance(terms, Mapping):
         raise ValueError(
             f"terms must be a dict from names to terms, such as {{'shape': Smooth()}}, not "

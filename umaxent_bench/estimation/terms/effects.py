@@ -1,18 +1,22 @@
 """A term with one number for each label."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.archives import Archive, labels
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from ..model.likelihood import Domain
-from .contract import AUTO, Basis, Design, Term, checked_flag, checked_scale
+from .contract import AUTO, Basis, Design, Scale, Term, checked_flag, checked_scale
 from .label_sets import Column, LabelSet
 from .numbering import Numbering, labels_in, numbering_of, renumbered
 
@@ -40,6 +44,10 @@ class Effects(Term):
     per_kind
         In a mixture, whether each kind has its own. By default they share the term.
 
+    References
+    ----------
+    MacKay (1992). Bayesian Interpolation. Neural Computation, 4(3).
+
     Examples
     --------
     The features know of B, but the walkers also like the second cell:
@@ -51,11 +59,11 @@ class Effects(Term):
     1
     """
 
-    by: tuple[Any, ...]
-    prior_std: Any
+    by: tuple[str | ArrayLike, ...]
+    prior_std: Scale
     per_kind: bool
 
-    def __init__(self, *by: Any, prior_std: Any = AUTO, per_kind: bool = False) -> None:
+    def __init__(self, *by: str | ArrayLike, prior_std: Scale = AUTO, per_kind: bool = False) -> None:
         if not by:
             raise ValueError(
                 "Effects needs the name of a column, such as 'state' or 'to', or an array of labels"
@@ -71,24 +79,31 @@ class Effects(Term):
         by = ", ".join(map(repr, self.by)) if isinstance(self.by[0], str) else "<labels>"
         return f"Effects({by}, prior_std={self.prior_std!r}, per_kind={self.per_kind})"
 
-    def basis(self, name: str, domains: Sequence[Domain]) -> "EffectsBasis":
+    def basis(self, name: str, domains: Sequence[Domain]) -> EffectsBasis:
+        """For use inside the package.
+
+        :meta private:
+        """
         if isinstance(self.by[0], str):
-            numbering = numbering_of(domains, self.by)
+            names = tuple(map(str, self.by))
+            numbering = numbering_of(domains, names)
             columns = [
-                np.concatenate([_complete(name, one, by, numbering) for one in domains]) for by in self.by
+                np.concatenate([_complete(name, one, by, numbering) for one in domains]) for by in names
             ]
-            return EffectsBasis(self.by, LabelSet.of(columns), numbering)
+            return EffectsBasis(names, LabelSet.of(columns), numbering)
         given = [_complete(name, domain, self.by[0], {}) for domain in domains]  # Each must take them.
         return EffectsBasis(("label",), LabelSet.of(given[:1]), {}).relabelled(name, domains, self.by[0])
 
 
-def _complete(name: str, domain: Domain, by: Any, numbering: Numbering) -> Column:
+def _complete(name: str, domain: Domain, by: str | ArrayLike, numbering: Numbering) -> Column:
     column = labels_in(name, domain, by, numbering)
     _refuse_missing(name, domain, by, column)
     return column
 
 
-def _refuse_missing(name: str, domain: Domain, by: Any, column: Column, among: Mask | bool = True) -> None:
+def _refuse_missing(
+    name: str, domain: Domain, by: str | ArrayLike, column: Column, among: Mask | bool = True
+) -> None:
     import pandas as pd
 
     if (missing := pd.isna(column) & among).any():
@@ -135,7 +150,7 @@ class EffectsBasis(Basis):
             )
         return Design(self.size, np.append(effects, -1)[places])
 
-    def relabelled(self, name: str, domains: Sequence[Domain], given: Any) -> Self:
+    def relabelled(self, name: str, domains: Sequence[Domain], given: ArrayLike) -> Self:
         """Return the same effects, for domains whose entries all have these labels, in this order."""
         first = domains[0]
         numbering = {
@@ -163,7 +178,7 @@ class EffectsBasis(Basis):
                 f"so every effect would be 0. Check the labels and their type. {_LEAVE_IT}"
             )
 
-    def _effects_of(self, name: str, domain: Domain, by: Sequence[Any]) -> Integers:
+    def _effects_of(self, name: str, domain: Domain, by: Sequence[str | ArrayLike]) -> Integers:
         """A missing label is refused, unless the fit was to a file whose cells were empty there too."""
         columns = [labels_in(name, domain, one, self.numbering) for one in by]
         effects = self.known.find(name, columns)
@@ -171,7 +186,7 @@ class EffectsBasis(Basis):
             _refuse_missing(name, domain, one, column, effects < 0)
         return effects
 
-    def shown(self, coefficients: Floats, values: Sequence[Floats]) -> "pd.Series | pd.DataFrame":
+    def shown(self, coefficients: Floats, values: Sequence[Floats]) -> pd.Series | pd.DataFrame:
         import pandas as pd
 
         levels, is_here = list(self.known.levels), np.ones(self.size, bool)
@@ -186,7 +201,7 @@ class EffectsBasis(Basis):
             return pd.Series(coefficients[is_here], index, name="effect")
         return pd.DataFrame(coefficients[is_here], index).rename_axis(columns="kind")
 
-    def write(self, archive: Archive) -> dict[str, Any]:
+    def write(self, archive: Archive) -> Document:
         assignment = self.assignment and [
             self.assignment.entries.write(archive),
             archive.put(self.assignment.effects),
@@ -202,12 +217,12 @@ class EffectsBasis(Basis):
         }
 
     @classmethod
-    def read(cls, entry: Mapping[str, Any], archive: Archive) -> Self:
+    def read(cls, entry: Document, archive: Archive) -> Self:
         numbering = {  # Before format 5, every state was known by its number.
             column: range(own) if isinstance(own, int) else labels(own)
             for column, own in entry.get("numbering", {}).items()
         }
-        columns, known = tuple(labels(entry["columns"])), LabelSet.read(entry["labels"], archive)
+        columns, known = tuple(map(str, labels(entry["columns"]))), LabelSet.read(entry["labels"], archive)
         if len(columns) != len(known.levels):
             raise ValueError("a term's labels do not fit one another")
         basis = cls(columns, known, numbering, is_left_behind=bool(entry.get("is_left_behind")))

@@ -1,14 +1,17 @@
 """Terms after a fit: what a user sees of them, how they move to another domain, and how they are saved."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.archives import Archive
+from umaxent_bench.core.inputs import Document, Pandas
 from umaxent_bench.kernels.types import Floats
 
 from ..model.likelihood import Domain
@@ -32,6 +35,13 @@ class FittedTerm:
     values
         For `Effects`, a Series by label. For `Smooth`, an array with its value at each row of the features;
         with several tables of features, a list of those. A term that is per kind has a column for each.
+
+    Examples
+    --------
+    >>> own = {"own": ub.Effects("element", prior_std=1)}
+    >>> term = ub.fit_maxent([[0], [0]], [100, 400], prior_std=1, terms=own).terms["own"]
+    >>> term.values.round(1).tolist()
+    [-0.7, 0.7]
     """
 
     prior_std: float
@@ -41,11 +51,14 @@ class FittedTerm:
     rewards: Sequence[Floats]  # Its design's values in each domain, with the same last axis.
 
     @property
-    def values(self) -> Any:
+    def values(self) -> Floats | list[Floats] | Pandas:
         return self.basis.shown(self.coefficients, [reward.copy() for reward in self.rewards])
 
     def suits(self, term: BoundTerm) -> bool:
-        """Say whether its coefficients mean the same in a term of another fit."""
+        """Say whether its coefficients mean the same in a term of another fit.
+
+        :meta private:
+        """
         if (
             term.size != self.coefficients.size
             or term.basis.size != self.basis.size
@@ -101,7 +114,12 @@ def check_sizes(terms: FittedTerms, domains: Sequence[Domain], kinds: int) -> No
             raise ValueError(f"the term {name!r} and the model do not fit one another")
 
 
-def moved(terms: FittedTerms, old: Sequence[Domain], new: Sequence[Domain], labels: Any) -> FittedTerms:
+def moved(
+    terms: FittedTerms,
+    old: Sequence[Domain],
+    new: Sequence[Domain],
+    labels: Mapping[str, ArrayLike | None] | None,
+) -> FittedTerms:
     """Return the same terms in other domains. `labels` has a new array of labels, or None, for some terms."""
     if not isinstance(labels, Mapping | None):
         raise ValueError(
@@ -130,7 +148,7 @@ def moved(terms: FittedTerms, old: Sequence[Domain], new: Sequence[Domain], labe
     return found
 
 
-def write(terms: FittedTerms, archive: Archive) -> dict[str, Any]:
+def write(terms: FittedTerms, archive: Archive) -> Document:
     kinds = {kind: name for name, kind in _BASES.items()}
     return {
         name: {
@@ -145,7 +163,7 @@ def write(terms: FittedTerms, archive: Archive) -> dict[str, Any]:
     }
 
 
-def read(entries: Mapping[str, Any], archive: Archive) -> FittedTerms:
+def read(entries: Document, archive: Archive) -> FittedTerms:
     def finite(name: str, shapes: dict[int, str]) -> Floats:
         return arrays.require_finite("a term", arrays.floats("a term", archive[name], shapes))
 

@@ -1,12 +1,13 @@
 """The distinct labels of a term of effects, and how they are found again in another domain."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from umaxent_bench.core.archives import Archive
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.core.spelling import as_label, places_among
 from umaxent_bench.kernels.types import Integers
 
@@ -57,14 +58,14 @@ class LabelSet(NamedTuple):
             return self.levels[0].take(self.codes[0]).rename(names[0])
         return pd.MultiIndex(self.levels, self.codes, names=names)
 
-    def write(self, archive: Archive) -> dict[str, Any]:
+    def write(self, archive: Archive) -> Document:
         return {
             "levels": [archive.put_labels(level) for level in self.levels],
             "codes": archive.put(self.codes),
         }
 
     @classmethod
-    def read(cls, entry: Mapping[str, Any], archive: Archive) -> "LabelSet":
+    def read(cls, entry: Document, archive: Archive) -> "LabelSet":
         levels = [_index(archive.labels(level)) for level in entry["levels"]]
         codes = archive[entry["codes"]].astype(np.int32, casting="same_kind")
         for level, own in zip(levels, codes, strict=True):

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..model.likelihood import Domain
 from .label_sets import Column, as_column
@@ -43,7 +44,7 @@ def renumbered(
     return found
 
 
-def labels_in(name: str, domain: Domain, by: object, numbering: Numbering) -> Column:
+def labels_in(name: str, domain: Domain, by: str | ArrayLike, numbering: Numbering) -> Column:
     """Return each entry's label. A state's is its cell if that is known, and otherwise its number."""
     column: Column = domain.labels(name, by)
     if not isinstance(by, str) or isinstance(known := numbering.get(by, _UNKNOWN), range):

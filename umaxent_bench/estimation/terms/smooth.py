@@ -1,24 +1,27 @@
 """A term that is a smooth function of the features: a Gaussian process, by its leading eigenfunctions."""
 
+from __future__ import annotations
+
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.archives import Archive
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.core.labels import place_of
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import Floats, Integers
 
 from ..model.likelihood import Domain
-from .contract import AUTO, Basis, Design, Term, checked_flag, checked_scale
+from .contract import AUTO, Basis, Design, Scale, Term, checked_flag, checked_scale
 
 _MOST_ANCHORS, _RANK = 256, 64
 _ROWS_A_TIME = 4096
-_WILD = 10.0  # Median absolute deviations.
+_WILD = 10.0  # A value is an outlier beyond this many median absolute deviations.
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -38,6 +41,10 @@ class Smooth(Term):
     per_kind
         In a mixture, whether each kind has its own. By default they share the term.
 
+    References
+    ----------
+    Rasmussen and Williams (2006). Gaussian Processes for Machine Learning. MIT Press.
+
     Examples
     --------
     The middle values are the commonest, which no weight on x can say:
@@ -48,11 +55,11 @@ class Smooth(Term):
     (array([0.01, 0.04, 0.25, 0.41, 0.25, 0.04, 0.01]), (7,))
     """
 
-    features: tuple[Any, ...]
-    prior_std: Any
+    features: tuple[Hashable, ...]
+    prior_std: Scale
     per_kind: bool
 
-    def __init__(self, *features: Any, prior_std: Any = AUTO, per_kind: bool = False) -> None:
+    def __init__(self, *features: Hashable, prior_std: Scale = AUTO, per_kind: bool = False) -> None:
         for feature in features:
             if isinstance(feature, bool) or not isinstance(feature, (str, tuple, numbers.Integral)):
                 raise ValueError(
@@ -63,7 +70,11 @@ class Smooth(Term):
             features=features, prior_std=checked_scale(prior_std), per_kind=checked_flag(per_kind)
         )
 
-    def basis(self, name: str, domains: Sequence[Domain]) -> "SmoothBasis":
+    def basis(self, name: str, domains: Sequence[Domain]) -> SmoothBasis:
+        """For use inside the package.
+
+        :meta private:
+        """
         from scipy.spatial.distance import pdist
 
         names = domains[0].feature_names
@@ -93,7 +104,7 @@ def _spread(values: Floats) -> float:
     return float(values[deviations <= _WILD * np.quantile(others, 0.5, method="lower")].std())
 
 
-def _distinct(domain: Domain, columns: Sequence[int]) -> tuple[Floats, Any]:
+def _distinct(domain: Domain, columns: Sequence[int]) -> tuple[Floats, Integers]:
     """Return the distinct rows of these features, and the number of each row among them, in its own shape."""
     values = domain.feature_values(columns)
     points, rows = np.unique(values.reshape(-1, len(columns)), axis=0, return_inverse=True)
@@ -133,15 +144,15 @@ class SmoothBasis(Basis):
             )
         return Design(self.size, rows, table)
 
-    def shown(self, coefficients: Floats, values: Sequence[Floats]) -> Any:
+    def shown(self, coefficients: Floats, values: Sequence[Floats]) -> Floats | list[Floats]:
         return values[0] if len(values) == 1 else list(values)
 
-    def write(self, archive: Archive) -> dict[str, Any]:
+    def write(self, archive: Archive) -> Document:
         tables = {name: archive.put(getattr(self, name)) for name in ("per_unit", "anchors", "mixing")}
         return {"columns": self.columns, **tables}
 
     @classmethod
-    def read(cls, entry: Mapping[str, Any], archive: Archive) -> Self:
+    def read(cls, entry: Document, archive: Archive) -> Self:
         per_unit, anchors, mixing = (
             arrays.require_finite(name, arrays.floats(name, archive[entry[name]], {axes: f"of {axes} axes"}))
             for name, axes in (("per_unit", 1), ("anchors", 2), ("mixing", 2))

@@ -17,7 +17,7 @@ _LEAST_FREEDOM, _AMPLE_FREEDOM = 2.0, 10.0  # With one degree, the interval woul
 
 
 class Spread(NamedTuple):
-    """A covariance in natural units. Both arrays have a column for each free coordinate."""
+    """A covariance in standardised units. Both arrays have a column for each free coordinate."""
 
     root: Floats  # The covariance is `root.T @ root`.
     unbounded: Floats  # Unit directions with no information, which it leaves out.

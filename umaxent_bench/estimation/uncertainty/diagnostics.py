@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Literal, Union
 
 import numpy as np
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.caching import cached
 from umaxent_bench.core.labels import one_each
-from umaxent_bench.kernels.types import Floats, Mask
+from umaxent_bench.kernels.types import Array, Floats, Mask
 
 from ..derivatives import Derivatives, axes
 from ..hessian import movable
@@ -28,9 +28,11 @@ KINDS = ("auto", "hessian", "opg", "sandwich")
 Groups = Union[Sequence[Hashable], np.ndarray, "pd.Series", None]
 # docs/calibration.md has the simulations behind these.
 _LEAST_UNITS, _UNITS_A_PARAMETER = 50, 10
-_LEAST_SHOWN = 1 / 3  # Of the information in any direction, which the units' scores must show.
+# The sandwich is used only if the scores' variance is at least this share of the information, in every
+# direction.
+_LEAST_SHOWN = 1 / 3
 _DRAWS, _LEAST_HELD = 300, 0.8  # The Hessian's 95% intervals must hold this share of the posterior's draws.
-_LEAST_MEMBERS = 0.01  # Of a kind that has any share.
+_LEAST_MEMBERS = 0.01  # A kind with fewer expected members than this is taken to have none.
 _LISTED = 12
 
 
@@ -59,7 +61,7 @@ def unchanged(training: Training) -> Training:
 
 
 class Diagnosis:
-    """Works in natural units of the free coordinates, and reports on the parameters as users know them.
+    """Works in standardised units of the free coordinates, and reports on the parameters as users know them.
 
     It keeps the weights and the learned tables; or, if those are too many for a matrix, the weights alone.
     """
@@ -284,7 +286,7 @@ class Diagnosis:
     def _moved_by(self, directions: Floats) -> Mask:
         return np.asarray(np.linalg.norm(directions @ self._to_reported.T, axis=0) > 1e-4)
 
-    def _products(self, of: Any) -> Floats:
+    def _products(self, of: Literal["steps", "units"]) -> Floats:
         return self._derivatives().outer_products(of)
 
     def _clustered(self, groups: Groups) -> Floats:
@@ -314,7 +316,7 @@ class Diagnosis:
     def _require_whole(self) -> None:
         limits.check("the number of parameters to diagnose", self._reported, limits.DIAGNOSED_WEIGHTS)
 
-    def _padded(self, of_kept: Any, fill: Any) -> Any:
+    def _padded(self, of_kept: Array, fill: float) -> Array:
         left_out = 0 if self._is_whole else self._reported - self._parameters.weights.size
         return np.pad(of_kept, (0, left_out), constant_values=fill)
 

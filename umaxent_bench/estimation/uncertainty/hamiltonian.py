@@ -1,7 +1,9 @@
 """Hamiltonian Monte Carlo, for an energy that is nearly |z|² / 2.
 
-Gradients are the dear part. So where a surrogate learned in the warm-up is close enough, paths follow that,
-and the true energy only accepts or refuses their ends. Either kind of move leaves the posterior exact.
+Neal (2011) describes the sampler, and Rasmussen (2003) the use of a Gaussian process as its surrogate.
+
+Gradients are the expensive part. So where a surrogate learned in the warm-up is close enough, paths follow
+that, and the true energy only accepts or refuses their ends. Either kind of move leaves the posterior exact.
 Such paths seldom reach a long tail, so each draw also makes the proposals of redraws.py.
 """
 
@@ -11,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.kernels.surrogate import WIDTH, Surrogate, glide
+from umaxent_bench.kernels.surrogate import WIDTH, Surrogate, leapfrog
 from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import dot
 
@@ -19,20 +21,27 @@ from .redraws import Redraw
 from .surrogate import fitted_pulls, surrogate_of
 
 _ACCEPTANCE = 0.85
-_MOST_LEAPS = 64
+_MOST_LEAPFROG_STEPS = 64
 _MOST_DIMENSIONS = 64
-_GLIDING_STEP = 0.3
-_QUARTER_TURN = math.pi / 2  # Of a round posterior. A path so long forgets where it began.
-_GLIDE = 1.15 * _QUARTER_TURN  # Most are a little wider than their peak says, and gliding on costs nothing.
-_STAYING = 0.1  # The chance that all of a draw's cheap moves are refused.
-_LEAST_CHANCE, _MOST_MOVES = 0.15, 4  # With less, true moves do more for their cost.
+_SURROGATE_STEP = 0.3
+_QUARTER_TURN = math.pi / 2  # After this time, a trajectory on a standard normal is independent of its start.
+# Most posteriors are a little wider than their Hessian says, and a longer trajectory on the surrogate costs
+# next to nothing.
+_SURROGATE_DURATION = 1.15 * _QUARTER_TURN
+_STAYING = 0.1  # Each draw makes enough moves that all are rejected with only this probability.
+# Below this acceptance rate, exact moves do more for their cost than moves on the surrogate.
+_LEAST_PROBABILITY, _MOST_MOVES = 0.15, 4
 _ROUND = 8  # The fewest gradients between two fits of the surrogate.
-_TRUE_EVERY = 100  # So that the chain can reach, and leave, what the surrogate has never seen.
-_TAIL_CHANCE = 1e-3  # Of accepting a far proposal, which shows that there is a tail.
+# One draw in so many makes an exact move, to reach regions that the surrogate has never seen.
+_EXACT_EVERY = 100
+# A distant proposal whose acceptance probability exceeds this shows that the posterior has a long tail.
+_TAIL_PROBABILITY = 1e-3
 _EARLY_DRAWS, _REDRAWS = (
     200,
     8,
-)  # With a tail, so many a draw; with none after the early draws, one in so many.
+    # Once a tail has shown, each draw makes `_REDRAWS` independent proposals. If the early draws show none,
+    # only one draw in `_REDRAWS` makes one.
+)
 
 
 class Energy(NamedTuple):
@@ -47,28 +56,28 @@ def run_chain(
 ) -> Floats:
     """Warm up, and then draw the first `kept` coordinates."""
     chain = _Chain(energy, size, rng, redraws)
-    surrogate, chance = _learn(chain, n) if size <= _MOST_DIMENSIONS else (None, 0.0)
+    surrogate, probability = _learn(chain, n) if size <= _MOST_DIMENSIONS else (None, 0.0)
     places = np.empty((n, kept))
-    if surrogate is None or chance < _LEAST_CHANCE:
+    if surrogate is None or probability < _LEAST_PROBABILITY:
         chain.tune(min(max(n // 2, 40), 500))
         for number in range(n):
-            chain.true_move(chain.step)
+            chain.exact_move(chain.step)
             chain.redraw(number)
             places[number] = chain.place[:kept]
         return places
-    moves = min(math.log(_STAYING) / math.log(max(1 - chance, _STAYING)), _MOST_MOVES)
+    moves = min(math.log(_STAYING) / math.log(max(1 - probability, _STAYING)), _MOST_MOVES)
     for number in range(n):
         for _ in range(int(moves * (number + 1)) - int(moves * number)):
-            chain.cheap_move(surrogate)
-        if number % _TRUE_EVERY == _TRUE_EVERY // 2:
-            chain.true_move(_GLIDING_STEP)
+            chain.surrogate_move(surrogate)
+        if number % _EXACT_EVERY == _EXACT_EVERY // 2:
+            chain.exact_move(_SURROGATE_STEP)
         chain.redraw(number)
         places[number] = chain.place[:kept]
     return places
 
 
 def _learn(chain: "_Chain", n: int) -> tuple[Surrogate, float]:
-    """Take the gradient wherever the surrogate leads, and refit it. Return it, and its chance of acceptance.
+    """Take the gradient wherever the surrogate leads, and refit it. Return it, and its acceptance rate.
 
     The more draws are wanted, the more a good one is worth.
     """
@@ -78,19 +87,20 @@ def _learn(chain: "_Chain", n: int) -> tuple[Surrogate, float]:
     spent = 0
     while True:
         moves = max(_ROUND, spent // 2)
-        chance = sum(chain.cheap_move(surrogate, seen) for _ in range(moves)) / moves
+        probability = sum(chain.surrogate_move(surrogate, seen) for _ in range(moves)) / moves
         spent += moves
         points, gradients = map(np.array, zip(*seen, strict=True))
-        # A posterior that is hard to follow has walls, which only a looser fit can smooth over.
-        nugget = max(0.03 * (1 - chance) ** 2, 1e-4)
+        # A low acceptance rate means steep edges in the posterior, which only a fit with a larger nugget can
+        # smooth over.
+        nugget = max(0.03 * (1 - probability) ** 2, 1e-4)
         pulls = fitted_pulls(points, gradients, pulls, nugget, steps=min(max(spent // 2, 8), 60))
         surrogate = surrogate_of(points, pulls)
-        if (1 - chance) * n < _ROUND or spent >= min(max(n // 4, 48), 200):
-            return surrogate, chance
+        if (1 - probability) * n < _ROUND or spent >= min(max(n // 4, 48), 200):
+            return surrogate, probability
 
 
 class _Chain:
-    """Each move returns the chance with which it was accepted."""
+    """Each move returns the probability with which it was accepted."""
 
     def __init__(
         self, energy: Energy, size: int, rng: np.random.Generator, redraws: Sequence[Redraw]
@@ -99,7 +109,7 @@ class _Chain:
         self._has_a_tail = False
         self._energy = energy
         self._rng = rng
-        self.step = size**-0.25  # Of a true move.
+        self.step = size**-0.25  # This is the leapfrog step of an exact move.
         self.place = np.zeros(size)
         self._gradient: Floats | None
         self._value, self._gradient = energy.with_gradient(self.place)
@@ -108,16 +118,16 @@ class _Chain:
 
     def tune(self, moves: int) -> None:
         for number in range(moves):
-            excess = self.true_move(self.step) - _ACCEPTANCE
+            excess = self.exact_move(self.step) - _ACCEPTANCE
             self.step = min(self.step * math.exp(2 * excess / math.sqrt(number + 4)), 1.5)
 
-    def true_move(self, longest_step: float) -> float:
-        momentum, step, leaps = self._launch(longest_step, _QUARTER_TURN)
+    def exact_move(self, longest_step: float) -> float:
+        momentum, step, n_steps = self._launch(longest_step, _QUARTER_TURN)
         before = self._value + momentum @ momentum / 2
         if self._gradient is None:
             self._gradient = self._energy.with_gradient(self.place)[1]
         place, value, gradient = self.place, self._value, self._gradient
-        for _ in range(leaps):
+        for _ in range(n_steps):
             momentum = momentum - step / 2 * gradient
             place = place + step * momentum
             value, gradient = self._energy.with_gradient(place)
@@ -126,12 +136,12 @@ class _Chain:
             momentum = momentum - step / 2 * gradient
         return self._settle(place, value, gradient, float(before - value - momentum @ momentum / 2))
 
-    def cheap_move(self, surrogate: Surrogate, seen: list[tuple[Floats, Floats]] | None = None) -> float:
+    def surrogate_move(self, surrogate: Surrogate, seen: list[tuple[Floats, Floats]] | None = None) -> float:
         """`seen` gains the path's end, with its gradient."""
-        momentum, step, leaps = self._launch(_GLIDING_STEP, _GLIDE)
+        momentum, step, n_steps = self._launch(_SURROGATE_STEP, _SURROGATE_DURATION)
         before = self._value + dot(momentum, momentum) / 2
         place = self.place.copy()
-        glide(surrogate, place, momentum, step, leaps, self._forces)
+        leapfrog(surrogate, place, momentum, step, n_steps, self._forces)
         if seen is None:
             value, gradient = self._energy.value(place), None
         else:
@@ -148,18 +158,18 @@ class _Chain:
             redraw = self._redraws[which]
             place, log_ratio = redraw.propose(self.place, self._rng)
             value = self._energy.value(place)
-            if self._settle(place, value, None, self._value - value + log_ratio) > _TAIL_CHANCE:
+            if self._settle(place, value, None, self._value - value + log_ratio) > _TAIL_PROBABILITY:
                 self._has_a_tail |= redraw.is_in_the_tail(place)
                 if redraw.is_too_narrow_for(place):
                     self._redraws[which] = redraw.in_full()
 
     def _launch(self, longest_step: float, duration: float) -> tuple[Floats, float, int]:
         duration *= 0.7 + 0.6 * self._rng.random()  # Varying it avoids resonance.
-        leaps = min(math.ceil(duration / longest_step), _MOST_LEAPS)
-        return self._rng.standard_normal(len(self.place)), min(longest_step, duration / leaps), leaps
+        n_steps = min(math.ceil(duration / longest_step), _MOST_LEAPFROG_STEPS)
+        return self._rng.standard_normal(len(self.place)), min(longest_step, duration / n_steps), n_steps
 
     def _settle(self, place: Floats, value: float, gradient: Floats | None, log_odds: float) -> float:
-        chance = math.exp(min(log_odds, 0.0)) if math.isfinite(log_odds) else 0.0
-        if self._rng.random() < chance:
+        probability = math.exp(min(log_odds, 0.0)) if math.isfinite(log_odds) else 0.0
+        if self._rng.random() < probability:
             self.place, self._value, self._gradient = place, value, gradient
-        return chance
+        return probability

@@ -1,4 +1,8 @@
-"""Letting the parameters that a fit does not report, such as the terms', follow those that it does."""
+"""Letting the parameters that a fit does not report, such as the terms', follow those that it does.
+
+The result is the information of the profile likelihood, which is a Schur complement of the whole Hessian.
+With many terms it is found by conjugate gradients.
+"""
 
 import numpy as np
 
@@ -10,7 +14,7 @@ from ..derivatives import axes
 from ..hessian import Hessian, movable
 from ..problem import Problem
 
-_PRODUCTS_A_SOLVE = 50  # Roughly, which decides whether the whole Hessian is cheaper.
+_PRODUCTS_A_SOLVE = 50  # This rough count decides whether building the whole Hessian is cheaper.
 _MOST_PRODUCTS, _ERROR = 1000, 1e-5
 
 

@@ -11,7 +11,7 @@ from umaxent_bench.kernels.types import Floats
 from umaxent_bench.kernels.vectors import dot
 
 MOST_TOGETHER = 6  # A redraw of more parameters would hardly ever be accepted.
-# In natural units. Huge weights are slow to evaluate, so a wider prior is narrowed until a tail shows.
+# In standardised units. Huge weights are slow to evaluate, so a wider prior is narrowed until a tail shows.
 _WIDEST = 20.0
 _TAIL = 6.0  # Standard deviations of the peak's Gaussian, in any one direction.
 

@@ -76,7 +76,7 @@ class RewardErrors:
         self._deviations = deviations
         self._terms = terms
         self._is_moved = is_moved
-        self._blocks = {block.key.name: block for block in problem.parameters.terms}
+        self._blocks = {block.term.name: block for block in problem.parameters.terms}
 
     def of_reward(
         self,
@@ -114,7 +114,7 @@ class RewardErrors:
         def errors(design: Design) -> Floats:
             of_kinds = [
                 np.sqrt(self._variances(partial(self._term_change, name, kind, design), origin))
-                for kind in range(self._blocks[name].key.copies)
+                for kind in range(self._blocks[name].term.copies)
             ]
             return np.stack(of_kinds, axis=-1) if term.coefficients.ndim == 2 else of_kinds[0]
 
@@ -125,7 +125,7 @@ class RewardErrors:
 
     def _term_change(self, name: str, kind: int, design: Design, deviation: Floats) -> Floats:
         block = self._blocks[name]
-        return design.values(deviation[self._parameters.blocks[block]][block.key.part_of(kind)])
+        return design.values(deviation[self._parameters.blocks[block]][block.term.part_of(kind)])
 
     def _variances(self, change: Callable[[Floats], Floats], origin: _Origin) -> Floats:
         def total(deviations: Sequence[Floats]) -> Floats:
@@ -134,7 +134,7 @@ class RewardErrors:
                 squares += (values if origin is None else values - values[origin].mean()) ** 2
             return squares
 
-        # An unbounded direction has length 1 in natural units, so rounding leaves far less than this.
+        # An unbounded direction has length 1 in standardised units, so rounding leaves far less than this.
         return np.where(total(self._deviations.unbounded) > 1e-8, np.inf, total(self._deviations.finite))
 
 

@@ -1,4 +1,7 @@
-"""Draws from a fit's posterior, by Hamiltonian Monte Carlo in units that make it nearly round."""
+"""Draws from a fit's posterior, by Hamiltonian Monte Carlo in units that make it nearly round.
+
+The parameters are whitened by the Hessian at the fit, which then serves as the mass matrix (Neal, 2011).
+"""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,11 +1,14 @@
-"""Learning a stand-in for a posterior from its gradients, by a Gaussian process."""
+"""Learning a cheap approximation of a posterior from its gradients, by a Gaussian process.
+
+It is fitted to the gradients that the warm-up meets (Rasmussen, 2003).
+"""
 
 import numpy as np
 
 from umaxent_bench.kernels.surrogate import WIDTH, Surrogate
 from umaxent_bench.kernels.types import Floats
 
-_SPREAD = 3.0  # The kernel's squared length, for each dimension.
+_SPREAD = 3.0  # The kernel's squared length scale is this times the number of dimensions.
 _TOLERANCE = 0.02
 
 

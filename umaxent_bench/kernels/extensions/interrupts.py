@@ -8,19 +8,23 @@ half made. So results are built here without any Python, and the compiler is int
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
 
+from llvmlite import ir
+from numba import types
 from numba.core import boxing, pythonapi
+from numba.core.pythonapi import EnvironmentManager
 from numba.core.types.containers import BaseNamedTuple
 
 
 class UninterruptibleBoxing(pythonapi.PythonAPI):  # type: ignore[misc]
     """Takes a result's classes from the kernel's constants, where Numba would unpickle them on every call."""
 
-    def from_native_value(self, typ: Any, val: Any, env_manager: Any = None) -> Any:
+    def from_native_value(
+        self, typ: types.Type, val: ir.Value, env_manager: EnvironmentManager = None
+    ) -> ir.Value:
         self._constants = env_manager
         if not isinstance(typ, BaseNamedTuple):
             return super().from_native_value(typ, val, env_manager)
@@ -34,23 +38,23 @@ class UninterruptibleBoxing(pythonapi.PythonAPI):  # type: ignore[misc]
         self.decref(fields)
         return named
 
-    def serialize_object(self, obj: Any) -> Any:
+    def serialize_object(self, obj: object) -> ir.Value:
         return obj if isinstance(obj, type) else super().serialize_object(obj)
 
-    def unserialize(self, serialized: Any) -> Any:
+    def unserialize(self, serialized: ir.Value) -> ir.Value:
         if not isinstance(serialized, type):
             return super().unserialize(serialized)
         self.incref(found := self._constant(serialized))
         return found
 
-    def _constant(self, value: object) -> Any:
+    def _constant(self, value: object) -> ir.Value:
         return self._constants.read_const(self._constants.add_const(value))
 
 
 class _Deferral:
     """A handler of Ctrl-C that only notes it, until `deliver` passes it on."""
 
-    def __init__(self, handler: Any) -> None:
+    def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
         self._handler = handler
         self._is_pending = False
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
+from numba import types
 from numba.core import compiler, compiler_machinery, lowering, typed_passes
 from numba.extending import overload
 
@@ -38,7 +39,7 @@ class _CompactLowering(typed_passes.NativeLowering):  # type: ignore[misc]
 
 
 class _CompactCompiler(compiler.CompilerBase):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
+    def compile_extra(self, function: Callable[..., object]) -> compiler.CompileResult:
         """Compiling makes millions of objects, and the collector's sweeps would be a tenth of its time."""
         deliver_ctrl_c()
         was_on = gc.isenabled()
@@ -49,7 +50,7 @@ class _CompactCompiler(compiler.CompilerBase):  # type: ignore[misc]
             if was_on:
                 gc.enable()
 
-    def define_pipelines(self) -> list[Any]:
+    def define_pipelines(self) -> list[compiler_machinery.PassManager]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.passes = [
             (_CompactLowering if step is typed_passes.NativeLowering else step, purpose)
@@ -60,7 +61,7 @@ class _CompactCompiler(compiler.CompilerBase):  # type: ignore[misc]
 
 
 # Fused multiply-add only: the other fastmath flags break inf and NaN checks or reorder sums.
-_OPTIONS: dict[str, Any] = {
+_OPTIONS: dict[str, object] = {
     "fastmath": {"contract"},
     "error_model": "numpy",
     "pipeline_class": _CompactCompiler,
@@ -94,18 +95,18 @@ def method(caller: Function) -> Function:
     Functions passed as arguments defeat the disk cache; the methods of an argument do not.
     """
 
-    def implementation(instance: Any, *_: Any) -> Any:
+    def implementation(instance: types.NamedTuple, *_: types.Type) -> object:
         return getattr(instance.instance_class, caller.__name__)
 
     overload(caller, jit_options={**_OPTIONS, "no_cpython_wrapper": True}, strict=False)(implementation)
     return caller
 
 
-def compiled_as(replacement: Function) -> Callable[[Function], Function]:
+def compiled_as(replacement: Callable[..., object]) -> Callable[[Function], Function]:
     """Make kernels that call the decorated function call the kernel `replacement` instead."""
 
     def register(function: Function) -> Function:
-        def implementation(*_: Any) -> Any:
+        def implementation(*_: types.Type) -> object:
             return lambda *arguments: replacement(*arguments)
 
         overload(function, jit_options={**_OPTIONS, "no_cpython_wrapper": True}, strict=False)(implementation)

@@ -11,7 +11,6 @@ builder beneath it says the same to LLVM, which splits the vector to suit the pr
 import ctypes
 import math
 import operator
-from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
@@ -92,16 +91,16 @@ def smallest(lanes: Lanes) -> float:
     return float(lanes.min())
 
 
-def _row(builder: Any, data: Any, row: Any, like: Any) -> Any:
+def _row(builder: ir.IRBuilder, data: ir.Value, row: ir.Value, like: ir.Value) -> ir.Value:
     return builder.gep(builder.bitcast(data, like.type.as_pointer()), [row])
 
 
-def _repeat(builder: Any, scalar: Any, like: Any) -> Any:
+def _repeat(builder: ir.IRBuilder, scalar: ir.Value, like: ir.Value) -> ir.Value:
     first = builder.insert_element(ir.Constant(like.type, ir.Undefined), scalar, INT32(0))
     return shuffle(builder, first, first, [0] * like.type.count)
 
 
-def _fold(builder: Any, vector: Any, combine: Any) -> Any:
+def _fold(builder: ir.IRBuilder, vector: ir.Value, combine: ir.Value) -> ir.Value:
     """Combine halves until one number is left: a fixed order, so the same sum on any processor."""
     while (half := vector.type.count // 2) > 0:
         halves = (shuffle(builder, vector, vector, range(i, i + half)) for i in (0, half))
@@ -109,35 +108,35 @@ def _fold(builder: Any, vector: Any, combine: Any) -> Any:
     return builder.extract_element(vector, INT32(0))
 
 
-def _lesser(builder: Any, left: Any, right: Any) -> Any:
+def _lesser(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
 
 
-def _greater(builder: Any, left: Any, right: Any) -> Any:
+def _greater(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-def _constant(like: Any, number: float) -> Any:
+def _constant(like: ir.Value, number: float) -> ir.Value:
     return ir.Constant(like.type, [number] * like.type.count)
 
 
-def _multiply_add(builder: Any, left: Any, right: Any, number: Any) -> Any:
+def _multiply_add(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, number: ir.Value) -> ir.Value:
     return arithmetic("fadd")(builder, arithmetic("fmul")(builder, left, right), number)
 
 
-def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
+def _polynomial(builder: ir.IRBuilder, x: ir.Value, coefficients: list[float]) -> ir.Value:
     series = _constant(x, coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         series = _multiply_add(builder, series, x, _constant(x, coefficient))
     return series
 
 
-def _bits(builder: Any, x: Any) -> Any:
+def _bits(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     return builder.bitcast(x, ir.VectorType(ir.IntType(64), x.type.count))
 
 
 @compiles(lanes_of, lambda numbers, *_: LanesType(numbers.count), types.UniTuple)
-def _lanes_of(builder: Any, numbers: Any) -> Any:
+def _lanes_of(builder: ir.IRBuilder, numbers: ir.Value) -> ir.Value:
     vector = ir.Constant(ir.VectorType(ir.DoubleType(), numbers.type.count), ir.Undefined)
     for lane in range(numbers.type.count):
         vector = builder.insert_element(vector, builder.extract_value(numbers, lane), INT32(lane))
@@ -145,16 +144,18 @@ def _lanes_of(builder: Any, numbers: Any) -> Any:
 
 
 @compiles(load, same_lanes, types.Array, types.Integer, LanesType)
-def _load(builder: Any, data: Any, row: Any, like: Any) -> Any:
+def _load(builder: ir.IRBuilder, data: ir.Value, row: ir.Value, like: ir.Value) -> ir.Value:
     return builder.load(_row(builder, data, row, like), align=8)
 
 
 @compiles(store, lambda *_: types.none, types.Array, types.Integer, LanesType)
-def _store(builder: Any, data: Any, row: Any, lanes: Any) -> None:
+def _store(builder: ir.IRBuilder, data: ir.Value, row: ir.Value, lanes: ir.Value) -> None:
     builder.store(lanes, _row(builder, data, row, lanes), align=8)
 
 
-def _places(builder: Any, table: Any, starts: Any, row: Any, column: Any, like: Any) -> list[Any]:
+def _places(
+    builder: ir.IRBuilder, table: ir.Value, starts: ir.Value, row: ir.Value, column: ir.Value, like: ir.Value
+) -> list[ir.Value]:
     """Each lane's `COLUMNS` entries. Short loads and shuffles beat x86's gather instruction."""
     base = builder.gep(table, [column])
     piece = ir.VectorType(ir.DoubleType(), COLUMNS).as_pointer()
@@ -163,7 +164,7 @@ def _places(builder: Any, table: Any, starts: Any, row: Any, column: Any, like: 
     return [builder.bitcast(builder.gep(base, [offset]), piece) for offset in offsets]
 
 
-def _halves(builder: Any, parts: list[Any]) -> tuple[Any, Any]:
+def _halves(builder: ir.IRBuilder, parts: list[ir.Value]) -> tuple[ir.Value, ir.Value]:
     parts = joined(builder, parts, 2)
     return parts[0], parts[-1]
 
@@ -181,7 +182,14 @@ _ROW_ARGUMENTS = (
 
 @compiles(take_rows, lambda *_: types.none, *_ROW_ARGUMENTS)
 def _take_rows(
-    builder: Any, table: Any, starts: Any, row: Any, column: Any, out: Any, first: Any, like: Any
+    builder: ir.IRBuilder,
+    table: ir.Value,
+    starts: ir.Value,
+    row: ir.Value,
+    column: ir.Value,
+    out: ir.Value,
+    first: ir.Value,
+    like: ir.Value,
 ) -> None:
     pieces = [builder.load(place, align=8) for place in _places(builder, table, starts, row, column, like)]
     halves = _halves(builder, pieces)
@@ -192,7 +200,14 @@ def _take_rows(
 
 @compiles(add_rows, lambda *_: types.none, *_ROW_ARGUMENTS)
 def _add_rows(
-    builder: Any, table: Any, starts: Any, row: Any, column: Any, rows: Any, first: Any, like: Any
+    builder: ir.IRBuilder,
+    table: ir.Value,
+    starts: ir.Value,
+    row: ir.Value,
+    column: ir.Value,
+    rows: ir.Value,
+    first: ir.Value,
+    like: ir.Value,
 ) -> None:
     places = (_row(builder, rows, builder.add(first, first.type(k)), like) for k in range(COLUMNS))
     halves = _halves(builder, [builder.load(place, align=8) for place in places])
@@ -203,7 +218,7 @@ def _add_rows(
 
 
 @compiles(exp, same_lanes, LanesType)
-def _exp(builder: Any, x: Any) -> Any:
+def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """exp(x) = 2^k exp(r), with k whole and |r| <= log(2) / 2, where Taylor's series is short."""
     vanishes = builder.fcmp_ordered("<", x, _constant(x, _LEAST_EXPONENT))
     x = builder.select(vanishes, _constant(x, 0.0), x)
@@ -218,7 +233,7 @@ def _exp(builder: Any, x: Any) -> Any:
 
 
 @compiles(log, same_lanes, LanesType)
-def _log(builder: Any, x: Any) -> Any:
+def _log(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """log(x) = k log(2) + 2 atanh((m - 1) / (m + 1)), with x = 2^k m and m within √2 of 1."""
     bits = _bits(builder, x)
     root_half = int(np.float64(0.5**0.5).view(np.int64))
@@ -231,7 +246,7 @@ def _log(builder: Any, x: Any) -> Any:
 
 
 @compiles(plus_total, lambda *_: types.float64, types.Float, LanesType)
-def _plus_total(builder: Any, number: Any, lanes: Any) -> Any:
+def _plus_total(builder: ir.IRBuilder, number: ir.Value, lanes: ir.Value) -> ir.Value:
     """The last two join `number` one at a time, lest LLVM pick x86's slow horizontal addition."""
     while (half := lanes.type.count // 2) > 1:
         halves = (shuffle(builder, lanes, lanes, range(i, i + half)) for i in (0, half))
@@ -242,7 +257,7 @@ def _plus_total(builder: Any, number: Any, lanes: Any) -> Any:
 
 
 @compiles(operator.mul, same_lanes, types.Float, LanesType)
-def _scaled(builder: Any, number: Any, lanes: Any) -> Any:
+def _scaled(builder: ir.IRBuilder, number: ir.Value, lanes: ir.Value) -> ir.Value:
     return arithmetic("fmul")(builder, _repeat(builder, number, lanes), lanes)
 
 

@@ -1,7 +1,5 @@
 """Asking for memory before it is needed, where the processor cannot guess the address."""
 
-from typing import Any
-
 from llvmlite import ir
 from numba import types
 
@@ -14,7 +12,7 @@ def prefetch(array: Floats, cell: int) -> None:
 
 
 @compiles(prefetch, lambda *_: types.none, types.Array, types.Integer)
-def _prefetch(builder: Any, data: Any, cell: Any) -> None:
+def _prefetch(builder: ir.IRBuilder, data: ir.Value, cell: ir.Value) -> None:
     address = builder.bitcast(builder.gep(data, [cell]), ir.IntType(8).as_pointer())
     signature = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
     intrinsic = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)

@@ -1,10 +1,11 @@
 """The type behind `lanes` and `runs`, and the way that their functions are given to LLVM."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 
@@ -19,29 +20,39 @@ INT32 = ir.IntType(32)
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, numba_type: Any) -> None:
+    def __init__(self, manager: object, numba_type: types.Type) -> None:
         super().__init__(manager, numba_type, numba_type.vector)
 
 
-def same_lanes(*given: Any) -> Any:
+def same_lanes(*given: types.Type) -> types.Type:
     return next(kind for kind in given if isinstance(kind, LanesType))
 
 
-def compiles(function: Any, result: Callable[..., Any], *kinds: Any) -> Callable[[Any], None]:
+def compiles(
+    function: Callable[..., object], result: Callable[..., types.Type], *kinds: type | tuple[type, ...]
+) -> Callable[[Callable[..., ir.Value]], None]:
     """Register `build(builder, *arguments)` as the compiled form of `function`.
 
     A C-ordered array arrives as the address of its data, and an integer as 64 bits.
     """
 
-    def register(build: Any) -> None:
+    def register(build: Callable[..., ir.Value]) -> None:
         def typer(
-            a: Any, b: Any = None, c: Any = None, d: Any = None, e: Any = None, f: Any = None, g: Any = None
-        ) -> Any:
+            a: types.Type,
+            b: types.Type | None = None,
+            c: types.Type | None = None,
+            d: types.Type | None = None,
+            e: types.Type | None = None,
+            f: types.Type | None = None,
+            g: types.Type | None = None,
+        ) -> types.Type:
             given = (a, b, c, d, e, f, g)
             return result(*given) if all(map(isinstance, given, kinds)) else None
 
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            def unwrap(kind: Any, value: Any) -> Any:
+        def lower(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+        ) -> ir.Value:
+            def unwrap(kind: types.Type, value: ir.Value) -> ir.Value:
                 if isinstance(kind, types.Array):
                     return context.make_array(kind)(context, builder, value).data
                 if isinstance(kind, types.Integer):
@@ -57,15 +68,15 @@ def compiles(function: Any, result: Callable[..., Any], *kinds: Any) -> Callable
     return register
 
 
-def shuffle(builder: Any, left: Any, right: Any, picks: Any) -> Any:
+def shuffle(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, picks: Sequence[int]) -> ir.Value:
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(INT32, len(picks)), list(picks)))
 
 
-def arithmetic(instruction: str) -> Any:
+def arithmetic(instruction: str) -> Callable[..., ir.Value]:
     return lambda builder, left, right: getattr(builder, instruction)(left, right, flags=["contract"])
 
 
-def joined(builder: Any, parts: list[Any], pieces: int = 1) -> list[Any]:
+def joined(builder: ir.IRBuilder, parts: list[ir.Value], pieces: int = 1) -> list[ir.Value]:
     """Join neighbouring vectors until at most this many are left."""
     while len(parts) > pieces:
         pairs = zip(parts[::2], parts[1::2], strict=True)

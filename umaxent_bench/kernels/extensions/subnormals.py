@@ -5,11 +5,13 @@ them. Elsewhere these functions do nothing.
 """
 
 import platform
-from typing import Any
+from collections.abc import Sequence
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import lower_builtin, type_callable
 
 _IS_X86 = platform.machine().casefold() in ("x86_64", "amd64")
@@ -26,7 +28,7 @@ def restore_subnormals(mode: int) -> None:
     return None
 
 
-def _control(builder: Any, instruction: str, place: Any) -> None:
+def _control(builder: ir.IRBuilder, instruction: str, place: ir.Value) -> None:
     if _IS_X86:
         address = builder.bitcast(place, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type])
@@ -40,7 +42,9 @@ type_callable(restore_subnormals)(lambda context: lambda mode: types.none)
 
 
 @lower_builtin(flush_subnormals)
-def _flush(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _flush(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+) -> ir.Value:
     place = cgutils.alloca_once_value(builder, _WORD(0))
     _control(builder, "stmxcsr", place)
     earlier = builder.load(place)
@@ -50,6 +54,8 @@ def _flush(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 @lower_builtin(restore_subnormals, types.uint32)
-def _restore(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _restore(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+) -> ir.Value:
     _control(builder, "ldmxcsr", cgutils.alloca_once_value(builder, values[0]))
     return context.get_dummy_value()

@@ -1,4 +1,8 @@
-"""The objective of a MaxEnt program seen through a channel, and its EM step."""
+"""The objective of a MaxEnt program seen through a channel, and its EM step.
+
+It is the negative log-likelihood of the symbols, whose gradient is the constraint of uncertain maximum
+entropy (Bogert, Gui and Doshi, 2022). The M-step is a classic MaxEnt fit to the posterior.
+"""
 
 import math
 from typing import NamedTuple

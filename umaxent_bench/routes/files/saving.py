@@ -1,12 +1,10 @@
 """The network and the features of a saved route fit. The links' own attributes are not kept."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.archives import Archive, labels
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.core.probabilities import Layout, read_start
 from umaxent_bench.estimation.record import Record
 from umaxent_bench.estimation.terms.fitted import check_sizes
@@ -23,7 +21,7 @@ from ..network.projection import Projection
 from ..strays import Strays
 
 
-def write(model: RouteModel, archive: Archive) -> dict[str, Any]:
+def write(model: RouteModel, archive: Archive) -> Document:
     network, shape = model.network, model.network.geometry
     names = model.tasks[0].feature_names
     sensor = model.gps.sensor if isinstance(model.gps, FittedGPS) else None
@@ -52,7 +50,7 @@ def write(model: RouteModel, archive: Archive) -> dict[str, Any]:
     }
 
 
-def read(header: Mapping[str, Any], archive: Archive, record: Record) -> RouteModel:
+def read(header: Document, archive: Archive, record: Record) -> RouteModel:
     import pandas as pd
 
     from ..network.frames import network
@@ -107,7 +105,7 @@ def read(header: Mapping[str, Any], archive: Archive, record: Record) -> RouteMo
     return model if header["strays"] is None else _with_strays(model, header["strays"], archive)
 
 
-def _with_strays(model: RouteModel, entry: Mapping[str, Any], archive: Archive) -> RouteModel:
+def _with_strays(model: RouteModel, entry: Document, archive: Archive) -> RouteModel:
     weights, probabilities = (
         arrays.require_finite(name, arrays.floats(name, archive[entry[name]], {1: "(n,)"}))
         for name in ("weights", "probabilities")
@@ -120,7 +118,7 @@ def _with_strays(model: RouteModel, entry: Mapping[str, Any], archive: Archive) 
     return model._replace(strays=strays, stray_probabilities=probabilities)
 
 
-def _sensor(header: Mapping[str, Any], archive: Archive) -> Sensor:
+def _sensor(header: Document, archive: Archive) -> Sensor:
     parts = list[Floats | float]()
     for name, like in first_sensor(1.0)._asdict().items():
         if name == "passing_shares" and name not in header["sensor"]:  # Before format 5, no trip was cut off.
@@ -137,7 +135,7 @@ def _sensor(header: Mapping[str, Any], archive: Archive) -> Sensor:
     return Sensor._make(parts)
 
 
-def _ends(header: Mapping[str, Any], archive: Archive, n_links: int) -> Ends | None:
+def _ends(header: Document, archive: Archive, n_links: int) -> Ends | None:
     import pandas as pd
 
     if header["nodes"] is None:
@@ -149,14 +147,14 @@ def _ends(header: Mapping[str, Any], archive: Archive, n_links: int) -> Ends | N
     return Ends(ids, *ends)
 
 
-def _write_table(table: TurnFeatures, archive: Archive) -> Any:
+def _write_table(table: TurnFeatures, archive: Archive) -> object:
     values = table.values.T
     if table.is_sparse:
         return archive.put_table(arrays.sparse_rows("features", values), Layout(values.shape, sparse=True))
     return archive.put(values)
 
 
-def _geometry(header: Mapping[str, Any], archive: Archive, n_links: int) -> Geometry | None:
+def _geometry(header: Document, archive: Archive, n_links: int) -> Geometry | None:
     if header["geometry"] is None:
         return None
     counts, points = (archive[name] for name in header["geometry"])

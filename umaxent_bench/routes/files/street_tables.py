@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ import pandas as pd
 from umaxent_bench.core import limits
 from umaxent_bench.core.spelling import as_label
 from umaxent_bench.core.tables import Names, Table, read_table
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Array, Floats, Integers
 
 from ..network.frames import network
 from ..network.network import Network
@@ -172,7 +171,7 @@ def _holds(cells: pd.Series, value: str) -> Floats:
     return np.asarray(np.array(alike, float)[cells.cat.codes])
 
 
-def _feature(name: str, links: Table, city: Network, entered: Integers) -> Any:
+def _feature(name: str, links: Table, city: Network, entered: Integers) -> Array:
     column, is_a_test, value = (part.strip() for part in name.partition("="))
     if is_a_test and column in links:
         return _holds(links.cells[column], value)[entered]
@@ -182,9 +181,9 @@ def _feature(name: str, links: Table, city: Network, entered: Integers) -> Any:
     if name == "link":
         return np.ones(len(turns))
     if name in _ANGLED and "angle" in turns:
-        return ~turns["u_turn"] & (turns["angle"] * (1 if name == "left_turn" else -1) > _SHARP)
+        return np.asarray(~turns["u_turn"] & (turns["angle"] * (1 if name == "left_turn" else -1) > _SHARP))
     if name in DERIVED and name in turns:
-        return turns[name]
+        return np.asarray(turns[name])
     cause = (
         "needs --nodes, or a geometry column"
         if name in DERIVED

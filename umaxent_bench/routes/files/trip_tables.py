@@ -1,10 +1,11 @@
 """Trips from tables that use people's own ids: exact routes, fixes, or a fleet's whole log."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from umaxent_bench.kernels.types import Floats, Integers
 
 from ..gps.splitting import split_trips
 from ..gps.times import NO_TIME, in_seconds, with_dates
-from ..trips import MOST_FAULTY, UNSEEN, ImpossibleRouteError
+from ..trips import MOST_FAULTY, UNSEEN, ImpossibleRouteError, Route
 from .street_tables import OSMNX_ID, PLACES, Streets, places_in, with_osmnx_ids
 
 _ORDER = "step", "time", "timestamp"
@@ -24,7 +25,7 @@ _ORDER = "step", "time", "timestamp"
 @dataclass(frozen=True)
 class Trips:
     table: Table
-    trips: dict[str, Any]
+    trips: dict[str, Route | pd.DataFrame]
     rows: Mapping[str, Integers]  # Of each trip, in order.
     tasks: dict[str, int] | None
     note: str = ""
@@ -34,14 +35,19 @@ class Trips:
         try:
             yield
         except ImpossibleRouteError as error:
-            row = self.table.cells.index[self.rows[error.trip][error.place]]
+            row = self.table.cells.index[self.rows[str(error.trip)][error.place]]
             cause = error.cause.replace("Put None", "Put a row with an empty link")
             self.table.fail(f"row {row}: trip {error.trip!r} {cause}")
 
 
 def read_routes_table(path: Path, streets: Streets) -> Trips:
     """A route's rows name its links, or else its nodes. They go in order of `step`, a number or a time."""
-    required: list[Any] = ["trip", _ORDER, ("link", "node", "u"), *filter(None, [streets.task_column])]
+    required: list[str | tuple[str, ...]] = [
+        "trip",
+        _ORDER,
+        ("link", "node", "u"),
+        *filter(None, [streets.task_column]),
+    ]
     table = read_table(path, required, ["link", "node", *OSMNX_ID, *_ORDER]).without_repeated_rows()
     table = with_osmnx_ids(table)
     order = next(name for name in _ORDER if name in table)
@@ -80,7 +86,11 @@ def read_fixes_table(
     """With `split_by`, those columns name vehicles, whose fixes `split_trips` cuts with these options."""
     orders = (time,) if time else _ORDER[::-1] if split_by else ("time", "timestamp", "step")
     places = [name for pair in PLACES for name in pair]
-    required: list[Any] = [*(split_by or ["trip"]), orders, *filter(None, [streets.task_column])]
+    required: list[str | tuple[str, ...]] = [
+        *(split_by or ["trip"]),
+        orders,
+        *filter(None, [streets.task_column]),
+    ]
     table = read_table(path, required, [*orders, *places, "date"]).without_repeated_rows()
     order = next(name for name in orders if name in table)
     times = _times(table, order, gaps=order != "step")

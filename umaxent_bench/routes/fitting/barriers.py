@@ -1,6 +1,6 @@
 """Penalties that keep a search off the feasibility boundary, where some loop pays for itself.
 
-The sums over routes diverge there. A loop far from every trip makes that boundary a sheer wall, at which a
+The sums over routes diverge there. A loop far from every trip makes that boundary abrupt, at which a
 search would stall. A pivot of the factors is one less the sum over some loops.
 """
 
@@ -13,7 +13,7 @@ from umaxent_bench.kernels.types import Floats
 
 from ..sums import RouteSums
 
-LEAST_NATS = 0.011  # Any thinner, and rounding in the pivots would keep a search from converging.
+LEAST_NATS = 0.011  # With less, rounding in the pivots would keep a search from converging.
 
 
 class Barrier(Protocol):

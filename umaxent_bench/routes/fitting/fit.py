@@ -1,20 +1,22 @@
 """Route choice: what drivers prefer, from their exact routes or from raw GPS."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from umaxent_bench.core.inputs import Fixed, Matrix, PerTrack, PriorStd
 from umaxent_bench.core.labels import read_sample_weight
 from umaxent_bench.estimation.arguments import checked_settings, read_parameters
-from umaxent_bench.estimation.fit import starting_point
+from umaxent_bench.estimation.fit import Init, starting_point
 from umaxent_bench.estimation.model.kinds import ONE_KIND, read_kinds
 from umaxent_bench.estimation.pool import Pool
 from umaxent_bench.estimation.problem import Callback
 from umaxent_bench.estimation.search.driver import search
-from umaxent_bench.estimation.terms.contract import bind
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.estimation.terms.contract import Terms, bind
+from umaxent_bench.kernels.types import Floats, Integers
 
 from ..exact import ExactRoutes
 from ..features import is_for_tasks, read_tables
@@ -22,7 +24,7 @@ from ..gps.fixes import read_fixes
 from ..gps.losses import WHERE_TO_LOOK, counts_of_faults, worth_a_warning
 from ..gps.sensor import GPS, checked_gps
 from ..network.network import Network, checked_network
-from ..trips import Routes, listed_trips, read_routes, read_tasks
+from ..trips import Routes, TripList, listed_trips, read_routes, read_tasks
 from .data import RouteData
 from .gps_problem import GPSProblem, Sensing
 from .likelihood import SeenRoutes, Trips
@@ -33,18 +35,18 @@ from .route_fit import RouteFit
 
 def fit_routes(
     city: Network,
-    features: Any,
-    trips: Any,
+    features: Matrix | Sequence[Matrix],
+    trips: TripList,
     gps: GPS | None = None,
     *,
-    prior_std: Any,
-    terms: Any = None,
+    prior_std: PriorStd,
+    terms: Terms = None,
     kinds: int | None = None,
     strays: bool | None = None,
-    task: Any = None,
-    fixed: Any = None,
-    sample_weight: Any = None,
-    init: Any = None,
+    task: PerTrack | None = None,
+    fixed: Fixed = None,
+    sample_weight: PerTrack | None = None,
+    init: Init = None,
     tol: float = 1e-6,
     max_iter: int = 1000,
     callback: Callback | None = None,
@@ -54,36 +56,45 @@ def fit_routes(
     """Fit what drivers prefer: a route's probability, given its ends, goes as exp(the reward of its turns).
 
     This is maximum entropy IRL on a network, which transport research calls recursive logit. It needs no
-    starting point. The arguments that are not listed are those of `fit_irl`.
+    starting point.
 
     Parameters
     ----------
-    city
+    city : Network
         From `network`.
     features
         A DataFrame or a (turns, K) array, dense or sparse, with a row for each of `city.turns`. Or a list of
         them, the tasks, such as peak and off-peak, which share one set of weights.
-    trips
+    trips : list or dict
         A list, or a dict whose keys every result then uses. Each is a route of link ids or of node ids, in
         which None stands for any stretch that was not seen. With `gps`, each is a frame of fixes with `x` and
         `y`, `lon` and `lat`, or points, and a `time`; or (fixes, 2) positions in the nodes' coordinates.
-    gps
+    gps : GPS, optional
         The sensor. The fit sums over every route that the fixes allow, with no map matching first.
-    terms
+    terms : dict, optional
         A dict of named `Effects` and `Smooth` terms, which are added to the linear reward.
-    kinds
+    kinds : int
         How many hidden kinds of driver there are. Each has its own weights, and shares any term that is not
         `per_kind`.
-    strays
+    strays : bool
         Whether some trips may have no destination, as when a taxi cruises. Their share is learned, and they
         do not move the weights. By default there are strays with `gps`, and none among exact routes.
-    task
+    task : (N,) array, optional
         (N,), the number of each trip's table of features.
+    seed : int
+        The same seed gives the same result.
+    prior_std, fixed, sample_weight, init, tol, max_iter, callback, restarts
+        As for `fit_irl`.
 
     Returns
     -------
     RouteFit
         Its `left_out` says what each trip lost, and how probably it is a stray.
+
+    References
+    ----------
+    Fosgerau, Frejinger and Karlström (2013). A link based network route choice model with unrestricted
+    choice set. Transportation Research Part B, 56.
 
     Examples
     --------
@@ -135,7 +146,7 @@ def fit_routes(
 
 
 def _seen_routes(
-    city: Network, routes: Routes, sample_weights: Floats, tasks: list[tuple[int, Any]]
+    city: Network, routes: Routes, sample_weights: Floats, tasks: list[tuple[int, Integers | None]]
 ) -> list[SeenRoutes]:
     parts = [
         SeenRoutes(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,14 +29,14 @@ class Sensing(NamedTuple):
 
     given: GPS
     sample_weights: Floats
-    tasks: Sequence[tuple[int, Any]]
+    tasks: Sequence[tuple[int, Integers | None]]
     tidied: Tidied
     sensor: Sensor
     spacing: float = 0.0
 
     @classmethod
     def begun(
-        cls, gps: GPS, fixes: Fixes, sample_weights: Floats, tasks: Sequence[tuple[int, Any]]
+        cls, gps: GPS, fixes: Fixes, sample_weights: Floats, tasks: Sequence[tuple[int, Integers | None]]
     ) -> "Sensing":
         sensor = sensor_for(gps, GPS(), fixes.distances, sample_weights[fixes.trip_of])
         return cls(gps, sample_weights, tasks, *tidied(fixes, sensor, sample_weights, gps.spacing))
@@ -54,7 +54,7 @@ class Sensing(NamedTuple):
             lambda _, numbers: [Lattices.built(sums, self.tidied, self.sensor, numbers, _FIRST_BEAM)] * kinds
         )
 
-    def parts(self, lattices_of: Callable[[int, Any], Sequence[Lattices]]) -> list[SeenFixes]:
+    def parts(self, lattices_of: Callable[[int, Integers | None], Sequence[Lattices]]) -> list[SeenFixes]:
         """`lattices_of` takes a task's place in the list and its trips, and gives each kind's."""
         parts = []
         for place, (task, numbers) in enumerate(self.tasks):

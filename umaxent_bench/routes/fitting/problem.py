@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ROUNDING = 1e-12
-_TOLERATED = 2.0  # Nats of the margin, with terms. It then only tempers the effects on a few real loops.
+# With terms, a penalty of up to this many nats is accepted, since it only tempers the effects on a few real
+# loops.
+_TOLERATED = 2.0
 
 
 @dataclass(eq=False)

@@ -12,13 +12,18 @@ from umaxent_bench.estimation.search.strategy import FIRST_BURST
 
 from ..gps.losses import refuse_a_broken_map
 from .barriers import LEAST_NATS, MARGIN, LoopBarrier
+from .gps_likelihood import SeenFixes
 from .gps_problem import GPSProblem
 from .problem import RouteProblem
 
-_NATS_A_TRIP = 10.0  # Roughly what its route holds. The density of its fixes presses on no boundary.
+# This caps a trip's share of the first barrier. It is about the log-likelihood of a route without its fixes.
+_NATS_A_TRIP = 10.0
 _LEAST_GAIN, _LEAST_GAIN_A_TRIP = 0.1, 1e-4  # In nats.
-_LEAST_SHARE = 0.01  # Of the priors' penalty: each effective parameter may move by a tenth of its error.
-_BEFORE_THE_TERMS = 20.0  # The terms will move the weights again, so this many times the gain is settled.
+# This share of the priors' penalty lets each effective parameter move by a tenth of its standard error.
+_LEAST_SHARE = 0.01
+# Before the terms join, this many times the usual gain counts as settled, since they will move the weights
+# again.
+_BEFORE_THE_TERMS = 20.0
 _FASTEST_SHRINKING = 0.2  # On Porto and in synthetic towns, no round gained more than this share of the last.
 _SETTLED_STRAYS = 1e-4  # Nats.
 _MOST_ROUNDS, _ROUNDS_BEFORE_SWINGING = 30, 8
@@ -55,7 +60,7 @@ def match_until_settled(descent: Descending) -> None:
         assert isinstance(problem, GPSProblem)
         parameters = problem.parameters
         problem = problem.matched_again(descent.solution.x)
-        refuse_a_broken_map([part.lattices for part in problem.data.parts])
+        refuse_a_broken_map([part.lattices for part in problem.data.parts if isinstance(part, SeenFixes)])
         earlier_gain, gain = gain, _gain_from(descent, problem)
         shrinking = max(gain / earlier_gain, _FASTEST_SHRINKING) if earlier_gain > max(gain, 0) else 1.0
         is_whole = len(parameters.terms) == len(problem.pool.terms)  # No term is still to join.
@@ -110,7 +115,7 @@ def keep_feasible(descent: Descending) -> None:
             descent.resume(problem.changed(barrier))
     plain = problem.changed(MARGIN)
     solution = descent.attempt(plain)
-    if _is_inside(plain, solution):  # After all, so it needs no barrier.
+    if _is_inside(plain, solution):  # The solution lies inside after all, so it needs no barrier.
         descent.accept(plain, solution)
 
 

@@ -1,5 +1,7 @@
 """A fit to routes, and what it predicts."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,9 +10,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.inputs import Matrix, PerTrack
 from umaxent_bench.core.labels import read_sample_weight
 from umaxent_bench.estimation.fit import Fit
 from umaxent_bench.estimation.saving import Codec
@@ -35,9 +39,9 @@ from ..model import RouteModel
 from ..network.network import Network, checked_network
 from ..strays import Strays
 from ..sums import RouteSums
-from ..trips import Listed, listed_trips, read_routes, read_tasks
+from ..trips import Listed, TripList, listed_trips, read_routes, read_tasks
 
-_KEPT_TASKS = 8  # Whose factors a fit keeps, once it has made them.
+_KEPT_TASKS = 8  # A fit caches the factorisations of this many tasks.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +82,7 @@ class RouteFit(Fit[RouteModel]):
     """
 
     _codec = Codec(saving.write, saving.read)
-    _ignores_a_constant = False  # It would be paid at every turn.
+    _ignores_a_constant = False  # A constant would be paid at every turn, so it changes the probabilities.
 
     @property
     def network(self) -> Network:
@@ -89,7 +93,7 @@ class RouteFit(Fit[RouteModel]):
         return self._model.shares.copy()
 
     @property
-    def reward(self) -> Any:
+    def reward(self) -> pd.Series | Floats | Sequence[Floats]:
         of_kinds = (self._model.rewards(task) for task in range(len(self._model.tasks)))
         of_tasks = [kinds[0] if len(kinds) == 1 else np.column_stack(kinds) for kinds in of_kinds]
         return of_tasks if self._model.has_tasks else of_tasks[0]
@@ -113,12 +117,33 @@ class RouteFit(Fit[RouteModel]):
             model.left_out, model.stray_probabilities, model.trip_ids, model.gps is not None
         )
 
-    def infer(self, trips: Any, gps: GPS | None = None, *, task: Any = None) -> RouteInference:
-        """Score any trips, given as to `fit_routes`, and find their routes.
+    def infer(
+        self, trips: TripList, gps: GPS | None = None, *, task: PerTrack | None = None
+    ) -> RouteInference:
+        """Score any trips, and find their routes.
 
-        The result has `log_likelihood` (N,), `membership` (N, kinds), `path(trip)`, `links(trip)`,
-        `to_frame()` and `left_out`; and for GPS, `fixes()`. Fixes are read through the fit's own `gps`, or
-        take from it what another leaves open.
+        Parameters
+        ----------
+        trips : list or dict
+            As for `fit_routes`.
+        gps : GPS, optional
+            Fixes are read through the fit's own sensor, or take from it what this one leaves open.
+        task : (N,) array or int, optional
+            The number of each table of features, if there are several.
+
+        Returns
+        -------
+        RouteInference
+            The score of each trip, and its routes on request.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city, trips = ub.network(links), [[0, 1, 3]] * 3 + [[0, 2, 3]]
+        >>> fit = ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None)
+        >>> fit.infer([[0, None, 3]]).path(0)
+        [0, 1, 3]
         """
         listed = listed_trips(trips)
         tasks = [
@@ -176,13 +201,40 @@ class RouteFit(Fit[RouteModel]):
             of_tasks.append(kinds[0] if len(kinds) == 1 else np.column_stack(kinds))
         return of_tasks if self._model.has_tasks else of_tasks[0]
 
-    def check(self, trips: Any, gps: GPS | None = None, *, task: Any = None, seed: int = 0) -> pd.DataFrame:
-        """Return a table of how well the fit explains these trips, which are best held out from it.
+    def check(
+        self, trips: TripList, gps: GPS | None = None, *, task: PerTrack | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """Say how well the fit explains some trips, which are best held out from it.
 
-        `log-likelihood` is the mean for a trip. `route error` is the length that the route predicted from a
-        trip's ends wrongly adds or misses, as a share of its own. The model's `mean length` and `share with a
-        loop` are of routes simulated between those ends, strays included. For fixes, those `seen` are of
-        routes drawn from the posterior, and a map that breaks most of the trips is refused.
+        For fixes, the routes that count as seen are drawn from the posterior, and a map that breaks most
+        of the trips is refused.
+
+        Parameters
+        ----------
+        trips : list or dict
+            As for `fit_routes`.
+        gps : GPS, optional
+            As for `infer`.
+        task : (N,) array or int, optional
+            The number of each table of features, if there are several.
+        seed : int
+            The same seed gives the same result.
+
+        Returns
+        -------
+        DataFrame
+            `log-likelihood` is the mean for a trip. `route error` is the length that the route predicted from
+            a trip's ends wrongly adds or misses, as a share of its own. The model's `mean length` and `share
+            with a loop` are of routes simulated between those ends, strays included.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city, trips = ub.network(links), [[0, 1, 3]] * 3 + [[0, 2, 3]]
+        >>> fit = ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None)
+        >>> "route error" in fit.check(trips).to_string()
+        True
         """
         seen = self.infer(trips, gps, task=task)
         task_of = np.zeros(len(seen), np.int64)
@@ -191,11 +243,34 @@ class RouteFit(Fit[RouteModel]):
         return check_table(self._model, seen, task_of, arrays.whole_number("seed", seed, least=0))
 
     def predict(
-        self, origins: Places, destinations: Places, *, task: Any = None, between: str = "links"
+        self, origins: Places, destinations: Places, *, task: PerTrack | None = None, between: str = "links"
     ) -> list[list[Hashable]]:
         """Return the most probable route, as link ids, between each pair of ends.
 
         With kinds, it is the most probable of the kinds' own best routes.
+
+        Parameters
+        ----------
+        origins, destinations
+            N ids of each, or one for all.
+        task : (N,) array or int, optional
+            The number of each table of features, if there are several.
+        between : {"links", "nodes"}
+            What the ids name.
+
+        Returns
+        -------
+        list of list
+            The link ids of each route.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city, trips = ub.network(links), [[0, 1, 3]] * 3 + [[0, 2, 3]]
+        >>> fit = ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None)
+        >>> fit.predict([0], [3])
+        [[0, 1, 3]]
         """
         demand = read_demand(self.network, origins, destinations, between)
         return forecasts.best_routes(demand, self.shares, self._by_task(task, demand))
@@ -204,9 +279,9 @@ class RouteFit(Fit[RouteModel]):
         self,
         origins: Places,
         destinations: Places,
-        counts: Any = None,
+        counts: ArrayLike | None = None,
         *,
-        task: Any = None,
+        task: PerTrack | None = None,
         between: str = "links",
     ) -> pd.Series:
         """Return the expected trips on each link.
@@ -217,9 +292,9 @@ class RouteFit(Fit[RouteModel]):
             N ids of each, or one for all.
         counts
             (N,) trips between each pair; by default, one.
-        task
+        task : (N,) array, optional
             (N,) numbers of tables of features, or one for all.
-        between
+        between : {"links", "nodes"}
             Whether the ids are of "links" or of "nodes".
 
         Returns
@@ -239,36 +314,115 @@ class RouteFit(Fit[RouteModel]):
         """
         demand = read_demand(self.network, origins, destinations, between)
         size = len(demand.firsts)
-        counts = np.full(size, 1 if counts is None else counts) if np.ndim(counts) == 0 else counts
+        counts = 1 if counts is None else counts
+        counts = np.full(size, counts) if np.ndim(counts) == 0 else counts
         trips = np.empty(0)
-        if size or len(counts):
+        if size or np.size(counts):
             trips = read_sample_weight(counts, size, demand.labels, "counts", may_be_zero=True)
         return forecasts.link_flows(demand, self.shares, self._by_task(task, demand), trips)
 
     def values(
-        self, origins: Places, destinations: Places, *, task: Any = None, between: str = "links"
+        self, origins: Places, destinations: Places, *, task: PerTrack | None = None, between: str = "links"
     ) -> Floats:
-        """Return (N,) logsums: the log of the sum of exp(reward) over all routes; -inf where there is none.
+        """Return the logsum between each pair of ends: the log of the sum of exp(reward) over all routes.
 
-        With kinds, it is the mean of theirs, by their shares. Between nodes, these make a skim.
+        Between nodes, these make a skim, a table of how costly each journey is.
+
+        Parameters
+        ----------
+        origins, destinations
+            N ids of each, or one for all.
+        task : (N,) array or int, optional
+            The number of each table of features, if there are several.
+        between : {"links", "nodes"}
+            What the ids name.
+
+        Returns
+        -------
+        (N,) array
+            It is -inf where there is no route. With kinds, it is the mean of theirs, by their shares.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city, trips = ub.network(links), [[0, 1, 3]] * 3 + [[0, 2, 3]]
+        >>> fit = ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None)
+        >>> fit.values([0], [3]).round(2)
+        array([-3.01])
         """
         demand = read_demand(self.network, origins, destinations, between)
         return forecasts.logsums(demand, self.shares, self._by_task(task, demand))
 
     def simulate(
-        self, origins: Places, destinations: Places, *, seed: int, task: Any = None, between: str = "links"
+        self,
+        origins: Places,
+        destinations: Places,
+        *,
+        seed: int,
+        task: PerTrack | None = None,
+        between: str = "links",
     ) -> list[list[Hashable]]:
-        """Draw a route, as link ids, between each pair of ends. Each trip draws its kind first."""
+        """Draw a route, as link ids, between each pair of ends. Each trip draws its kind first.
+
+        Parameters
+        ----------
+        origins, destinations
+            N ids of each, or one for all.
+        seed : int
+            The same seed gives the same result.
+        task : (N,) array or int, optional
+            The number of each table of features, if there are several.
+        between : {"links", "nodes"}
+            What the ids name.
+
+        Returns
+        -------
+        list of list
+            The link ids of each route.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city, trips = ub.network(links), [[0, 1, 3]] * 3 + [[0, 2, 3]]
+        >>> fit = ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None)
+        >>> [(route[0], route[-1]) for route in fit.simulate([0, 0], 3, seed=0)]
+        [(0, 3), (0, 3)]
+        """
         demand = read_demand(self.network, origins, destinations, between)
         seed = arrays.whole_number("seed", seed, least=0)
         return forecasts.random_routes(demand, self.shares, self._by_task(task, demand), seed)
 
-    def on(self, city: Network, features: Any, *, labels: Any = None) -> "RouteFit":
+    def on(
+        self, city: Network, features: Matrix | Sequence[Matrix], *, labels: pd.Index | None = None
+    ) -> RouteFit:
         """Return the same weights and terms on another network, such as this one with a street closed.
 
-        Effects that were given an array of labels keep those of the turns that they know, unless `labels` has
-        the new network's under the term's name, or None to leave that term behind. A new loop that costs
-        almost nothing is refused.
+        Parameters
+        ----------
+        city : Network
+            The other network.
+        features : (turns, K) array or DataFrame
+            The same features, for each of its turns.
+        labels : dict, optional
+            Effects that were given an array of labels keep those of the turns that they know. Under a term's
+            name, this may have the new network's array, or None to leave that term behind.
+
+        Returns
+        -------
+        RouteFit
+            A new loop that costs almost nothing is refused.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> links = pd.DataFrame({"source": list("sbbc"), "target": list("bcct"), "minutes": [1, 2, 3, 1]})
+        >>> city, trips = ub.network(links), [[0, 1, 3]] * 3 + [[0, 2, 3]]
+        >>> fit = ub.fit_routes(city, city.turns[["minutes"]], trips, prior_std=None)
+        >>> closed = ub.network(links.drop(1))
+        >>> fit.on(closed, closed.turns[["minutes"]]).predict([0], [3])
+        [[0, 2, 3]]
         """
         names = self._model.tasks[0].feature_names
         tables = [
@@ -302,7 +456,9 @@ class RouteFit(Fit[RouteModel]):
     def _domains(self) -> Sequence[TurnFeatures]:
         return self._model.tasks
 
-    def _follow(self, listed: Listed, gps: GPS, tasks: list[tuple[list[RouteSums], Any]]) -> GPSInference:
+    def _follow(
+        self, listed: Listed, gps: GPS, tasks: list[tuple[list[RouteSums], Integers | None]]
+    ) -> GPSInference:
         known = self.gps or GPS()
         fixes = read_fixes(self.network, listed, gps.guess or known.guess)
         alike = np.ones(len(listed.trips))
@@ -340,11 +496,13 @@ class RouteFit(Fit[RouteModel]):
             self._kept_sums[task] = kinds
         return kinds
 
-    def _tasks(self, task: Any, size: int, labels: Any) -> list[tuple[int, Integers | None]]:
+    def _tasks(
+        self, task: PerTrack | None, size: int, labels: pd.Index | None
+    ) -> list[tuple[int, Integers | None]]:
         """Return each task that is named, with its trips' numbers, or None for all."""
         return read_tasks(task, size, labels, len(self._model.tasks), self._model.has_tasks)
 
-    def _by_task(self, task: Any, demand: Demand) -> Iterator[tuple[list[RouteSums], Integers]]:
+    def _by_task(self, task: PerTrack | None, demand: Demand) -> Iterator[tuple[list[RouteSums], Integers]]:
         model, size = self._model, len(demand.firsts)
         for number, numbers in self._tasks(task, size, demand.labels) if size else ():
             if demand.network is self.network:

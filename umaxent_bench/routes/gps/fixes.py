@@ -1,8 +1,12 @@
 """Reading trips of GPS fixes: arrays, frames or points, with times or without."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.sequences import with_gaps
@@ -15,6 +19,10 @@ from ..network.places import column_named, points_in
 from ..trips import Listed
 from .timeline import check_timeline
 from .times import in_seconds, times_in
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyproj
 
 REACH = 12.0  # In standard deviations. A fix that is further from every link is off the map.
 _NEAR_THE_MAP = 500.0  # Metres.
@@ -44,7 +52,7 @@ def read_fixes(city: Network, listed: Listed, std: float | None) -> Fixes:
     of_trips = []
     times = []
     steps = []
-    systems: dict[Any, list[int]] = {}
+    systems: dict[Hashable, list[int]] = {}
     total = 0
     for number, trip in enumerate(listed.trips):
         name = listed.name_of(number)
@@ -73,7 +81,9 @@ def read_fixes(city: Network, listed: Listed, std: float | None) -> Fixes:
     return Fixes(starts, positions, clock, is_timed, distances, furthest, order - starts[trip_of])
 
 
-def _read_trip(name: str, trip: Any, prefers_degrees: bool) -> tuple[Floats, Any, Floats | None]:
+def _read_trip(
+    name: str, trip: pd.DataFrame | ArrayLike, prefers_degrees: bool
+) -> tuple[Floats, pyproj.CRS | str | None, Floats | None]:
     """Return its positions, their reference system if it says one, and its times if it has any."""
     if arrays.is_pandas(trip) and trip.ndim == 1 and trip.dtype.name == "geometry":
         trip = trip.to_frame("geometry")
@@ -92,7 +102,7 @@ def _read_trip(name: str, trip: Any, prefers_degrees: bool) -> tuple[Floats, Any
     return positions, crs, None if seconds is None or np.isnan(seconds).all() else seconds
 
 
-def _order_of(name: str, trip: Any, size: int) -> Floats:
+def _order_of(name: str, trip: pd.DataFrame, size: int) -> Floats:
     """Return each fix's place in a trip that has no times: by its column `step`, or else as it stands."""
     step = column_named(trip, "step") if arrays.is_pandas(trip) and trip.ndim == 2 and size else None
     if step is None:
@@ -101,7 +111,7 @@ def _order_of(name: str, trip: Any, size: int) -> Floats:
     return np.argsort(order).astype(float)
 
 
-def _refuse_unless_metres(name: str, crs: Any) -> None:
+def _refuse_unless_metres(name: str, crs: pyproj.CRS | str | None) -> None:
     import pyproj
 
     if not pyproj.CRS(crs).is_projected:
@@ -109,7 +119,7 @@ def _refuse_unless_metres(name: str, crs: Any) -> None:
 
 
 def _in_metres(
-    geometry: Geometry, positions: Floats, trip_of: Integers, systems: dict[Any, list[int]]
+    geometry: Geometry, positions: Floats, trip_of: Integers, systems: dict[Hashable, list[int]]
 ) -> Floats:
     if geometry.projection is not None:
         for crs, trips in systems.items():

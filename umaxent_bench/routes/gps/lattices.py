@@ -1,4 +1,8 @@
-"""The likelihood of GPS trips, as a sum over the routes that their fixes allow."""
+"""The likelihood of GPS trips, as a sum over the routes that their fixes allow.
+
+The true route is a hidden variable, as in the network-free route choice of Bierlaire and Frejinger (2008).
+The sum runs over a lattice of the likely routes, by the forward-backward algorithm.
+"""
 
 import math
 from collections.abc import Sequence
@@ -37,13 +41,13 @@ from .directions import Directions
 from .sensor import Events, resolutions
 from .tidying import LOG_UNEXPLAINED, Tidied
 
-BEAM = 10.0  # In nats.
+BEAM = 10.0  # A lattice holds the paths that score within this many nats of the best.
 LEFT_OUT = ("fixes", "waiting", "off_map", "outliers", "unconnected", "repeated", "breaks")
 _PRUNING = 4.0  # An edge is kept if its probability is this many times that at the rim of the beam.
 _AT_AN_END = 16.0  # An origin or an end must be this much likelier than an edge, since it costs a sum of G.
 _SURE_END, _LEAST_MEMBERSHIP = 0.015, 0.02
 _WORK_A_BATCH, _METRES_OF_A_UNIT = 600.0, 400.0  # A short gap is one unit of work.
-_EDGES_A_SHARE, _MOST_SHARES = 50_000, 16  # Of the work, among threads.
+_EDGES_A_SHARE, _MOST_SHARES = 50_000, 16  # These set how the edges are shared among threads.
 _NOTICEABLE = 1e-3  # An event that is less probable teaches the sensor nothing.
 
 
@@ -51,7 +55,7 @@ class _Graphs(NamedTuple):
     """Lattices end to end."""
 
     trips: Integers  # These four are of each piece.
-    fix_ranges: Integers  # Its first and last.
+    fix_ranges: Integers  # Each piece's first and last fix.
     node_counts: Integers
     edge_counts: Integers
     roles: Integers  # These two are of each node.
@@ -69,7 +73,7 @@ class _Graphs(NamedTuple):
 
 
 class _PairsOfEnds(NamedTuple):
-    distinct: Pairs  # Those that some route joins.
+    distinct: Pairs  # The distinct pairs of an origin and an end that some route joins.
     places: Integers  # For each origin and end of each piece, its place among those, or one past the last.
     pieces: Integers  # For each of the same, its piece.
 
@@ -205,7 +209,7 @@ class Lattices:
         layout, edges = self._layout, self.graphs.edges
         piece_of = np.arange(len(self.graphs.trips)).repeat(self.graphs.edge_counts)
         sources, targets = (layout.node_starts[piece_of] + nodes for nodes in (edges.sources, edges.targets))
-        # In a race of exponential clocks, each edge wins in proportion to its probability.
+        # By the Gumbel-max trick, each edge is drawn in proportion to its probability.
         slowest_first = np.argsort(posterior.of_edges / rng.exponential(size=len(piece_of)))
         way_in = np.full(len(self.graphs.roles), -1)
         way_in[targets[slowest_first]] = slowest_first
@@ -219,17 +223,17 @@ class Lattices:
         return np.sort(np.concatenate(drawn))
 
     def matched_fixes(self, marked: Integers) -> tuple[Integers, Integers, Floats]:
-        """Return each fix's fate, and its link and metres along that, on the paths with these edges."""
+        """Return each fix's status, and its link and metres along that, on the paths with these edges."""
         edges = self.graphs.edges
         seen = marked[edges.turns[marked] == SEEN]
         piece_of = self._layout.edge_starts.searchsorted(seen, "right") - 1
         fixes = self.tidied.numbers[edges.fixes[seen]]
-        fates = np.where(self._fates == USED, WILD, self._fates)
-        links, metres = np.full(len(fates), -1), np.full(len(fates), np.nan)
-        fates[fixes] = USED
+        statuses = np.where(self._fates == USED, WILD, self._fates)
+        links, metres = np.full(len(statuses), -1), np.full(len(statuses), np.nan)
+        statuses[fixes] = USED
         links[fixes] = self.graphs.links[self._layout.node_starts[piece_of] + edges.targets[seen]]
         metres[fixes] = np.clip(edges.values[seen, 1], 0, edges.values[seen, 2])
-        return fates, links, metres
+        return statuses, links, metres
 
     def unjoined(self) -> tuple[Integers, Integers]:
         """Count each trip's gaps between fixes, less any jumps; and those of them that no road joins."""
@@ -258,11 +262,11 @@ class Lattices:
         fixes = self.tidied.fixes
         edges = self.graphs.edges
         skips = edges.turns == SKIPPED
-        fates = self._fates.copy()
+        statuses = self._fates.copy()
         skipped = np.bincount(edges.fixes[skips], posterior.of_edges[skips], len(self.tidied.numbers)) > 0.5
-        fates[self.tidied.numbers[skipped]] = WILD
+        statuses[self.tidied.numbers[skipped]] = WILD
         counts = np.zeros((len(self.has_a_piece), MISSING + 1), np.int64)
-        np.add.at(counts, (fixes.trip_of, fates), 1)
+        np.add.at(counts, (fixes.trip_of, statuses), 1)
         columns = [
             np.diff(fixes.starts),
             counts[:, WAITING],
@@ -283,10 +287,10 @@ class Lattices:
         numbers = self.tidied.numbers
         firsts, lasts = self.graphs.fix_ranges.T
         changes = [np.bincount(ends, minlength=len(numbers) + 1) for ends in (firsts, lasts + 1)]
-        fates = self.tidied.fates.copy()
-        fates[numbers] = WILD
-        fates[numbers[(changes[0] - changes[1]).cumsum()[:-1] > 0]] = USED
-        return fates
+        statuses = self.tidied.statuses.copy()
+        statuses[numbers] = WILD
+        statuses[numbers[(changes[0] - changes[1]).cumsum()[:-1] > 0]] = USED
+        return statuses
 
     @cached
     def _unexplained_logs(self) -> Floats:

@@ -1,7 +1,9 @@
 """Telling a user what their trips lost."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,12 +16,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NOTABLE = 0.1  # A share of the fixes that is too large to leave out without a warning.
-_MOST_BROKEN, _MOST_UNJOINED, _FEW_TRIPS = 0.5, 0.04, 3  # Shares of the trips and of their gaps; and a count.
+# A map is refused if these shares of the trips break and of their gaps are not joined, given at least this
+# many trips.
+_MOST_BROKEN, _MOST_UNJOINED, _FEW_TRIPS = 0.5, 0.04, 3
 _OF_EXACT_ROUTES = "off_map", "unconnected", "breaks"
 WHERE_TO_LOOK = ". See fit.left_out"
 
 
-def left_out_frame(counts: Integers, stray: Floats | None, ids: Any, by_gps: bool) -> "pd.DataFrame":
+def left_out_frame(
+    counts: Integers, stray: Floats | None, ids: pd.Index | None, by_gps: bool
+) -> pd.DataFrame:
     """`stray` has each trip's probability of being one, or is None in a model that has no strays."""
     import pandas as pd
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,14 +26,16 @@ from ..kernels.sensor import (
 )
 
 # The shares that each mixture begins with, which also count as so many imagined fixes.
-_MULTIPLES = np.array([0.25, 0.5, 1.0, 2.0, 4.0, 8.0])  # Of the middle standard deviation.
+# The error's components have these multiples of the middle standard deviation.
+_MULTIPLES = np.array([0.25, 0.5, 1.0, 2.0, 4.0, 8.0])
 _MIDDLE = 2
 _ERROR_SHARES, _ERROR_STRENGTH = np.array([0.02, 0.15, 0.68, 0.11, 0.035, 0.005]), 10.0
 _LOG_SPEEDS = np.log(TRAVEL_MEANS[4:])
 _LADDER = np.exp(-((_LOG_SPEEDS / np.where(_LOG_SPEEDS < 0, 1.0, 0.55)) ** 2) / 2)
 _TRAVEL_SHARES = np.concatenate([[0.03, 0.03, 0.02, 0.02], 0.89 * _LADDER / _LADDER.sum(), [0.01]])
 _TRAVEL_STRENGTH = 20.0
-_OUTLIER_STDS = 50.0 * 3.0 ** np.arange(6)  # Metres, from the fixes beside it.
+# An outlier's distance from the fixes beside it is a mixture of Gaussians with these widths, in metres.
+_OUTLIER_STDS = 50.0 * 3.0 ** np.arange(6)
 _OUTLIER_SHARES, _OUTLIER_STRENGTHS = np.outer([1e-3, 1e-2], np.full(6, 1 / 6)), np.array([[200.0], [20.0]])
 _PASSING_STRENGTHS = np.ones(2)  # Imagined trips that stop, and that are cut off in passing.
 _EM_STEPS, _EM_STEPS_FOR_ENDS = 12, 100
@@ -61,7 +63,7 @@ class GPS:
     (GPS(std=None, spacing=None), GPS(std=20.0, spacing=500.0))
     """
 
-    std: Any = None
+    std: float | Parametric | None = None
     spacing: float | None = None
 
     def __post_init__(self) -> None:
@@ -77,9 +79,12 @@ class GPS:
 
     @property
     def guess(self) -> float | None:
-        """The `std` as a number."""
+        """The `std` as a number.
+
+        :meta private:
+        """
         std = (
-            np.asarray(self.std.table_at(self.std.guess)).item()
+            np.asarray(self.std.table_at(np.asarray(self.std.guess))).item()
             if isinstance(self.std, Parametric)
             else self.std
         )

@@ -1,9 +1,11 @@
 """Cutting a fleet's log into trips."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Hashable
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,8 +19,12 @@ from .stops import silence_seconds, stop_radii, stop_seconds
 from .timeline import check_timeline
 from .times import in_seconds, with_dates
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyproj
 
-class SplitTrips(dict[Any, Any]):
+
+class SplitTrips(dict[Any, "pd.DataFrame"]):
     """A dict of trips. `dropped` counts, by cause, the rows of the log that are in none."""
 
     dropped: dict[str, int]
@@ -29,7 +35,7 @@ class SplitTrips(dict[Any, Any]):
 
 
 def split_trips(
-    log: Any,
+    log: pd.DataFrame,
     *,
     by: Hashable | list[Hashable],
     time: Hashable,
@@ -41,7 +47,7 @@ def split_trips(
 
     Parameters
     ----------
-    log
+    log : DataFrame
         A DataFrame with `x` and `y`, `lon` and `lat`, or points. Its rows may be in any order.
     by
         The name of the column with the vehicle, or a list of names.
@@ -56,9 +62,10 @@ def split_trips(
 
     Returns
     -------
-    A dict from (vehicle, number of its trip) to that trip's rows, whose times are in the column `time`.
-    With a list for `by`, a key has each of those values. Its `dropped` counts the rows that are in no trip,
-    which it also logs.
+    dict
+        From (vehicle, number of its trip) to that trip's rows, whose times are in the column `time`. With a
+        list for `by`, a key has each of those values. Its attribute `dropped` counts the rows that are in no
+        trip, which it also logs.
 
     Examples
     --------
@@ -120,7 +127,7 @@ def split_trips(
     return trips
 
 
-def _vehicles(log: Any, by: list[Hashable]) -> tuple[Integers, list[tuple[Hashable, ...]]]:
+def _vehicles(log: pd.DataFrame, by: list[Hashable]) -> tuple[Integers, list[tuple[Hashable, ...]]]:
     """Return the number of each row's vehicle, or -1 if a part of its name is missing; and those names."""
     import pandas as pd
 
@@ -134,7 +141,7 @@ def _vehicles(log: Any, by: list[Hashable]) -> tuple[Integers, list[tuple[Hashab
     )
 
 
-def _column(log: Any, argument: str, label: Any) -> Any:
+def _column(log: pd.DataFrame, argument: str, label: Hashable) -> pd.Series:
     for column in log.columns.tolist():
         if column == label:
             return log[column]
@@ -143,7 +150,7 @@ def _column(log: Any, argument: str, label: Any) -> Any:
     raise ValueError(f"{argument} is {label!r}, but the log has only the columns {log.columns.tolist()}")
 
 
-def _in_metres(points: Floats, crs: Any) -> Floats:
+def _in_metres(points: Floats, crs: pyproj.CRS | str | None) -> Floats:
     """With no reference system, x and y are degrees if all of them could be, as they are from OSMnx."""
     known = points[np.isfinite(points).all(axis=1)]
     if crs is None and np.all(np.abs(known) <= [180, 90]):

@@ -1,4 +1,9 @@
-"""From a log to the stretches of fixes that the model can use, with a count of what each trip lost."""
+"""From a log to the stretches of fixes that the model can use, with a count of what each trip lost.
+
+The steps are those usual before map matching (Newson and Krumm, 2009). Fixes far from every link are dropped,
+those of a waiting vehicle are thinned, and the trip is cut where it jumps faster than a vehicle can drive.
+What remains between the cuts are the *stretches*.
+"""
 
 import math
 from typing import NamedTuple
@@ -26,20 +31,22 @@ from .sensor import outlier_densities, quantile
 
 # The density, for a square metre, of a fix that is on no piece: one in a thousand, anywhere in 4 km².
 LOG_UNEXPLAINED = math.log(1e-3 / 4e6)
-_SLACK = 10.0  # In standard deviations.
-_MOST_OF_THE_MEDIAN, _MOST_OF_THE_SPACING = 10.0, 8.0  # The top speed.
+_SLACK = 10.0  # A jump must exceed what the top speed allows by this many standard deviations.
+# The top speed is at most the first multiple of the median speed, and at least the second of a given spacing.
+_MOST_OF_THE_MEDIAN, _MOST_OF_THE_SPACING = 10.0, 8.0
 
 
 class Tidied(NamedTuple):
     """The last four have an entry for each fix of the stretches."""
 
     fixes: Fixes
-    fates: Integers  # Of each of those.
+    # For each fix: USED, or why it was not, such as WAITING, OFF_MAP, WILD, REPEATED or MISSING.
+    statuses: Integers
     reach: float
     stops: int
     stretches: Stretches
     trip_of_stretch: Integers
-    numbers: Integers  # Among `fixes`.
+    numbers: Integers  # The number of each among `fixes`.
     clocks: Integers
     is_first: Integers
     deviations: Floats  # The distance from the middle of the two fixes beside it.
@@ -56,10 +63,10 @@ def tidied(
     """`weights` are the trips'. The sensor that is returned has the speeds that it lacked."""
     std = sensor.scale
     reach = min(REACH * std, fixes.furthest)
-    fates = np.where(
+    statuses = np.where(
         fixes.distances < reach, USED, np.where(np.isnan(fixes.positions[:, 0]), MISSING, OFF_MAP)
     )
-    _refuse_if_off_the_map(fates)
+    _refuse_if_off_the_map(statuses)
     kept, stops = thin(
         fixes.starts,
         fixes.positions,
@@ -67,7 +74,7 @@ def tidied(
         fixes.is_timed,
         WAITING_RADIUS * std,
         cuts_at_stops,
-        fates,
+        statuses,
     )
     trips = fixes.trip_of[kept.numbers]
     positions = fixes.positions[kept.numbers]
@@ -78,8 +85,8 @@ def tidied(
 
     stretch_of = is_first.cumsum()
     stands = ~is_wild & (np.bincount(stretch_of, ~is_wild)[stretch_of] > 1)
-    fates[kept.numbers[~stands]] = WILD
-    fates[kept.numbers[stands]] = USED  # The fix of a stop is in two stretches.
+    statuses[kept.numbers[~stands]] = WILD
+    statuses[kept.numbers[stands]] = USED  # The fix of a stop is in two stretches.
     trips, positions, clocks, is_first = (own[stands] for own in (trips, positions, clocks, is_first))
     is_last = np.append(is_first[1:], True)[: len(is_first)]
     clocks[is_last & (clocks == UNTIMED)] = UNTIMED_LAST
@@ -92,7 +99,7 @@ def tidied(
     deviations = np.hypot(*(positions - middles).T)
     found = Tidied(
         fixes,
-        fates,
+        statuses,
         reach,
         stops,
         stretches,
@@ -105,11 +112,11 @@ def tidied(
     return found, sensor
 
 
-def _refuse_if_off_the_map(fates: Integers) -> None:
-    off_map = np.count_nonzero(fates == OFF_MAP)
-    if off_map and not np.any(fates == USED):
+def _refuse_if_off_the_map(statuses: Integers) -> None:
+    off_map = np.count_nonzero(statuses == OFF_MAP)
+    if off_map and not np.any(statuses == USED):
         raise ValueError(
-            f"trips: {off_map:,} of {len(fates):,} fixes are near no link. They must be in the nodes' "
+            f"trips: {off_map:,} of {len(statuses):,} fixes are near no link. They must be in the nodes' "
             "coordinates, with x or longitude first, and gps must be in metres"
         )
 

@@ -10,11 +10,13 @@ from .times import DAY, are_times_of_day
 
 _HOUR = 3600.0
 _SLOWEST, _FASTEST = 0.3, 100.0  # Metres a second.
-_LAG = 4  # Fixes, over which a speed is taken so that their errors matter less.
+_LAG = 4  # A speed is taken over this many fixes, so that their errors matter less.
 _FAR = 200.0  # Metres, which is well beyond a fix's error.
-_LEAST_STEPS = 20  # For a verdict on the whole log.
-_COARSE, _MOST_TIES = 30.0, 0.2  # Seconds between distinct times; and a share of the steps.
-_ZIGZAG_RUN, _MOST_ZIGZAGS = 6, 0.2  # Fixes in a row; and a share of all.
+_LEAST_STEPS = 20  # A log with fewer steps is not judged.
+# Times are too coarse if distinct ones are this many seconds apart, and this share of the steps are ties.
+_COARSE, _MOST_TIES = 30.0, 0.2
+# Two vehicles share an id if this share of the fixes lie in zigzags of at least this length.
+_ZIGZAG_RUN, _MOST_ZIGZAGS = 6, 0.2
 _REMEDY = "Give seconds, or dates such as 2024-03-01 08:15:00"
 
 
@@ -94,7 +96,8 @@ def _wrong_unit(log: _Log, steps: _Steps, usual_gap: float) -> str | None:
     lagged = lagged if len(lagged.firsts) >= _LEAST_STEPS else steps
     speeds = lagged.metres[lagged.seconds > 0] / lagged.seconds[lagged.seconds > 0]
     moving = speeds[speeds > 0]
-    is_a_count = usual_gap == 1 and np.all(log.seconds % 1 == 0)  # Of the fixes, which needs no unit.
+    # The column counts the fixes, so it has no unit to check.
+    is_a_count = usual_gap == 1 and np.all(log.seconds % 1 == 0)
     if not len(moving) or is_a_count:
         return None
     if (usual := np.median(moving)) > _FASTEST:

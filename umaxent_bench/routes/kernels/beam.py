@@ -1,5 +1,8 @@
 """Building lattices, by a beam search from each fix to the next.
 
+The model of the fixes extends the hidden Markov map matching of Newson and Krumm (2009), which keeps only the
+best route.
+
 A node between two fixes is a link, with the distance driven since the first. Paths that reach a link after
 much the same distance share a node, so a lattice stays small where its routes are countless. A search
 backwards from the second fix tells which nodes can still lie on a path within the beam.

@@ -14,7 +14,8 @@ from .lattice import INNER, Edges
 from .sensor import BOUNDS, CLOCKS
 from .walks import TurnLists
 
-MOST_NODES, NODES_A_LINK, EDGES_A_NODE = 2**14, 4, 3  # In one gap. Past these, its beam is narrowed.
+# If one gap would need more nodes or edges than these allow, its beam is narrowed.
+MOST_NODES, NODES_A_LINK, EDGES_A_NODE = 2**14, 4, 3
 MOST_SOURCES = 2 * MOST_CANDIDATES
 NODES, EDGES = 0, 1
 

@@ -1,4 +1,10 @@
-"""The beam search across one gap: backwards from its second fix for bounds, and then forwards."""
+"""The beam search across one gap: backwards from its second fix for bounds, and then forwards.
+
+A gap is the time between two fixes. Its *sources* and *targets* are the places on the network near the first
+and the second. Dijkstra's search (1959) from the targets gives each link the least cost of finishing. The
+forward search uses that as an upper bound, as A* does (Hart, Nilsson and Raphael, 1968), and adds to the
+lattice every path that may score within the beam of the best.
+"""
 
 import math
 from typing import NamedTuple
@@ -28,22 +34,23 @@ from .sensor import Sensor, log_travel, travel_bound
 
 _SKIPPING = 0.5  # The share of the beam that a path which skips a fix has.
 _NARROWINGS, _NARROWING = 6, 0.6
-_SLACK = 8.0  # In blurs, beyond what the top speed allows.
+# A path may exceed what the top speed allows by this many standard deviations of the error in distance.
+_SLACK = 8.0
 
 
 class _Gap(NamedTuple):
     """From some sources, which share a fix, to the targets."""
 
-    first: int  # Among the sources.
+    first: int  # The sources from `first` up to `beyond` are at the earlier fix.
     beyond: int
     fix: int
     clock: int
     elapsed: float
-    typical: float  # Distance.
+    typical: float  # The distance in metres at the usual speed.
     longest: float
-    share: float  # Of the beam.
+    share: float  # The share of the beam's width that its paths may use.
     best_source: float
-    peak: float  # The highest log density that any distance can have,
+    peak: float  # The highest log density that any distance can have.
     log_typical: float
     from_x: float
     from_y: float
@@ -113,7 +120,7 @@ def _bound(gap: _Gap, blur: float, room: Room, least_distance: float) -> float:
 
 
 @inlined
-def _hope(gap: _Gap, blur: float, room: Room, beam: float, x: float, y: float) -> float:
+def _upper_bound(gap: _Gap, blur: float, room: Room, beam: float, x: float, y: float) -> float:
     """Return the most that a path through this point can score before its costs, with the beam added."""
     if gap.best_source == -math.inf:
         return -math.inf
@@ -202,7 +209,7 @@ def _search_backwards(
             room.metres_to_go[link] = targets.offsets[k]
             size = push(room.heap, size, to_go[link], link)
     for gap in gaps:
-        most = max(most, _hope(gap, sensor.blur, room, beam, gap.to_x, gap.to_y))
+        most = max(most, _upper_bound(gap, sensor.blur, room, beam, gap.to_x, gap.to_y))
     while size and most - room.heap.keys[0] > best:
         cost, link = room.heap.keys[0], room.heap.items[0]
         size = pop(room.heap, size)
@@ -210,10 +217,10 @@ def _search_backwards(
             continue
         x = streets.points[streets.starts[link], 0]
         y = streets.points[streets.starts[link], 1]
-        is_hopeless = True
+        is_pruned = True
         for gap in gaps:
-            is_hopeless = is_hopeless and not _hope(gap, sensor.blur, room, beam, x, y) - cost > best
-        if is_hopeless:
+            is_pruned = is_pruned and not _upper_bound(gap, sensor.blur, room, beam, x, y) - cost > best
+        if is_pruned:
             continue
         for entry in range(turns.in_starts[link], turns.in_starts[link + 1]):
             before = turns.in_links[entry]

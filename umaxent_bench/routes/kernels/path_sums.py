@@ -1,5 +1,8 @@
 """Sums over all the routes between two links, G = (I - M)⁻¹, and their gradient in M.
 
+They are selected entries of a sparse inverse, by triangular solves with sparse right-hand sides (Davis,
+2006).
+
 With I - M = (I - L) D (I - U), a row of G is found by going up the elimination tree with U, and down
 again with L. Only the nodes between a link and the root take part, so the cost of an entry does not
 depend on how many others are wanted. Each pass carries several rows, in the lanes of a register.

@@ -11,20 +11,22 @@ from umaxent_bench.kernels.types import Floats, Integers, Mask
 USED, WAITING, OFF_MAP, WILD, REPEATED, MISSING = range(6)  # What becomes of a fix.
 STOP_SECONDS = 60.0
 WAITING_RADIUS = 3.5  # In standard deviations of a fix's error.
-_WAITING_FIXES = 4  # In one place, before they are thinned.
-_OFF_MAP_FIXES = 3  # In a row, which show that the vehicle has left the map.
+# A vehicle is waiting once it has this many fixes in one place, and they are then thinned.
+_WAITING_FIXES = 4
+_OFF_MAP_FIXES = 3  # This many fixes in a row that are off the map show that the vehicle has left it.
 _CLOSE_SECONDS, _CLOSE_METRES = 3.5, 50.0  # Closer fixes share much of their error, and add little.
 SILENT_GAPS = 4.5  # A silence is also this many times as long as the trip's other gaps.
 _MOST_WILD = 3  # In a row.
-_AT_AN_END = 2.0  # Times the top speed.
+# A trip's first or last fix is an outlier if reaching it needs this multiple of the top speed.
+_AT_AN_END = 2.0
 SPEED_MARGIN = 2.5  # From a fast speed to one that no vehicle reaches.
 
 
 class Kept(NamedTuple):
     """The fixes that are left, in order."""
 
-    numbers: Integers  # Theirs in the log.
-    times: Floats  # With the waits taken out.
+    numbers: Integers  # The row of each in the log.
+    times: Floats  # The times, with the waits taken out.
     is_first: Mask  # Whether a new stretch begins here.
 
 
@@ -88,9 +90,9 @@ def thin(
     is_timed: Mask,
     radius: float,
     cuts_at_stops: bool,
-    fates: Integers,
+    statuses: Integers,
 ) -> tuple[Kept, int]:
-    """Drop repeats and waits, marking their `fates`. Also return how many stops and silences there were."""
+    """Drop repeats and waits, marking their `statuses`. Also count the stops and silences."""
     size = 2 * len(times)
     kept = Kept(np.empty(size, np.int64), np.empty(size), np.empty(size, np.bool_))
     fixes = np.empty(len(times), np.int64)
@@ -100,9 +102,9 @@ def thin(
         first = starts[trip]
         silence = _silence(times, first, starts[trip + 1]) if is_timed[trip] else math.inf
         while first < starts[trip + 1]:
-            length, first = _next_stretch(positions, times, first, starts[trip + 1], fates, fixes)
+            length, first = _next_stretch(positions, times, first, starts[trip + 1], statuses, fixes)
             count, more = _thin_stretch(
-                positions, times, fixes[:length], radius, silence, cuts_at_stops, fates, kept, count
+                positions, times, fixes[:length], radius, silence, cuts_at_stops, statuses, kept, count
             )
             stops += more
     return Kept(kept.numbers[:count], kept.times[:count], kept.is_first[:count]), stops
@@ -122,7 +124,7 @@ def _silence(times: Floats, first: int, end: int) -> float:
 
 @in_place
 def _next_stretch(
-    positions: Floats, times: Floats, first: int, end: int, fates: Integers, fixes: Integers
+    positions: Floats, times: Floats, first: int, end: int, statuses: Integers, fixes: Integers
 ) -> tuple[int, int]:
     """List the fixes up to where the vehicle leaves the map. Return their number, and where to go on.
 
@@ -130,21 +132,23 @@ def _next_stretch(
     """
     count = off_map = 0
     for fix in range(first, end):
-        if fates[fix] == OFF_MAP:
+        if statuses[fix] == OFF_MAP:
             off_map += 1
             if off_map == _OFF_MAP_FIXES:
                 return count, fix + 1
-        elif fates[fix] == USED:
+        elif statuses[fix] == USED:
             off_map = 0
             if count and times[fix] == times[fixes[count - 1]]:
                 rival = fixes[count - 1]
                 beside = fixes[count - 2] if count > 1 else fix
                 while (
-                    count == 1 and beside < end - 1 and (times[beside] == times[fix] or fates[beside] != USED)
+                    count == 1
+                    and beside < end - 1
+                    and (times[beside] == times[fix] or statuses[beside] != USED)
                 ):
                     beside += 1
                 is_nearer = _distance(positions, fix, beside) < _distance(positions, rival, beside)
-                fates[rival if is_nearer else fix] = REPEATED
+                statuses[rival if is_nearer else fix] = REPEATED
                 fixes[count - 1] = fix if is_nearer else rival
             else:
                 fixes[count] = fix
@@ -160,7 +164,7 @@ def _thin_stretch(
     radius: float,
     silence: float,
     cuts_at_stops: bool,
-    fates: Integers,
+    statuses: Integers,
     kept: Kept,
     count: int,
 ) -> tuple[int, int]:
@@ -181,7 +185,7 @@ def _thin_stretch(
             beyond = first + 1
         central = first if first == 0 or beyond == first + 1 else end - 1 if beyond == end else central
         for place in range(first, beyond):
-            fates[fixes[place]] = WAITING
+            statuses[fixes[place]] = WAITING
         fix = fixes[central]
         is_silent = first > 0 and times[fixes[first]] - times[fixes[first - 1]] >= silence
         if first > 0 and beyond == first + 1 and not is_silent:
@@ -202,7 +206,7 @@ def _thin_stretch(
             kept.times[count] = times[fix] - waited
             kept.is_first[count] = first == 0 or copy == 1 or (is_silent and cuts_at_stops)
             count += 1
-        fates[fix] = USED
+        statuses[fix] = USED
         if central < beyond - 1:
             waited += _wait(positions, times, fixes[beyond], fixes[beyond - 1], fix)
         first = beyond

@@ -1,5 +1,7 @@
 """Single routes over a network's turns: the cheapest, and random ones.
 
+The cheapest comes from Dijkstra's search (1959).
+
 A row of `turns` holds the links that one link leads to.
 """
 

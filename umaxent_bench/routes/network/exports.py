@@ -1,9 +1,12 @@
 """Tables of links, with their lines, for GIS tools."""
 
+from __future__ import annotations
+
 import re
 import tempfile
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -12,16 +15,20 @@ from umaxent_bench.kernels.types import Integers
 from .geometry import Geometry
 from .projection import DEGREES, transformed
 
+if TYPE_CHECKING:
+    import geopandas as gpd
+    import pandas as pd
 
-def geopandas() -> Any:
+
+def geopandas() -> ModuleType:
     try:
         import geopandas
     except ImportError:
         raise ValueError("this needs GeoPandas; install it with: pip install geopandas") from None
-    return geopandas
+    return cast(ModuleType, geopandas)
 
 
-def with_lines(table: Any, geometry: Geometry, links: Integers) -> Any:
+def with_lines(table: pd.DataFrame, geometry: Geometry, links: Integers) -> gpd.GeoDataFrame:
     """Give each row its link's line, in degrees if its place on Earth is known, as GeoJSON requires."""
     import shapely
 
@@ -38,11 +45,11 @@ def with_lines(table: Any, geometry: Geometry, links: Integers) -> Any:
     return geopandas().GeoDataFrame(table, geometry=lines[links], crs=projection and DEGREES)
 
 
-def _plain(cell: Any) -> Any:
+def _plain(cell: object) -> object:
     return str(cell) if isinstance(cell, (tuple, list)) else cell
 
 
-def as_a_file(table: Any, name: Path, geometry: Geometry) -> bytes:
+def as_a_file(table: pd.DataFrame, name: Path, geometry: Geometry) -> bytes:
     """Return a GeoDataFrame in the format that this name says. A GeoPackage has the network's coordinates."""
     suffix = name.suffix.casefold()
     if suffix == ".gpkg" and geometry.projection is not None:

@@ -1,12 +1,14 @@
 """Making a network from data frames: plain ones, or those of OSMnx and GeoPandas."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 
 from umaxent_bench.core import limits
-from umaxent_bench.kernels.types import Integers
+from umaxent_bench.kernels.types import Array, Integers
 
 from .lines import read_geometry
 from .network import Ends, Network, as_id
@@ -17,28 +19,31 @@ _END_NAMES = (("source", "target"), ("u", "v"))
 _LEAST_U_TURN = 2.2  # Radians. Round a small roundabout, a link leads back to its source without one.
 
 
-def network(links: Any, nodes: Any = None, *, turns: Any = None) -> Network:
+def network(
+    links: pd.DataFrame, nodes: pd.DataFrame | None = None, *, turns: pd.DataFrame | None = None
+) -> Network:
     """Make a street network, for `fit_routes`.
 
     Parameters
     ----------
-    links
+    links : DataFrame
         A DataFrame indexed by link id, with a row for each direction. Its ends are `source` and `target`,
         or OSMnx's `u` and `v`, as columns or in the index. A geometry of lines, or of WKT, gives a link's
         shape, which is otherwise straight. Other columns are attributes.
-    nodes
+    nodes : DataFrame, optional
         A DataFrame indexed by node id, with `x` and `y` in metres, or `lon` and `lat`; or a GeoDataFrame
         of points. It is needed for angles, GPS and plots.
-    turns
+    turns : DataFrame, optional
         A DataFrame with the link ids `from` and `to`, and any attributes: the only moves allowed. By
         default a link leads to every link that leaves its target.
 
     Returns
     -------
-    A network. Its `turns` has a row for each turn, from which to make features: `from`, `to`, `u_turn`,
-    `angle` (radians, left is positive), `turning`, and the columns of the link entered. `turning` is the
-    radians turned either way: at the junction, unless it is a U-turn, and along the link entered. Where the
-    links have no `length`, it is measured in metres. `plot(values)` colours the links.
+    Network
+        Its `turns` has a row for each turn, from which to make features: `from`, `to`, `u_turn`, `angle`
+        (radians, left is positive), `turning`, and the columns of the link entered. `turning` is the radians
+        turned either way: at the junction, unless it is a U-turn, and along the link entered. Where the links
+        have no `length`, it is measured in metres.
 
     Examples
     --------
@@ -99,7 +104,7 @@ def network(links: Any, nodes: Any = None, *, turns: Any = None) -> Network:
     return Network(table.index, before, after, geometry, junctions, attributes, pd.DataFrame(columns, index))
 
 
-def _frame(name: str, given: Any) -> pd.DataFrame:
+def _frame(name: str, given: object) -> pd.DataFrame:
     if not isinstance(given, pd.DataFrame):
         hint = ". For a graph, use osmnx.graph_to_gdfs" if hasattr(given, "edges") else ""
         raise ValueError(f"{name} must be a pandas DataFrame, not {type(given).__name__}{hint}")
@@ -110,7 +115,7 @@ def _frame(name: str, given: Any) -> pd.DataFrame:
     return pd.DataFrame(given).copy()
 
 
-def _ends(links: pd.DataFrame) -> tuple[Any, Any] | None:
+def _ends(links: pd.DataFrame) -> tuple[Array, Array] | None:
     for names in _END_NAMES:
         if all(name in links or name in links.index.names for name in names):
             found = [links[name] if name in links else links.index.get_level_values(name) for name in names]
@@ -163,7 +168,7 @@ def _every_turn(sources: Integers, targets: Integers) -> tuple[Integers, Integer
     return before, leaving[np.arange(len(before)) + (firsts - counts.cumsum() + counts)[before]]
 
 
-def _given_turns(turns: pd.DataFrame, ids: pd.Index) -> tuple[Integers, Integers, dict[Any, Any]]:
+def _given_turns(turns: pd.DataFrame, ids: pd.Index) -> tuple[Integers, Integers, dict[Hashable, Array]]:
     if "from" not in turns or "to" not in turns:
         raise ValueError("turns needs the columns from and to, which hold link ids")
     limits.check("the number of turns", len(turns), limits.TURNS)

@@ -1,12 +1,12 @@
 """Reading the links' shapes from their own geometry and from their nodes."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 import pandas as pd
 
 from umaxent_bench.core import arrays
-from umaxent_bench.kernels.types import Floats, Integers
+from umaxent_bench.kernels.types import Array, Floats, Integers
 
 from .geometry import Geometry
 from .places import crs_of, points_in, shape_column, shapes_in
@@ -16,7 +16,9 @@ _LONGEST_IN_DEGREES = 0.1  # Most segments are shorter than this, in degrees, an
 _FURTHEST_FROM_A_NODE = 500.0  # Metres, for the end of a link's geometry.
 
 
-def read_geometry(links: Any, nodes: Any, ends: tuple[Any, Any] | None) -> Geometry | None:
+def read_geometry(
+    links: pd.DataFrame, nodes: pd.DataFrame | None, ends: tuple[Array, Array] | None
+) -> Geometry | None:
     """A link with no line of its own is straight. Return None if that needs nodes, and there are none."""
     counts, own_points = _own_lines(links)
     curved = counts > 1
@@ -67,7 +69,7 @@ def read_geometry(links: Any, nodes: Any, ends: tuple[Any, Any] | None) -> Geome
     return Geometry.of_lines(counts, points, projection)
 
 
-def _own_lines(links: Any) -> tuple[Integers, Floats]:
+def _own_lines(links: pd.DataFrame) -> tuple[Integers, Floats]:
     """Return the number of points in each link's geometry, and all of them."""
     if (column := shape_column(links)) is None:
         return np.zeros(len(links), np.int64), np.empty((0, 2))
@@ -96,7 +98,7 @@ def _refuse_unplaced(name: str, points: Floats, lasts: Integers, ids: pd.Index) 
         raise ValueError(f"{name}: a coordinate at link {link!r} is missing, or is not finite")
 
 
-def _node_rows(index: pd.Index, ends: tuple[Any, Any], ids: pd.Index) -> Integers:
+def _node_rows(index: pd.Index, ends: tuple[Array, Array], ids: pd.Index) -> Integers:
     rows = np.column_stack([index.get_indexer(end) for end in ends])
     if rows.min() < 0:
         link, end = arrays.first_true(rows < 0)
@@ -122,7 +124,7 @@ def _orient(points: Floats, tips: Integers, at_nodes: Floats, ids: pd.Index) -> 
         points[first : last + 1] = points[first : last + 1][::-1].copy()
 
 
-def _refuse_lines_that_do_not_meet(tips: Floats, ends: tuple[Any, Any], ids: pd.Index) -> None:
+def _refuse_lines_that_do_not_meet(tips: Floats, ends: tuple[Array, Array], ids: pd.Index) -> None:
     """With no nodes, a line that is drawn backwards shows only in how it meets the others."""
     nodes = pd.factorize(np.column_stack(ends).ravel())[0]
     places = tips.reshape(-1, 2)[np.unique(nodes, return_index=True)[1]][nodes].reshape(-1, 2, 2)

@@ -1,16 +1,20 @@
 """A street network: directed links, and the turns between them."""
 
-from collections.abc import Hashable
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
+from umaxent_bench.core.inputs import Labels
 from umaxent_bench.kernels.elimination import Elimination, plan_elimination
 from umaxent_bench.kernels.sparse import Rows
-from umaxent_bench.kernels.types import Floats, Integers, Mask
+from umaxent_bench.kernels.types import Array, Floats, Integers, Mask
 
 from ..kernels.walks import TurnLists
 from .exports import with_lines
@@ -19,44 +23,79 @@ from .plots import plot_links
 from .tangles import check_tangle
 
 if TYPE_CHECKING:
+    import geopandas as gpd
     import pandas as pd
+    from matplotlib.axes import Axes
+    from scipy import sparse
+
+# A number for each link, a dict or a Series of them by link id, or some routes.
+LinkValues: TypeAlias = "ArrayLike | pd.Series | Mapping[Hashable, float] | Sequence[Labels]"
 
 
 class Ends(NamedTuple):
     """The nodes' ids, and the places among them of each link's two ends."""
 
-    ids: "pd.Index"
+    ids: pd.Index
     sources: Integers
     targets: Integers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network(arrays.Portable):
-    """What `network` makes. Its public members are `links`, `turns`, `plot` and `to_geo`."""
+    """A street network, as `network` makes it.
 
-    ids: "pd.Index"
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> nodes = pd.DataFrame({"x": [0, 200, 400], "y": 0}, list("abc"))
+    >>> city = ub.network(pd.DataFrame({"source": list("ab"), "target": list("bc")}), nodes)
+    >>> city.turns[["from", "to", "length"]].to_numpy().tolist()
+    [[0.0, 1.0, 200.0]]
+    """
+
+    ids: pd.Index
     before: Integers  # The link that each turn leaves,
     after: Integers  # and the one that it enters.
     geometry: Geometry | None
     ends: Ends | None
-    _links: "pd.DataFrame"
-    _turns: "pd.DataFrame"
+    _links: pd.DataFrame
+    _turns: pd.DataFrame
 
     @property
-    def links(self) -> "pd.DataFrame":
+    def links(self) -> pd.DataFrame:
         """A copy of the links, by their ids."""
         return self._links.copy()
 
     @property
-    def turns(self) -> "pd.DataFrame":
+    def turns(self) -> pd.DataFrame:
         """A row for each turn: `from`, `to`, its own attributes, `u_turn`, and so on; see `network`."""
         return self._turns.copy()
 
-    def plot(self, values: Any = None, *, ax: Any = None, label: str | None = None) -> Any:
-        """Draw the map, and return Matplotlib's axes.
+    def plot(
+        self, values: LinkValues | None = None, *, ax: Axes | None = None, label: str | None = None
+    ) -> Axes:
+        """Draw the map.
 
-        `values` colours the links. It has a number for each, as an array or a Series; or it is a route, as
-        a list of link ids.
+        Parameters
+        ----------
+        values : (links,) array, Series or list, optional
+            A number by which to colour each link; or a route, as a list of link ids.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, on a new figure.
+        label : str, optional
+            For the colour bar.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            Those that were drawn on.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> nodes = pd.DataFrame({"x": [0, 200, 400], "y": 0}, list("abc"))
+        >>> city = ub.network(pd.DataFrame({"source": list("ab"), "target": list("bc")}), nodes)
+        >>> axes = city.plot(pd.Series([5.0, 2.0]), label="Trips")
         """
         if self.geometry is None:
             raise ValueError("plot needs the network's nodes, or the geometry of its links")
@@ -67,12 +106,28 @@ class Network(arrays.Portable):
             values = arrays.vector("values", values, self.ids.tolist(), "links", fill=0)
         return plot_links(self.geometry, values, ax, label)
 
-    def to_geo(self, values: Any = None) -> Any:
-        """Return a GeoDataFrame of the links' lines, whose `to_file` writes GeoJSON or a GeoPackage.
+    def to_geo(self, values: LinkValues | None = None) -> gpd.GeoDataFrame:
+        """Return the links' lines, for a GIS. It needs GeoPandas.
 
-        `values` is a Series by link id, such as flows or a link's effects, or a DataFrame of them. Or it is
-        a table with the column `link`, such as `seen.to_frame()`. The lines are in longitude and latitude,
-        unless the network has plain x and y. It needs GeoPandas.
+        Parameters
+        ----------
+        values : Series or DataFrame, optional
+            Numbers by link id, such as flows or a link's effects. Or a table with the column `link`, such as
+            `seen.to_frame()`.
+
+        Returns
+        -------
+        GeoDataFrame
+            Its `to_file` writes GeoJSON or a GeoPackage. The lines are in longitude and latitude, unless the
+            network has plain x and y.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> nodes = pd.DataFrame({"x": [0, 200, 400], "y": 0}, list("abc"))
+        >>> city = ub.network(pd.DataFrame({"source": list("ab"), "target": list("bc")}), nodes)
+        >>> city.to_geo().length.tolist()
+        [200.0, 200.0]
         """
         import pandas as pd
 
@@ -91,8 +146,11 @@ class Network(arrays.Portable):
     def __repr__(self) -> str:
         return f"Network({len(self.ids):,} links, {len(self.before):,} turns)"
 
-    def codes(self, name: str, ids: Any, are_nodes: bool = False) -> Integers:
-        """Return the places of these link ids, or of one; or the same for nodes."""
+    def codes(self, name: str, ids: Labels | Array | pd.Series, are_nodes: bool = False) -> Integers:
+        """Return the places of these link ids, or of one; or the same for nodes.
+
+        :meta private:
+        """
         noun, code_of = ("node", self.code_of_node) if are_nodes else ("link", self.code_of)
         if isinstance(ids, (str, tuple, int, float, np.generic)) and (
             ids in code_of or not isinstance(ids, tuple)
@@ -108,19 +166,29 @@ class Network(arrays.Portable):
             )
         return codes
 
-    def ids_of(self, codes: Any) -> list[Any]:
+    def ids_of(self, codes: Integers | Sequence[int]) -> list[Hashable]:
+        """For use inside the package.
+
+        :meta private:
+        """
         listed = self._listed_ids
         return [listed[code] for code in codes]
 
-    def turn_column(self, name: str, column: str) -> Any:
-        """Return one column of `turns`, as an array."""
+    def turn_column(self, name: str, column: str) -> Array:
+        """Return one column of `turns`, as an array.
+
+        :meta private:
+        """
         if column not in self._turns:
             columns = ", ".join(map(repr, self._turns.columns))
             raise ValueError(f"{name} names the column {column!r}, but city.turns has only {columns}")
-        return self._turns[column].to_numpy()
+        return np.asarray(self._turns[column].to_numpy())
 
     def find_turns(self, before: Integers, after: Integers) -> Integers:
-        """Return the number of the turn between each two links, or -1."""
+        """Return the number of the turn between each two links, or -1.
+
+        :meta private:
+        """
         keys = (self.before * len(self.ids) + self.after)[self._by_link]
         wanted = before * len(self.ids) + after
         places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
@@ -141,14 +209,20 @@ class Network(arrays.Portable):
         )
 
     def rows_of(self, values: Floats) -> Rows:
-        """Lay out a value for each turn, by the link that it leaves."""
+        """Lay out a value for each turn, by the link that it leaves.
+
+        :meta private:
+        """
         lists = self.turn_lists
         return Rows(
             lists.out_starts.astype(np.uint64), lists.out_links.astype(np.uint32), values[lists.out_turns]
         )
 
     def connects(self, origins: Integers, destinations: Integers) -> Mask:
-        """Say whether any route leads from each origin to its destination."""
+        """Say whether any route leads from each origin to its destination.
+
+        :meta private:
+        """
         from scipy.sparse.csgraph import breadth_first_order
 
         pieces, between = self._pieces
@@ -161,26 +235,32 @@ class Network(arrays.Portable):
             connected[pairs] = np.isin(ends[pairs], reached)
         return connected
 
-    def graph_of_turns(self) -> Any:
-        """Return a SciPy matrix with a row for each link, and a 1 for each turn that leaves it."""
+    def graph_of_turns(self) -> sparse.csr_array:
+        """Return a SciPy matrix with a row for each link, and a 1 for each turn that leaves it.
+
+        :meta private:
+        """
         from scipy import sparse
 
         places = self.before, np.arange(len(self.before))
         return sparse.csr_array((np.ones(len(self.before)), places), shape=(len(self.ids), len(self.before)))
 
-    def graph(self, values: Floats) -> Any:
-        """Return a SciPy matrix over links, with a value for each turn."""
+    def graph(self, values: Floats) -> sparse.csr_array:
+        """Return a SciPy matrix over links, with a value for each turn.
+
+        :meta private:
+        """
         from scipy import sparse
 
         places = self.before.astype(np.int32), self.after.astype(np.int32)
         return sparse.csr_array((values, places), shape=(len(self.ids),) * 2)
 
     @property
-    def turn_index(self) -> "pd.Index":
+    def turn_index(self) -> pd.Index:
         return self._turns.index
 
     @cached
-    def code_of(self) -> dict[Any, int]:
+    def code_of(self) -> dict[Hashable, int]:
         return {one: code for code, one in enumerate(self._listed_ids)}
 
     @cached
@@ -193,7 +273,7 @@ class Network(arrays.Portable):
         return plan_elimination(self.before, self.after, len(self.ids))
 
     @cached
-    def _listed_ids(self) -> list[Any]:
+    def _listed_ids(self) -> list[Hashable]:
         return list(self.ids.tolist())
 
     @cached
@@ -201,7 +281,7 @@ class Network(arrays.Portable):
         return np.lexsort((self.after, self.before))
 
     @cached
-    def _pieces(self) -> tuple[Integers, Any]:
+    def _pieces(self) -> tuple[Integers, sparse.csr_array]:
         """Each link's strongly connected piece, and the graph of the turns between pieces."""
         from scipy import sparse
         from scipy.sparse.csgraph import connected_components
@@ -210,12 +290,12 @@ class Network(arrays.Portable):
         places = pieces[self.before], pieces[self.after]
         return pieces, sparse.csr_array((np.ones(len(self.before)), places), shape=(count, count))
 
-    def _could_be_a_route(self, values: list[Any]) -> bool:
+    def _could_be_a_route(self, values: list[object]) -> bool:
         codes = np.array([self.code_of.get(as_id(one), -1) for one in values])
         return bool(codes.min() >= 0 and np.all(self.find_turns(codes[:-1], codes[1:]) >= 0))
 
 
-def as_id(link: Any) -> Any:
+def as_id(link: Hashable) -> Hashable:
     """OSMnx's ids are tuples, which an array or JSON turns into lists."""
     return tuple(np.asarray(link, object).ravel().tolist()) if isinstance(link, (list, np.ndarray)) else link
 

@@ -1,17 +1,24 @@
 """Finding the coordinates in a frame, for nodes, links and fixes alike."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.kernels.types import Array, Floats
 
 from .projection import DEGREES
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyproj
 
 _SPELLINGS = {"lon": ("lon", "longitude", "lng"), "lat": ("lat", "latitude")}
 
 
-def column_named(frame: Any, name: str) -> Any:
+def column_named(frame: pd.DataFrame, name: str) -> Hashable | None:
     """Return the label of this column, in any letter case, or None."""
     if name in frame.columns:
         return name
@@ -19,7 +26,7 @@ def column_named(frame: Any, name: str) -> Any:
     return next((one for one in frame.columns.tolist() if str(one).strip().casefold() in spellings), None)
 
 
-def shape_column(frame: Any) -> Any:
+def shape_column(frame: pd.DataFrame) -> pd.Series | Hashable:
     """Return the label of a GeoDataFrame's active geometry, or of a plain frame's; or None."""
     if hasattr(type(frame), "active_geometry_name") and frame.active_geometry_name in frame.columns:
         return frame.active_geometry_name
@@ -28,7 +35,7 @@ def shape_column(frame: Any) -> Any:
     return next((label for label, kind in frame.dtypes.items() if kind.name == "geometry"), None)
 
 
-def crs_of(frame: Any) -> Any:
+def crs_of(frame: pd.DataFrame) -> pyproj.CRS | str | None:
     """A plain frame may say it in its `attrs`."""
     column = shape_column(frame)
     own = None if column is None else getattr(frame[column].array, "crs", None)
@@ -37,7 +44,7 @@ def crs_of(frame: Any) -> Any:
     return own or frame.attrs.get("crs")
 
 
-def shapes_in(name: str, column: Any) -> Any:
+def shapes_in(name: str, column: pd.Series) -> Array:
     """Return an array of Shapely's shapes, with None for a missing one. Text is read as WKT."""
     import pandas as pd
     import shapely
@@ -60,7 +67,9 @@ def shapes_in(name: str, column: Any) -> Any:
     return shapes
 
 
-def points_in(name: str, frame: Any, prefers_degrees: bool) -> tuple[Floats, Any]:
+def points_in(
+    name: str, frame: pd.DataFrame, prefers_degrees: bool
+) -> tuple[Floats, pyproj.CRS | str | None]:
     """Return the (rows, 2) coordinates, NaN where missing, and their reference system if the frame says it.
 
     A geometry comes first, since `to_crs` leaves the old coordinates in x and y.
@@ -79,7 +88,7 @@ def points_in(name: str, frame: Any, prefers_degrees: bool) -> tuple[Floats, Any
     raise ValueError(f"{name} needs the columns x and y, or lon and lat, or a geometry of points")
 
 
-def _coordinates_of(name: str, column: Any) -> Floats:
+def _coordinates_of(name: str, column: pd.Series) -> Floats:
     import shapely
 
     shapes = shapes_in(name, column)
@@ -96,7 +105,7 @@ def _coordinates_of(name: str, column: Any) -> Floats:
     return points
 
 
-def _numbers(name: str, frame: Any, columns: list[Any]) -> Floats:
+def _numbers(name: str, frame: pd.DataFrame, columns: list[Hashable]) -> Floats:
     points = np.empty((len(frame), 2))
     for axis, column in enumerate(columns):
         try:

@@ -1,6 +1,8 @@
 """A map of a network's links."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,10 +10,13 @@ from umaxent_bench.kernels.types import Floats
 
 from .geometry import Geometry
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _FAINT = 0.005  # A link with less than this share of the largest value is left grey.
 
 
-def plot_links(geometry: Geometry, values: Floats | None, ax: Any, label: Any) -> Any:
+def plot_links(geometry: Geometry, values: Floats | None, ax: Axes | None, label: str | None) -> Axes:
     """The larger values are wider, and on top."""
     from matplotlib.collections import LineCollection
 

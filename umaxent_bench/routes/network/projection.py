@@ -1,11 +1,16 @@
 """From the coordinates that a user has to metres on a plane."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from umaxent_bench.kernels.types import Floats
+
+if TYPE_CHECKING:
+    import pyproj
 
 DEGREES = "EPSG:4326"
 
@@ -18,7 +23,7 @@ class Projection:
     plane: str
 
     @classmethod
-    def around(cls, source: Any, points: Floats) -> "Projection":
+    def around(cls, source: pyproj.CRS | str, points: Floats) -> Projection:
         """Keep the source if it will do, and otherwise use a plane that touches the middle of the points."""
         import pyproj
 
@@ -43,13 +48,13 @@ class Projection:
                 return cls(own, own)
         return touching
 
-    def to_metres(self, points: Floats, crs: Any = None) -> Floats:
+    def to_metres(self, points: Floats, crs: pyproj.CRS | str | None = None) -> Floats:
         """The points are in the source's coordinates, unless they have a `crs` of their own."""
         points = points if crs is None else transformed(points, crs, self.source)  # Its datum may differ.
         return transformed(points, self.source, self.plane)
 
 
-def transformed(points: Floats, source: Any, target: Any) -> Floats:
+def transformed(points: Floats, source: pyproj.CRS | str, target: pyproj.CRS | str) -> Floats:
     """A point that cannot be transformed becomes infinite."""
     import pyproj
 

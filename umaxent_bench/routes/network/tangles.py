@@ -1,11 +1,16 @@
 """Refusing a network that is so unlike streets that its factors would fill the memory."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from umaxent_bench.core import limits
 from umaxent_bench.kernels.types import Integers
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _FEW_LINKS = 2000  # However these are joined, their factors are small.
 _LINKS_A_DISTRICT, _FEW_DISTRICTS = 50, 200
@@ -17,7 +22,7 @@ def check_junctions(turns_of_each_link: Integers) -> None:
     )
 
 
-def check_tangle(graph: Any) -> None:
+def check_tangle(graph: sparse.csr_array) -> None:
     """Cut the links into districts around random seeds. On any flat map, a district borders about six others.
 
     Finding an order of elimination can take hours, and cannot be interrupted. This takes one search.

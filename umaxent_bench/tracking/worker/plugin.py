@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Generator
 from pathlib import Path
-from typing import Any
 
 import pytest
 
@@ -46,7 +45,7 @@ class _Plugin:
             raise
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, int, int]:
         """The project's settings may ask for pytest-xdist's processes."""
         vars(config.option).update(numprocesses=0, dist="no", tx=[])
         return (yield)

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from umaxent_bench.core import limits
+from umaxent_bench.core.inputs import Document
 
 from ...methods.catalogue import EVERY_METHOD, baselines
 from ...methods.contract import Method
@@ -108,7 +109,7 @@ class Arena(Experiment[Scenario]):
         columns = "division", "world", "sensor", "level", "knowledge", "expert"
         return [dict(zip(columns[-len(values) :], values, strict=True)) for values in self._parts]
 
-    def code_of(self, setting: Setting) -> Any:
+    def code_of(self, setting: Setting) -> object:
         source = self._worlds[str(setting["world"])]
         return (
             source.fingerprint,
@@ -118,7 +119,7 @@ class Arena(Experiment[Scenario]):
             {name: metric.fingerprint for name, metric in self._metrics.items()},
         )
 
-    def scenario_key(self) -> Any:
+    def scenario_key(self) -> object:
         return self.scenario.prior_std  # The rest only says which settings there are.
 
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
@@ -153,10 +154,10 @@ class Arena(Experiment[Scenario]):
     def _steps(self, setting: Setting) -> int | None:
         return getattr(self._parts[*setting.values()][0], "steps", None)
 
-    def _lay_out(self) -> dict[tuple[Any, ...], list[Cross]]:
+    def _lay_out(self) -> dict[tuple[str | float, ...], list[Cross]]:
         """Return each setting's values, and the crosses that hold it."""
         scenario = self.scenario
-        found = dict[tuple[Any, ...], list[Cross]]()
+        found = dict[tuple[str | float, ...], list[Cross]]()
         for world, cross in self._meetings():
             axes = (getattr(cross, axis) or getattr(scenario, axis) for axis in _AXES)
             for sensor, level, knowledge, expert in product(*axes):
@@ -213,7 +214,7 @@ def _require_known(kind: str, names: Sequence[str], known: Collection[str]) -> N
             raise ValueError(f"scenario: there is no {kind} {name!r}; the choices are {choices}")
 
 
-def _sketch(world: World) -> dict[str, Any]:
+def _sketch(world: World) -> Document:
     """Where to draw each state, its reward, and the moves between states."""
     size, places, reward = world.mdp.n_states, world.places, world.reward
     if places is None or places.shape[1] > 2:

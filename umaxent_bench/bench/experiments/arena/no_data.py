@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from umaxent_bench.agents.baselines.rebuilt import FeatureRows
 from umaxent_bench.kernels.types import Floats
 
 from ...methods.contract import Estimate, IRLProblem, sees_truth
+from ...methods.rebuilt import FeatureRows
 from ...worlds.world import World
 
 _MOST_CELLS = 300_000  # Of features, over all the draws.
@@ -38,7 +37,7 @@ class MeanReward:
         totals = [np.bincount(which.ravel(), column) for column in np.vstack(rewards).T]
         self._means = np.column_stack(totals) / np.bincount(which.ravel())[:, None]
 
-    def of(self, rows: Floats, n_actions: int) -> Any:
+    def of(self, rows: Floats, n_actions: int) -> Floats:
         """Return the (S, A) reward, or 0 in a draw of another shape."""
         if rows.shape[1] != self._points.shape[1]:
             return np.zeros((len(rows) * self._means.shape[1] // n_actions, n_actions))
@@ -46,7 +45,9 @@ class MeanReward:
         count = min(_NEIGHBOURS, len(self._points))
         near = self._means[np.argpartition(distances, count - 1, axis=1)[:, :count]].mean(axis=1)
         same = self._means[distances.argmin(axis=1)]
-        return np.where(distances.min(axis=1, keepdims=True) == 0, same, near).reshape(-1, n_actions)
+        return np.asarray(
+            np.where(distances.min(axis=1, keepdims=True) == 0, same, near).reshape(-1, n_actions)
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

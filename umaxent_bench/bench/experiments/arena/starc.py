@@ -8,7 +8,7 @@ rewards that rank policies alike, about 0.71 for unrelated ones, and 1 for oppos
 import numpy as np
 from scipy import sparse
 
-from umaxent_bench.agents.model.mdp import MDP
+from umaxent_bench import MDP
 from umaxent_bench.kernels.types import Floats
 
 MOST_STATES = 5000  # Past this, the factors of a tangled MDP would take minutes.

@@ -1,16 +1,18 @@
 """The arena's Routes division: learn how drivers choose, from GPS in a drawn town."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 import umaxent_bench as ub
 
-from ...methods.contract import Method, stream
+from ...methods.contract import Method, Seed, stream
 from ...methods.map_matching import matched_pieces, route_errors
 from ...methods.routing import (
     METHODS,
@@ -42,7 +44,7 @@ class Scenario(Section):
 class _Trial(Trial):
     """Every interval of one trial shares the town and the routes."""
 
-    def __init__(self, scenario: Scenario, seconds: float, key: Any) -> None:
+    def __init__(self, scenario: Scenario, seconds: float, key: Seed) -> None:
         self._scenario = scenario
         self._seconds = seconds
         self._key = key
@@ -51,7 +53,7 @@ class _Trial(Trial):
         self._true_logs = self._town.log_probabilities(self._scored)
         self._trips = cache(self._driven)
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> RouteChoiceProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> RouteChoiceProblem:
         city = self._town.city
         trips = [trip.copy() for trip in self._trips(n)]
         return RouteChoiceProblem(
@@ -68,7 +70,7 @@ class _Trial(Trial):
     def digest(self, n: int) -> str:
         return digest(np.concatenate(self._trips(n)).round(3))
 
-    def score(self, answer: Any, n: int = 0) -> Scored:
+    def score(self, answer: object, n: int = 0) -> Scored:
         found = as_preferences(answer)
         if (logs := found.logs_of(self._scored)) is None:
             raise ValueError("the method must give each route a probability: return a fit")
@@ -76,7 +78,7 @@ class _Trial(Trial):
         errors = None if predicted is None else route_errors(self._town.city, predicted, self._scored).mean()
         return {"route_kl": float(np.mean(self._true_logs - logs)), "prediction_error": errors}
 
-    def _driven(self, n: int) -> list[Any]:
+    def _driven(self, n: int) -> list[pd.DataFrame]:
         scenario, rng = self._scenario, stream(self._key, "fixes", self._seconds)
         return [
             drive(self._town.city, route, self._seconds, scenario.speed, scenario.noise, rng, scenario.tails)
@@ -113,7 +115,7 @@ class Towns(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.scenario, float(setting["interval"]), (seed, trial))
 
-    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: pd.DataFrame) -> Iterator[Figure]:
         rows = summary[(summary["n"] == summary["n"].max()) & (summary["metric"] == "route_kl")].dropna(
             subset="mean"
         )

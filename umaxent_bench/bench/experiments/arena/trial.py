@@ -1,23 +1,27 @@
 """One trial of the arena: a world, a sensor, what the learner is told, and the scores."""
 
+from __future__ import annotations
+
 import math
 import numbers
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from umaxent_bench.agents.model.mdp import MDP, changed
+from umaxent_bench import MDP
+from umaxent_bench.agents.model.mdp import changed
 from umaxent_bench.agents.model.sensors import SymbolSensor, read_sensors
-from umaxent_bench.agents.model.tracks import GAP
+from umaxent_bench.agents.model.tracks import GAP, SensorKey
 from umaxent_bench.agents.planning.policies import follow, greedy_policy, uniform_policy
 from umaxent_bench.agents.planning.simulation import readings
 from umaxent_bench.core import arrays
 from umaxent_bench.core.caching import cached
-from umaxent_bench.kernels.types import Floats
+from umaxent_bench.core.inputs import Document
+from umaxent_bench.kernels.types import Array, Floats, Integers
 
-from ...methods.contract import Estimate, IRLProblem, stream
+from ...methods.contract import Answer, Estimate, IRLProblem, Seed, stream
 from ...worlds.sensors import Sensing, at_level, roughened
 from ...worlds.world import World, distances
 from ..contract import BlameError, Extension, MetricError, Scored, Setting, Trial, digest
@@ -26,9 +30,10 @@ from .no_data import ControlProblem, MeanReward
 from .starc import MOST_STATES, DistanceFrom
 
 OWN = "own"
+_NO_TRACKS = np.empty((0, 0), np.int64)
 
 
-def drawn_world(source: Extension, seed: Any, trial: int) -> World:
+def drawn_world(source: Extension, seed: Seed, trial: int) -> World:
     world = source.function(stream(seed, trial, "world", source.family))
     if not isinstance(world, World):
         raise ValueError(f"it returned {type(world).__name__}, not a World")
@@ -63,7 +68,7 @@ class RegretScale:
 
 
 def with_slipping_scaled(mdp: MDP, factor: float) -> MDP:
-    """To slip is to miss an action's likeliest outcome. Its chance can rise at most half-way to 1."""
+    """To slip is to miss an action's likeliest outcome. Its probability can rise at most half-way to 1."""
     moves = mdp.transition_rows
     rows = mdp.transitions.tocoo().row
     order = np.lexsort((-moves.values, rows))
@@ -119,7 +124,7 @@ class ArenaTrial(Trial):
             with_slipping_scaled(world.mdp, factor) if setting["knowledge"] == "rough moves" else world.mdp
         )
         self._sense(float(setting["level"]), factor if setting["knowledge"] == "rough sensor" else None)
-        self._drawn: tuple[int, Any, Any, Any] = 0, None, None, None
+        self._drawn: tuple[int, Integers, Integers, dict[SensorKey, Array]] = 0, _NO_TRACKS, _NO_TRACKS, {}
         self._digests = dict[int, str]()
 
     def _sense(self, level: float, factor: float | None) -> None:
@@ -127,7 +132,7 @@ class ArenaTrial(Trial):
             table = own_table(self.world)
             if table is None and factor:
                 raise ValueError("a rough sensor needs a channel that is one (S, symbols) table")
-            self._sensing = Sensing(self.world.channel if table is None else table)
+            self._sensing = Sensing(cast(Floats, self.world.channel) if table is None else table)
             self._level = None if table is None else self._sensing.level
             self._channel = self._sensing.channel
             if table is not None and factor:  # For a blur, this power scales σ by the factor.
@@ -143,7 +148,7 @@ class ArenaTrial(Trial):
         if isinstance(self._channel, np.ndarray):
             arrays.read_only(self._channel)
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> IRLProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> IRLProblem:
         states, actions, seen = self._sample(n)
         if perfect:
             return ControlProblem(
@@ -169,7 +174,7 @@ class ArenaTrial(Trial):
             self._digests[n] = digest(*self._sample(n))
         return self._digests[n]
 
-    def score(self, answer: Any, n: int = 0) -> Scored:
+    def score(self, answer: Answer, n: int = 0) -> Scored:
         reward, log_policy = read_answer(self._believed, answer)
         scores = {
             "regret": self._regret_scale.of_policy(_likeliest(log_policy))
@@ -201,7 +206,7 @@ class ArenaTrial(Trial):
         world = self.world
         return DistanceFrom(world.mdp, world.reward) if world.mdp.n_states <= MOST_STATES else None
 
-    def _on_new_maps(self, answer: Any) -> float | None:
+    def _on_new_maps(self, answer: Answer) -> float | None:
         regrets = []
         for mdp, scale in self._new_maps:
             if (reward := reward_in(mdp, answer)) is None:
@@ -223,7 +228,7 @@ class ArenaTrial(Trial):
             raise ValueError(f"it returned {value!r:.80}, not a number")
         return float(value)
 
-    def _sample(self, n: int) -> tuple[Any, Any, Any]:
+    def _sample(self, n: int) -> tuple[Integers, Integers, Array | dict[SensorKey, Array]]:
         if n > self._drawn[0]:
             states, actions = (
                 arrays.read_only(np.ascontiguousarray(steps[:, : self._steps]))
@@ -246,11 +251,11 @@ def _likeliest(log_policy: Floats) -> Floats:
     return np.ascontiguousarray(best / best.sum(axis=2, keepdims=True))
 
 
-def _as_estimate(answer: Any, reward: Floats | None, log_policy: Floats) -> Estimate:
+def _as_estimate(answer: Answer, reward: Floats | None, log_policy: Floats) -> Estimate:
     """Return any form of answer as a metric is given it, with tables that it cannot change."""
     weights = answer if np.ndim(answer) == 1 else getattr(answer, "weights", None)
-    tables: dict[str, Any] = {"weights": weights, "reward": reward, "policy": np.exp(log_policy)}
-    frozen: dict[str, Any] = {
+    tables: Document = {"weights": weights, "reward": reward, "policy": np.exp(log_policy)}
+    frozen: Document = {
         name: arrays.read_only(np.array(table, float)) for name, table in tables.items() if table is not None
     }
     return Estimate(

@@ -132,6 +132,7 @@ def _limit(draw: Draw) -> Floats:
 def _log_posterior(fit: AnyFit) -> float:
     """Every `Parametric` here has a standard normal prior."""
     assert fit.log_likelihood is not None
+    assert fit.prior_std is not None
     standardised = np.concatenate([fit.weights.ravel() / fit.prior_std, *fit.parameters.values()])
     return fit.log_likelihood - float(standardised @ standardised) / 2
 

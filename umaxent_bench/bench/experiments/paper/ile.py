@@ -40,7 +40,9 @@ class Scenario(Chase, Condition):
     @model_validator(mode="after")
     def _covers_the_map(self) -> Self:
         if (self.no_ping is None) == (self.shadow is None):
-            raise ValueError("give exactly one of no_ping (a grid of chances) and shadow (a rule for them)")
+            raise ValueError(
+                "give exactly one of no_ping (a grid of probabilities) and shadow (a rule for them)"
+            )
         rows = parse_map(self.map)
         if self.no_ping is not None and list(map(len, self.no_ping)) != list(map(len, rows)):
             raise ValueError(f"no_ping must have the map's shape: {len(rows)} rows of {len(rows[0])}")
@@ -122,13 +124,13 @@ class Fugitive(Experiment[Scenario]):
         terrain = self.scenario.terrain()
         yield Map(
             "figure3_scenario",
-            self.caption(3, "The map, with each state's number and chance of no ping."),
+            self.caption(3, "The map, with each state's number and probability of no ping."),
             terrain,
         )
         states = [str(state) for state in range(len(terrain.cells))]
         yield Grids(
             "figure4_channel",
-            self.caption(4, "The channel: the chance of each symbol from each state."),
+            self.caption(4, "The channel: the probability of each symbol from each state."),
             {
                 f"noise: {name} (σ = {sigma:g})": terrain.channel(sigma)
                 for name, sigma in self.scenario.noise.items()

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from umaxent_bench import MaxEntFit, fit_maxent
 from umaxent_bench.kernels.types import Floats, Integers
-from umaxent_bench.maxent.fit import MaxEntFit, fit_maxent
 
 from ...methods.contract import MaxEntProblem, Method, sees_truth, stream
 from ..claims import Claim
@@ -88,7 +88,8 @@ class RandomPrograms(Experiment[Scenario]):
             "floor under the mean."
         )
         both = ("mean", "median")
-        yield Curves("figure1_kld", self.caption(1, caption), "kld", KLD_LABEL, papers, both)
+        floor = kld_claims.FLOOR, "Errors below this line count as level"
+        yield Curves("figure1_kld", self.caption(1, caption), "kld", KLD_LABEL, papers, both, floor=floor)
         if papers != methods:
             yield Curves("kld_all_methods", "The same, with every method.", "kld", KLD_LABEL, methods, both)
 

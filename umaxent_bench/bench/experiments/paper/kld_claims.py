@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 _OURS = "uMaxEnt"
 _CONTROL = "ML MaxEnt"
 _LIMIT = "Inf Obs"
-_MARGIN = "the margin (10%, or 0.001 nats if that is more)"
+FLOOR = 1e-3  # A difference of fewer nats does not count, however small the errors are.
+_MARGIN = f"the margin (10%, or {FLOOR:g} nats if that is more)"
 
 
 def judge(trials: "pd.DataFrame") -> Iterator[Claim]:
     for statistic in ("mean", "median"):
-        yield from _judge(Curves(trials, "kld", statistic, lambda error: max(0.1 * error, 1e-3)), statistic)
+        yield from _judge(Curves(trials, "kld", statistic, lambda error: max(0.1 * error, FLOOR)), statistic)
 
 
 def _judge(curves: Curves, case: str) -> Iterator[Claim]:

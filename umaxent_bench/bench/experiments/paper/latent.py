@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from umaxent_bench import MaxEntFit, fit_maxent
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.kernels.types import Floats
-from umaxent_bench.maxent.fit import MaxEntFit, fit_maxent
 
 from ...methods.contract import MaxEntProblem, Method, sees_truth, stream
 from ..contract import Better, Experiment, Positive, Probability, Section, Setting

@@ -1,21 +1,23 @@
 """What the MaxEnt experiments share: a trial that draws counts, and its score."""
 
-from typing import Annotated, Any
+from __future__ import annotations
+
+from typing import Annotated
 
 import numpy as np
 from pydantic import AfterValidator, Field
 
+from umaxent_bench import MaxEntFit, fit_maxent
 from umaxent_bench.core import arrays
 from umaxent_bench.core.probabilities import check_distribution
 from umaxent_bench.estimation.fit import model_of
 from umaxent_bench.kernels.types import Floats, Integers
-from umaxent_bench.maxent.fit import MaxEntFit, fit_maxent
 
-from ...methods.contract import Estimate, MaxEntProblem, stream
+from ...methods.contract import Estimate, MaxEntProblem, Seed, stream
 from ..contract import Trial, digest
 
 
-def _ordered(bounds: list[Any]) -> list[Any]:
+def _ordered(bounds: list[float]) -> list[float]:
     if bounds[0] > bounds[1]:
         raise ValueError("the first number must not exceed the second")
     return bounds
@@ -54,7 +56,7 @@ class ProgramTrial(Trial):
     channel_counts: Floats | None = None
 
     def __init__(
-        self, features: Floats, log_truth: Floats, channel: Floats, prior_std: float, key: Any
+        self, features: Floats, log_truth: Floats, channel: Floats, prior_std: float, key: Seed
     ) -> None:
         self.features, self.channel = arrays.read_only(features), arrays.read_only(channel)
         self.log_truth = log_truth
@@ -71,7 +73,7 @@ class ProgramTrial(Trial):
         """Return the counts and the channel for a control. By default it sees the elements."""
         return elements.astype(float), None
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> MaxEntProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> MaxEntProblem:
         elements, symbols = self._sample(n)
         counts, channel = self.perfect_data(elements) if perfect else (symbols, self.channel)
         return MaxEntProblem(
@@ -87,7 +89,7 @@ class ProgramTrial(Trial):
     def digest(self, n: int) -> str:
         return digest(*self._sample(n))
 
-    def score(self, answer: Any, n: int = 0) -> dict[str, float]:
+    def score(self, answer: object, n: int = 0) -> dict[str, float]:
         log_learned = self._log_distribution(answer)
         if len(log_learned) != len(self.truth):
             raise ValueError(
@@ -96,7 +98,7 @@ class ProgramTrial(Trial):
         held = self.truth > 0
         return {"kld": max(float(self.truth[held] @ (self.log_truth[held] - log_learned[held])), 0.0)}
 
-    def _log_distribution(self, answer: Any) -> Floats:
+    def _log_distribution(self, answer: object) -> Floats:
         if isinstance(answer, MaxEntFit):
             scores = model_of(answer).scores
             return np.asarray(scores - np.logaddexp.reduce(scores))

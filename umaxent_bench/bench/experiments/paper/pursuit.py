@@ -1,24 +1,25 @@
 """A trial in the fugitive's world: the expert's trajectories, their pings, and a method's score."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from umaxent_bench.agents.model.mdp import MDP
-from umaxent_bench.agents.model.sensors import read_sensors
+from umaxent_bench import MDP, Parametric
+from umaxent_bench.agents.model.sensors import SymbolSensor, read_sensors
 from umaxent_bench.agents.planning.catalogue import soft_plan
 from umaxent_bench.agents.planning.policies import greedy_policy
 from umaxent_bench.agents.planning.regret import Regret
 from umaxent_bench.agents.planning.simulation import symbols
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.caching import cached
-from umaxent_bench.estimation.model.unknown import Parametric
 from umaxent_bench.kernels.types import Floats, Integers
 
-from ...methods.contract import IRLProblem
+from ...methods.contract import IRLProblem, Seed
 from ...worlds.pings import OTHER_HOUSE, REAL_HOUSE, Terrain
 from ..contract import Better, Positive, Probability, Section, Trial, digest
 from ..experts import Expert, read_answer
@@ -63,7 +64,7 @@ def _channel_at(terrain: Terrain, log_sigma: Floats) -> Floats:
 
 
 class Pursuit(Trial):
-    def __init__(self, chase: Chase, terrain: Terrain, sigma: float, condition: Condition, key: Any) -> None:
+    def __init__(self, chase: Chase, terrain: Terrain, sigma: float, condition: Condition, key: Seed) -> None:
         self._chase = chase
         self._terrain = terrain
         self._condition = condition
@@ -81,14 +82,14 @@ class Pursuit(Trial):
         self._expert = Expert(mdp, policy, key)
         self._regret = Regret(mdp, reward, chase.ile_discount)
         self._states: Integers = np.empty((0, chase.horizon), np.int64)
-        self._pings = self._states
+        self._pings: Integers = self._states
         self._digests: dict[int, str] = {}
 
     @cached
     def zero_weights_error(self) -> float:
         return self._regret.errors(np.zeros((self.mdp.n_states, self.mdp.n_actions)))[0]
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> IRLProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> IRLProblem:
         states, pings = self._sample(n)
         return IRLProblem(
             mdp=self._believed,
@@ -106,7 +107,7 @@ class Pursuit(Trial):
             self._digests[n] = digest(*self._sample(n))
         return self._digests[n]
 
-    def score(self, answer: Any, n: int = 0) -> dict[str, float]:
+    def score(self, answer: object, n: int = 0) -> dict[str, float]:
         reward, log_policy = read_answer(self._believed, answer)
         if reward is None:
             raise ValueError("the method returned neither weights nor a reward")
@@ -124,5 +125,6 @@ class Pursuit(Trial):
             states, _, draws = self._expert.demonstrate(n)
             (tower,) = read_sensors(self._terrain.channel(self._sigma), self.mdp).values()
             self._states = states
+            assert isinstance(tower, SymbolSensor)
             self._pings = arrays.read_only(symbols(tower, states, draws))
         return self._states[:n], self._pings[:n]

@@ -1,7 +1,7 @@
 """The fugitive on random maps, across noise levels, and when the learner's assumptions fail."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -44,7 +44,7 @@ class Scenario(Chase):
 
 
 class _Trial(Pursuit):
-    def score(self, answer: Any, n: int = 0) -> dict[str, float]:
+    def score(self, answer: object, n: int = 0) -> dict[str, float]:
         scores = super().score(answer, n)
         zero_error = self.zero_weights_error
         return {

@@ -1,19 +1,21 @@
 """Locating real walkers from Bluetooth signals, with no survey and no true positions."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from umaxent_bench.agents.grids import grid
+from umaxent_bench import grid
 from umaxent_bench.core import arrays
 from umaxent_bench.kernels.types import Floats
 
 from ...datasets.beacons import Walks, read_walks
-from ...methods.contract import Method
+from ...methods.contract import Method, Seed
 from ...methods.locating import Located, LocatingProblem, path_loss, strongest_receiver, weighted_centroid
 from ..contract import Better, Experiment, Positive, Scored, Section, Setting, Trial, digest
 from ..figures import Bars, Figure, Line, Panel, Picture
@@ -40,7 +42,7 @@ class _Trial(Trial):
         self._scenario = scenario
         self._walks = walks
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> LocatingProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> LocatingProblem:
         scenario = self._scenario
         return LocatingProblem(
             grid=grid(np.ones((scenario.rows, scenario.columns), bool), moves=9, cell=scenario.cell),
@@ -55,15 +57,15 @@ class _Trial(Trial):
     def digest(self, n: int) -> str:
         return digest(*self._walks.signals[:n])
 
-    def score(self, answer: Any, n: int = 0) -> Scored:
+    def score(self, answer: Sequence[Floats], n: int = 0) -> Scored:
         errors = misses(_places(answer), self._walks.positions[:n])
         return {**mean_over_tracks("position_error", errors), "bic": getattr(answer, "bic", None)}
 
-    def sketch(self, answer: Any) -> Any:
+    def sketch(self, answer: Sequence[Floats]) -> object:
         return np.round(_places(answer)[0], 2).tolist()
 
 
-def _places(answer: Any) -> Sequence[Floats]:
+def _places(answer: Sequence[Floats]) -> Sequence[Floats]:
     return answer.places if isinstance(answer, Located) else list(answer)
 
 
@@ -108,7 +110,7 @@ class BluetoothWalks(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.scenario, self.data)
 
-    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: pd.DataFrame) -> Iterator[Figure]:
         yield Bars(
             "bluetooth_error",
             "Mean error of the position, with 95% intervals over walks.",

@@ -1,13 +1,15 @@
 """Borlänge's car trips: does the solver recover the published estimates?"""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from ...datasets.roads import City, read_borlange
-from ...methods.contract import Method
+from ...methods.contract import Answer, Method, Seed
 from ...methods.routing import Preferences, RouteChoiceProblem, learned, length_alone
 from ..claims import Claim, ClaimPart, Finding, TooSmallError, judged
 from ..contract import Better, Experiment, Scored, Section, Setting, Trial, digest
@@ -33,7 +35,7 @@ class _Trial(Trial):
     def __init__(self, city: City) -> None:
         self._city = city
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> RouteChoiceProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> RouteChoiceProblem:
         city = self._city
         trips = [trip.copy() for trip in self._city.trips[:n]]
         return RouteChoiceProblem(
@@ -43,8 +45,8 @@ class _Trial(Trial):
     def digest(self, n: int) -> str:
         return digest(np.concatenate(self._city.trips[:n]))
 
-    def score(self, answer: Any, n: int = 0) -> Scored:
-        fit = answer.fit if isinstance(answer, Preferences) else answer
+    def score(self, answer: Answer, n: int = 0) -> Scored:
+        fit: Answer = answer.fit if isinstance(answer, Preferences) else answer
         table = fit.to_frame(errors="sandwich")
         scores = {"log_likelihood": fit.infer(self._city.trips[:n]).log_likelihood.sum()}
         for name in table.index.intersection(_FEATURES):
@@ -79,7 +81,7 @@ class Borlange(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.data)
 
-    def claims(self, trials: "pd.DataFrame") -> Iterator[Claim]:
+    def claims(self, trials: pd.DataFrame) -> Iterator[Claim]:
         def recovered() -> Finding:
             published = self.scenario.model_dump()
             rows = trials[trials["method"] == _OURS].dropna(subset=list(_FEATURES))
@@ -93,7 +95,7 @@ class Borlange(Experiment[Scenario]):
         part = ClaimPart("the weights agree", "each is within 0.0005", "a weight differs", recovered)
         yield judged(1, "The fit is the published one", [part])
 
-    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: pd.DataFrame) -> Iterator[Figure]:
         ours = summary[(summary["method"] == _OURS) & (summary["n"] == summary["n"].max())].set_index(
             "metric"
         )["mean"]

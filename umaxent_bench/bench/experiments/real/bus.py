@@ -1,8 +1,10 @@
 """Rust's bus engines: the estimates, how noise moves them, and the demand for engines."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -10,10 +12,11 @@ from pydantic import Field
 import umaxent_bench as ub
 from umaxent_bench.agents.model.tracks import GAP, ImpossibleTrackError
 from umaxent_bench.core import arrays
+from umaxent_bench.core.inputs import Document
 from umaxent_bench.kernels.types import Floats
 
 from ...datasets.zurcher import Fleet, read_fleet
-from ...methods.contract import IRLProblem, Method, stream
+from ...methods.contract import IRLProblem, Method, Seed, stream
 from ...methods.uncertain import uncertain_likelihood
 from ...worlds.replacement import engine_features, engine_moves
 from ..claims import Claim, ClaimPart, Finding, TooSmallError, judged
@@ -59,13 +62,14 @@ class Scenario(Section):
 
 def noise_ignored(problem: IRLProblem, tol: float = 1e-8) -> ub.IRLFit:
     """Take each reading as the state. Readings can move impossibly, so fit the choices alone."""
-    kept = problem.observations != GAP
-    months, choices = problem.observations[kept][:, None], problem.actions[kept][:, None]
+    readings, actions = np.asarray(problem.observations), np.asarray(problem.actions)
+    kept = readings != GAP
+    months, choices = readings[kept][:, None], actions[kept][:, None]
     return ub.fit_irl(problem.mdp, months, actions=choices, prior_std=problem.prior_std, tol=tol)
 
 
 class _Trial(Trial):
-    def __init__(self, experiment: "BusEngines", blur: float, key: Any) -> None:
+    def __init__(self, experiment: BusEngines, blur: float, key: Seed) -> None:
         self._scenario = experiment.scenario
         self._reference = experiment.notes["reference"]
         self._mdp = self._scenario.mdp(experiment.notes["advance_counts"])
@@ -76,14 +80,14 @@ class _Trial(Trial):
         readings = (draws >= self._channel.cumsum(axis=1)[self._states, :-1]).sum(axis=2)
         self._readings = arrays.read_only(np.where(self._states == GAP, GAP, readings))
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> IRLProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> IRLProblem:
         data = {"observations": self._readings[:n], "actions": self._actions[:n], "channel": self._channel}
         return IRLProblem(mdp=self._mdp, **data, prior_std=None, seed=seed)
 
     def digest(self, n: int) -> str:
         return digest(self._readings[:n], self._actions[:n])
 
-    def score(self, answer: Any, n: int = 0) -> Scored:
+    def score(self, answer: object, n: int = 0) -> Scored:
         reward, log_policy = read_answer(self._mdp, answer)
         if reward is None:
             raise ValueError("the method returned neither weights nor a reward")
@@ -99,7 +103,7 @@ class _Trial(Trial):
         }
 
 
-def _demand(mdp: ub.MDP, fleet: Fleet, fit: ub.IRLFit) -> dict[str, Any]:
+def _demand(mdp: ub.MDP, fleet: Fleet, fit: ub.IRLFit) -> Document:
     """Return the long-run replacements a bus and year at each cost, with a band from resampling buses."""
     rng = np.random.default_rng(0)
     buses = len(fleet.states)
@@ -199,7 +203,7 @@ class BusEngines(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self, float(setting["blur"]), (seed, trial))
 
-    def claims(self, trials: "pd.DataFrame") -> Iterator[Claim]:
+    def claims(self, trials: pd.DataFrame) -> Iterator[Claim]:
         def recovered() -> Finding:
             if self.notes["fleet"] != _GROUP_4:
                 raise TooSmallError("Rust's group 4, and no other bus")
@@ -218,7 +222,7 @@ class BusEngines(Experiment[Scenario]):
         part = ClaimPart("the estimates agree", rule, "an estimate differs", recovered)
         yield judged(1, "With no blur, the fit is Rust's published one", [part])
 
-    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: pd.DataFrame) -> Iterator[Figure]:
         published = self.scenario.published
         replacement, maintenance = self.notes.get(
             "reference", [published.replacement_cost, published.maintenance_cost]

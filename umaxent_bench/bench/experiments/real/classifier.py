@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from umaxent_bench import MaxEntFit, Unknown, fit_maxent
 from umaxent_bench.core import arrays, limits
 from umaxent_bench.core.tables import read_table
-from umaxent_bench.estimation.model.unknown import Unknown
 from umaxent_bench.kernels.types import Floats, Integers
-from umaxent_bench.maxent.fit import MaxEntFit, fit_maxent
 
 from ...datasets import files
 from ...methods.contract import MaxEntProblem, Method, stream
@@ -35,6 +34,7 @@ def count_predictions(problem: MaxEntProblem, tol: float = 1e-6) -> MaxEntFit:
 
 def estimated_channel(problem: MaxEntProblem, tol: float = 1e-8) -> MaxEntFit:
     """Treat each row of the confusion matrix as the estimate that it is, worth its own sample size."""
+    assert problem.channel_counts is not None
     channel = Unknown(problem.channel, strength=problem.channel_counts)
     return fit_maxent(problem.features, problem.counts, channel, prior_std=problem.prior_std, tol=tol)
 

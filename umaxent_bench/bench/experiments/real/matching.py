@@ -1,16 +1,20 @@
 """Drives whose routes were checked: how well, and how fast, does each matcher find them?"""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 import umaxent_bench as ub
+from umaxent_bench.routes.network.network import Network
+from umaxent_bench.routes.trips import Route
 
 from ...datasets.drives import Drive, read_drives, thinned
-from ...methods.contract import Method, Problem
+from ...methods.contract import Method, Problem, Seed
 from ...methods.fast_matching import FastMatcher
 from ...methods.map_matching import matching_model, route_errors
 from ..contract import Better, Experiment, Positive, Scored, Section, Setting, Trial, digest
@@ -31,11 +35,11 @@ class Scenario(Section):
 class MatchingProblem(Problem):
     """A method returns a list of link ids for each drive, which is empty if it finds no route."""
 
-    drives: list[tuple[Any, Any]]  # Each a network, and a frame of lon, lat and time.
+    drives: list[tuple[Network, pd.DataFrame]]  # Each a network, and a frame of lon, lat and time.
     seconds: float
 
 
-def our_decoder(problem: MatchingProblem) -> list[list[Any]]:
+def our_decoder(problem: MatchingProblem) -> list[Route]:
     return [
         matching_model(city).infer([fixes], ub.GPS()).to_frame()["link"].tolist()
         for city, fixes in problem.drives
@@ -48,10 +52,12 @@ def fastmm(
     error: float = 15.0,
     backwards: float = 20.0,
     speed: float = 50.0,
-) -> list[list[Any]]:
+) -> list[list[int]]:
     """Its table has paths of 500 m, plus what `speed`, in metres a second, covers between two fixes."""
     routes = []
     for city, fixes in problem.drives:
+        assert city.geometry is not None
+        assert city.geometry.projection is not None
         metres = city.geometry.projection.to_metres(fixes[["lon", "lat"]].to_numpy())
         pieces = FastMatcher(city, 500 + speed * problem.seconds).pieces(metres, radius, error, backwards)
         routes.append([link for piece in pieces for link in piece])
@@ -64,7 +70,7 @@ class _Trial(Trial):
         self._seconds = seconds
         self._fixes = [thinned(drive.fixes, seconds) for drive in drives]
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> MatchingProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> MatchingProblem:
         """The networks are new each time, so that every matcher pays for its own set-up."""
         drives = [(city, fixes.copy()) for city, fixes in zip(self._cities(n), self._fixes, strict=False)]
         return MatchingProblem(drives=drives, seconds=self._seconds, prior_std=None, seed=seed)
@@ -72,7 +78,7 @@ class _Trial(Trial):
     def digest(self, n: int) -> str:
         return digest(np.concatenate(self._fixes[:n]))
 
-    def score(self, answer: Any, n: int = 0) -> Scored:
+    def score(self, answer: Sequence[Route], n: int = 0) -> Scored:
         found = zip(self._cities(n), answer, self._drives[:n], strict=True)
         errors = [route_errors(city, [route], [drive.route]) for city, route, drive in found]
         refused = sum(not len(route) for route in answer)
@@ -82,7 +88,7 @@ class _Trial(Trial):
             "refused": refused,
         }
 
-    def _cities(self, n: int) -> list[Any]:
+    def _cities(self, n: int) -> list[Network]:
         return [ub.network(drive.links, drive.nodes) for drive in self._drives[:n]]
 
 
@@ -116,7 +122,7 @@ class Matching(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.data, float(setting["interval"]))
 
-    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: pd.DataFrame) -> Iterator[Figure]:
         rows = summary[(summary["n"] == summary["n"].max()) & (summary["metric"] == "matching_error")]
         is_ours = rows["method"] == _OURS
         lines = [

@@ -45,14 +45,13 @@ class _Trial(Trial):
     def __init__(self, scenario: Scenario, data: tuple[Decisions, Decisions], key: tuple[int, int]) -> None:
         self._scenario = scenario
         self._training, self._held_out = data
-        self._channel = maze.misreading(scenario.misread)
+        self._channel = arrays.read_only(maze.misreading(scenario.misread))
         self._readings = stream(key, "noise").multinomial(1, self._channel[self._training.places]).argmax(-1)
 
     def problem(self, n: int, seed: object = None, perfect: bool = False) -> decisions.MazeProblem:
-        tables = self._training.places[:n], self._training.actions[:n], self._readings[:n], self._channel
-        places, actions, readings, channel = map(arrays.read_only, tables)
+        places, actions, readings = (arrays.read_only(own[:n]) for own in (*self._training, self._readings))
         return decisions.MazeProblem(
-            places, actions, readings, channel, self._scenario.discount, self._scenario.prior_std
+            places, actions, readings, self._channel, self._scenario.discount, self._scenario.prior_std
         )
 
     def digest(self, n: int) -> str:
@@ -70,10 +69,10 @@ class _Trial(Trial):
 
     def sketch(self, answer: Answer) -> dict[str, list[list[float]]] | None:
         """Only a switching model with no memory has one reward for each goal and place."""
-        if not isinstance(answer, ub.MixtureFit) or answer.reward.shape[1] != maze.N_PLACES:
+        if not isinstance(answer, ub.MixtureFit) or np.shape(answer.reward)[1] != maze.N_PLACES:
             return None
         return {
-            "rewards": answer.reward[:, :, 0].round(2).tolist(),
+            "rewards": np.asarray(answer.reward)[:, :, 0].round(2).tolist(),
             "goals": answer.infer([_MADE_UP_TRACK]).kinds(0).round(3).tolist(),
         }
 

@@ -1,19 +1,24 @@
 """Forecasting real pedestrians, whose positions are given synthetic noise and gaps."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from umaxent_bench.agents.grids import Grid, grid
+from umaxent_bench import grid
+from umaxent_bench.agents.grids import Grid
 from umaxent_bench.core import arrays, limits
+from umaxent_bench.core.inputs import Document
+from umaxent_bench.kernels.types import Floats
 
 from ...datasets.eth import SECONDS_A_STEP, Scene, read_scene
 from ...methods import extrapolation, forecasting
-from ...methods.contract import Method, stream
+from ...methods.contract import Method, Seed, stream
 from ..contract import Better, Experiment, Positive, Scored, Section, Setting, Trial, digest
 from ..figures import Bars, Figure, Line, Panel, Picture
 from .over_tracks import mean_over_tracks, misses, with_interval
@@ -48,7 +53,7 @@ class Scenario(Section):
 class _Trial(Trial):
     """One random split into training and held-out tracks, and one draw of the noise."""
 
-    def __init__(self, scenario: Scenario, scene: Scene, key: Any) -> None:
+    def __init__(self, scenario: Scenario, scene: Scene, key: Seed) -> None:
         self._scenario = scenario
         self._exits = scene.exits
         self._grid = scenario.grid()
@@ -68,10 +73,10 @@ class _Trial(Trial):
         self._held_out = [noisy[i] for i in scored]
         self._truth = [truth[i] for i in scored]
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> forecasting.ForecastProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> forecasting.ForecastProblem:
         scenario = self._scenario
         shared = scenario.model_dump(include={"noise", "seen", "ahead", "discount", "prior_std"})
-        given = {
+        given: Document = {
             "training": self._training[:n],
             "held_out": list(self._held_out),
             "exits": arrays.read_only(self._exits),
@@ -81,7 +86,7 @@ class _Trial(Trial):
     def digest(self, n: int) -> str:
         return digest(*self._training[:n], *self._held_out)
 
-    def score(self, answer: Any, n: int = 0) -> Scored:
+    def score(self, answer: forecasting.Forecasts, n: int = 0) -> Scored:
         positions, forecasts, *_ = answer
         last = self._scenario.seen + self._scenario.ahead - 1
         ahead = misses(
@@ -91,7 +96,7 @@ class _Trial(Trial):
             "position_error", misses(positions, self._truth)
         )
 
-    def sketch(self, answer: Any) -> Any:
+    def sketch(self, answer: forecasting.Forecasts) -> object:
         """Forecast a made-up walker, since the data's own rows may not be published."""
         if (fit := getattr(answer, "fit", None)) is None:
             return None
@@ -99,10 +104,10 @@ class _Trial(Trial):
         return ahead.reshape(self._grid.open.shape).round(4).tolist()
 
 
-def _made_up_walker(scenario: Scenario) -> Any:
+def _made_up_walker(scenario: Scenario) -> Floats:
     left, right, bottom, top = scenario.area
     start = np.array([0.9 * right + 0.1 * left, (bottom + top) / 2])
-    return start + np.arange(scenario.seen)[:, None] * np.array([-1.4, -0.1]) * SECONDS_A_STEP
+    return np.asarray(start + np.arange(scenario.seen)[:, None] * np.array([-1.4, -0.1]) * SECONDS_A_STEP)
 
 
 def _training_size(scenario: Scenario, scene: Scene) -> int:
@@ -168,7 +173,7 @@ class Pedestrians(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.scenario, self.data, (seed, trial))
 
-    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: pd.DataFrame) -> Iterator[Figure]:
         scenario = self.scenario
         seconds = self.scenario.ahead * SECONDS_A_STEP
         yield Bars(
@@ -190,7 +195,7 @@ class Pedestrians(Experiment[Scenario]):
                 "Where each fitted model expects a made-up walker to be, "
                 f"{seconds:g} s after the last reading."
             )
-            yield Picture("pedestrians_forecast", caption, panels, "Chance of each cell")
+            yield Picture("pedestrians_forecast", caption, panels, "Probability of each cell")
 
 
 EXPERIMENT = Pedestrians

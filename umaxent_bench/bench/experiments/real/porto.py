@@ -1,19 +1,22 @@
 """Porto's taxis: from a raw GPS log to predicted routes, as the fixes thin out."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 import umaxent_bench as ub
+from umaxent_bench.kernels.types import Floats, Mask
 
 from ...datasets.drives import PORTO_SECONDS, read_porto, thinned
 from ...datasets.roads import City
-from ...methods.contract import Method
+from ...methods.contract import Method, Seed
 from ...methods.fast_matching import FastMatcher
 from ...methods.map_matching import matched_pieces, matching_model, route_errors
 from ...methods.routing import METHODS, WITH_TIMES, RouteChoiceProblem, as_preferences
@@ -48,10 +51,10 @@ class Scenario(Section):
 
 class _Data(NamedTuple):
     city: City
-    routes: list[list[Any]]  # Of the held-out trips that fastmm matched in one piece.
-    is_direct: Any  # Which of those have no loop.
-    gps: Any  # The one sensor by which every model is scored,
-    reference: Any  # and each held-out trip's log-likelihood under the matcher's fixed weights.
+    routes: list[list[Hashable]]  # Of the held-out trips that fastmm matched in one piece.
+    is_direct: Mask  # Which of those have no loop.
+    gps: ub.GPS  # The one sensor by which every model is scored,
+    reference: Floats  # and each held-out trip's log-likelihood under the matcher's fixed weights.
 
 
 class _Trial(Trial):
@@ -60,7 +63,7 @@ class _Trial(Trial):
         self._data = data
         self._trips = [thinned(trip, seconds) for trip in data.city.trips]
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> RouteChoiceProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> RouteChoiceProblem:
         city = self._data.city
         links = city.network.links
         trips = [trip.copy() for trip in self._trips[:n]]
@@ -78,10 +81,10 @@ class _Trial(Trial):
     def digest(self, n: int) -> str:
         return digest(np.concatenate(self._trips[:n]))
 
-    def score(self, answer: Any, n: int = 0) -> Scored:
+    def score(self, answer: object, n: int = 0) -> Scored:
         city, routes, is_direct, gps, reference = self._data
         found = as_preferences(answer)
-        scores: dict[str, Any] = {}
+        scores: dict[str, float | None] = {}
         if (predicted := found.predicted(city.network, routes)) is not None:
             errors = route_errors(city.network, predicted, routes)
             scores |= mean_over_tracks("prediction_error", list(errors[is_direct, None]))
@@ -128,6 +131,7 @@ class Porto(Experiment[Scenario]):
             gps = ub.fit_routes(
                 city.network, city.features, city.trips, ub.GPS(), prior_std=self.scenario.prior_std
             ).gps
+        assert gps is not None
         reference = matching_model(city.network).infer(city.held_out, gps).log_likelihood
         self.data = _Data(city, routes, is_direct, gps, reference)
         self.notes["held_out"] = (
@@ -157,7 +161,7 @@ class Porto(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.scenario, self.data, max(float(setting["interval"]), PORTO_SECONDS))
 
-    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: pd.DataFrame) -> Iterator[Figure]:
         largest = summary[summary["n"] == summary["n"].max()]
         for metric, (label, methods) in _PICTURES.items():
             rows = largest[largest["metric"] == metric].dropna(subset="mean")
@@ -171,7 +175,7 @@ class Porto(Experiment[Scenario]):
                 yield Picture(f"porto_{metric}", f"{label}, on real GPS.", [panel])
 
 
-def _labelled(city: City, fewest_links: int) -> list[list[Any]]:
+def _labelled(city: City, fewest_links: int) -> list[list[Hashable]]:
     """Match the held-out trips with a matcher that owes nothing to our model."""
     geometry = city.network.geometry
     assert geometry is not None
@@ -179,7 +183,7 @@ def _labelled(city: City, fewest_links: int) -> list[list[Any]]:
     matcher = FastMatcher(city.network, _LONGEST_GAP)
     routes = []
     for trip in city.held_out:
-        pieces = matcher.pieces(geometry.projection.to_metres(trip[["lon", "lat"]].to_numpy()), **_LABELLING)
+        pieces = matcher.pieces(geometry.projection.to_metres(np.asarray(trip[["lon", "lat"]])), **_LABELLING)
         if len(pieces) == 1 and len(pieces[0]) >= fewest_links:
             routes.append(city.network.ids_of(pieces[0]))
     return routes

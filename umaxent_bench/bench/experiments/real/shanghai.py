@@ -1,17 +1,21 @@
 """Shanghai's taxis: what a learned reward earns on real routes, and what survives synthetic GPS."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 import umaxent_bench as ub
+from umaxent_bench.kernels.types import Floats
+from umaxent_bench.routes.trips import Route
 
 from ...datasets.roads import City, read_shanghai
-from ...methods.contract import Method, stream
+from ...methods.contract import Method, Seed, stream
 from ...methods.map_matching import route_errors
 from ...methods.routing import METHODS, RouteChoiceProblem, as_preferences
 from ...worlds.driving import drive
@@ -36,13 +40,13 @@ class Scenario(Section):
 class _Trial(Trial):
     """Every setting of one trial lays its fixes on the same routes."""
 
-    def __init__(self, scenario: Scenario, city: City, setting: Setting, key: Any) -> None:
+    def __init__(self, scenario: Scenario, city: City, setting: Setting, key: Seed) -> None:
         self._city = city
         self._noise = float(setting["noise"]) or None
         order = stream(key, "routes").permutation(len(city.trips))
         count = int(setting["routes"])
         self._truth = self._trips = [city.trips[i] for i in order[:count]]
-        self._tuning: list[Any] = []
+        self._tuning: list[tuple[Floats, Route]] = []
         if self._noise:
             rng = stream(key, "driving")
             others = [city.trips[i] for i in order[-scenario.tuning_routes :]]
@@ -50,7 +54,7 @@ class _Trial(Trial):
             self._trips = [drive(city.network, route, *sensor, rng) for route in self._truth]
             self._tuning = [(drive(city.network, route, *sensor, rng), route) for route in others]
 
-    def problem(self, n: int, seed: Any, perfect: bool) -> RouteChoiceProblem:
+    def problem(self, n: int, seed: Seed, perfect: bool) -> RouteChoiceProblem:
         return RouteChoiceProblem(
             city=self._city.network,
             features=self._city.features.copy(),
@@ -64,7 +68,7 @@ class _Trial(Trial):
     def digest(self, n: int) -> str:
         return digest(np.concatenate(self._trips[:n]))
 
-    def score(self, answer: Any, n: int = 0) -> Scored:
+    def score(self, answer: object, n: int = 0) -> Scored:
         found = as_preferences(answer)
         network = self._city.network
         held_out = self._city.held_out
@@ -77,7 +81,7 @@ class _Trial(Trial):
             errors = route_errors(network, predicted, held_out)
             scores |= {"prediction_error": errors.mean(), "new_routes_error": errors[is_new].mean()}
         matched = found.matched
-        if self._noise and matched is None and getattr(found.fit, "gps", None):
+        if self._noise and matched is None and found.fit and getattr(found.fit, "gps", None):
             paths = found.fit.infer(self._trips[:n]).to_frame().groupby("trip")["link"].agg(list)
             matched = [paths.get(trip, []) for trip in range(len(self._trips[:n]))]  # A lost trip misses all.
         if self._noise and matched is not None:
@@ -134,7 +138,7 @@ class Shanghai(Experiment[Scenario]):
     def draw(self, seed: int, setting: Setting, trial: int) -> Trial:
         return _Trial(self.scenario, self.data, setting, (seed, trial))
 
-    def figures(self, summary: "pd.DataFrame") -> Iterator[Figure]:
+    def figures(self, summary: pd.DataFrame) -> Iterator[Figure]:
         noisy = summary[(summary["n"] == summary["n"].max()) & (summary["noise"] > 0)]
         for metric, label in [
             ("log_likelihood", "Held-out log-likelihood"),

@@ -1,51 +1,54 @@
 """For methods that fit a problem under other features, or another discount."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 
 import umaxent_bench as ub
-from umaxent_bench.bench.methods.contract import IRLProblem
+from umaxent_bench.agents.fitting.irl import IRLFit
+from umaxent_bench.agents.model.features import read_features
+from umaxent_bench.agents.model.mdp import MDP, changed
+from umaxent_bench.core import arrays
+from umaxent_bench.core.inputs import Document, Matrix
 from umaxent_bench.kernels.types import Floats
 
-from ..model.features import read_features
-from ..model.mdp import MDP, changed
+from .contract import IRLProblem
 
 
-def rebuilt(mdp: MDP, **changes: Any) -> MDP:
+def rebuilt(mdp: MDP, **changes: object) -> MDP:
     """Return the MDP with some of its constructor's arguments changed."""
     names = "transitions", "start", "features", "horizon", "discount", "available", "terminal"
-    return ub.MDP(**{name: changes[name] if name in changes else getattr(mdp, name) for name in names})
+    arguments: Document = {name: changes[name] if name in changes else getattr(mdp, name) for name in names}
+    return ub.MDP(**arguments)
 
 
-def with_features(mdp: MDP, features: Any) -> MDP:
+def with_features(mdp: MDP, features: Matrix | None) -> MDP:
     return changed(mdp, feature_table=read_features(features, mdp.n_states, mdp.n_actions))
 
 
 def with_discount(mdp: MDP, discount: float) -> MDP:
-    """Any discount below 1 suits any MDP, which then keeps what it has worked out about its moves."""
+    """A discount below 1 suits every MDP, which then keeps what it has worked out about its moves."""
     return changed(mdp, discount=float(discount)) if 0 <= discount < 1 else rebuilt(mdp, discount=discount)
 
 
-def fitted(problem: IRLProblem, mdp: Any, **options: Any) -> Any:
+def fitted(problem: IRLProblem, mdp: MDP, **options: object) -> IRLFit:
     """Fit the problem's data in this MDP."""
-    options = {"actions": problem.actions, "prior_std": problem.prior_std} | options
-    return ub.fit_irl(mdp, problem.observations, problem.channel, **options)
+    arguments: Document = {"actions": problem.actions, "prior_std": problem.prior_std} | options
+    return ub.fit_irl(mdp, problem.observations, problem.channel, **arguments)
 
 
 class FeatureRows:
     """Features in any of their forms, as dense rows: one for each state, or each state and action."""
 
-    def __init__(self, mdp: Any) -> None:
+    def __init__(self, mdp: MDP) -> None:
         features = mdp.features
         self.own = self.of(np.eye(mdp.n_states) if features is None else features)
         self._shape = (-1,) if len(self.own) == mdp.n_states else (-1, mdp.n_actions)
 
-    def of(self, features: Any) -> Floats:
+    def of(self, features: Matrix | None) -> Floats:
         if features is None:
             return self.own
-        dense = np.asarray(features.toarray() if sparse.issparse(features) else features, float)
+        dense = np.asarray(features.toarray() if arrays.is_sparse(features) else features, float)
         return dense.reshape(-1, dense.shape[-1])
 
     def shaped(self, values: Floats) -> Floats:
