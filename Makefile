@@ -14,8 +14,8 @@ copy = mkdir -p results/$(1) && (cd runs/$(1) && cp summary.csv claims.csv manif
 drop_notes = $(BIN)/python -c 'import json, pathlib; file = pathlib.Path("$(1)"); \
 	file.write_text(json.dumps((found := json.loads(file.read_bytes())) | {"notes": {"impossible_readings": found["notes"].get("impossible_readings")}}, indent=1) + "\n")'
 
-.PHONY: help reproduce robustness calibration explore arena real-data test test-lowest test-wheel lint
-.PHONY: bench bench-check bench-record bench-history bench-bisect bench-power bench-peers bench-release bench-gps bench-growth
+.PHONY: help reproduce robustness calibration explore arena real-data test test-quick test-lowest test-wheel lint docs test-docs
+.PHONY: bench bench-check bench-record bench-history bench-bisect bench-power bench-paths bench-peers bench-release bench-gps bench-growth
 export BASE ONLY RANGE STEPS GOOD BAD
 
 help:  ## List the targets
@@ -52,6 +52,16 @@ real-data: $(READY)  ## Run the real-data suites whose files are in DATA=<folder
 test: $(READY)  ## Run the tests
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile -p no:benchmark
 
+test-quick: $(READY)  ## Run the tests that are not marked slow
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile -p no:benchmark -m "not slow"
+
+docs: .venv/docs-installed  ## Build the manual as a site, in build/site
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --doctree-dir build/doctrees docs build/site
+
+test-docs: docs  ## Try the site in Chromium or Chrome, which must be on the PATH
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt playwright
+	$(BIN)/python -m pytest -p no:benchmark tests/site
+
 test-lowest: .venv-lowest/installed  ## Run the tests with the oldest versions that we support
 	.venv-lowest/bin/python -m pytest
 
@@ -85,8 +95,11 @@ bench-bisect: $(READY)  ## Find the commit between GOOD=<ref> and BAD=<ref> that
 	$(TRACK) bisect --good "$$GOOD" --bad "$$BAD" --only "$$ONLY" --threshold $(THRESHOLD) \
 		$(if $(filter compile,$(ONLY)),$(COMPILING),$(TIMINGS))
 
-bench-power: $(READY) .venv-peers/installed  ## Measure which slowdowns the tracker catches, beside asv and pytest-benchmark
-	$(BIN)/python -m tests.benchmarks.power .venv-peers/bin/asv
+bench-power: $(READY) .venv-asv/installed  ## Measure which slowdowns the tracker catches, beside asv and pytest-benchmark
+	$(BIN)/python -m tests.benchmarks.power .venv-asv/bin/asv
+
+bench-paths: $(READY)  ## Time each fast path of the solvers, beside the same jobs without it
+	NUMBA_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.benchmarks.fast_paths
 
 bench-peers: $(READY) .venv-peers/installed  ## Time the solvers beside their peers; routes need DATA=<folder>
 	$(BIN)/python -m tests.benchmarks.route_peers "$(DATA)"
@@ -113,9 +126,18 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+.venv/docs-installed: $(READY)
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[docs]'
+	touch $@
+
 .venv-lowest/installed: pyproject.toml constraints-lowest.txt
 	$(PYTHON) -m venv .venv-lowest
 	.venv-lowest/bin/python -m pip install --quiet --constraint constraints-lowest.txt --editable '.[dev]'
+	touch $@
+
+.venv-asv/installed:
+	$(PYTHON) -m venv .venv-asv
+	.venv-asv/bin/python -m pip install --quiet asv==0.6.6 asv_runner==0.3.2 virtualenv==21.19.0
 	touch $@
 
 # torch goes in first, so that imitation does not choose a build of several GB.

@@ -21,7 +21,27 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: constraints.txt
+      # An entry is used only if its kernel's source, Numba and the processor are the same.
+      - uses: actions/cache@v4
+        with:
+          path: umaxent_bench/**/*.kernel
+          key: kernels-${{ matrix.python }}-${{ github.sha }}
+          restore-keys: kernels-${{ matrix.python }}-
       - run: make lint test test-wheel
+
+  docs:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - run: make test-docs
+      - uses: actions/upload-pages-artifact@v4
+        with:
+          path: build/site
 
   lowest:
     runs-on: ubuntu-latest

@@ -8,7 +8,6 @@ from contextlib import nullcontext
 from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
 
 import umaxent_bench as ub
 from tests.benchmarks import commands, problems, release
@@ -65,34 +64,8 @@ def large_map(seed):
     return on_a_square(64, seed, lambda area: ub.Gaussian(area.places, 1.0))
 
 
-def street_effects(seed, scale="auto"):
-    """1,000 routes on 1,520 links, with an effect for each."""
-    rng, side = np.random.default_rng(seed), 20
-    nodes = np.arange(side**2).reshape(side, side)
-    pairs = np.hstack(
-        [[nodes[:, :-1].ravel(), nodes[:, 1:].ravel()], [nodes[:-1].ravel(), nodes[1:].ravel()]]
-    )
-    source, target = np.hstack([pairs, pairs[::-1]])
-    size = len(source)
-    links = {"source": source, "target": target, "minutes": rng.uniform(1, 2, size), "main": rng.random(size)}
-    city = ub.network(pd.DataFrame(links))
-    features = city.turns[["minutes", "main"]]
-    every = features.assign(effect=rng.normal(scale=0.3, size=size)[city.turns["to"]])
-    route = city.turns.iloc[0][["from", "to"]].astype(int).tolist()
-    drivers = ub.fit_routes(
-        city, every, [route], prior_std=1, fixed={"minutes": -2, "main": 0.5, "effect": 1}
-    )
-    routes = drivers.simulate(*rng.integers(size, size=(2, 1000)), seed=seed)
-    terms = {"link": ub.Effects("to", prior_std=scale)}
-    return lambda: ub.fit_routes(city, features, routes, prior_std=5, terms=terms)
-
-
-def given_street_effects(seed):
-    return street_effects(seed, 0.3)
-
-
 def never(*_):
-    return False
+    return None
 
 
 TRACKS = "umaxent_bench.agents.fitting.track_problem."
@@ -100,17 +73,12 @@ SMALL = fugitive, town, two_kinds, learned_channel, draws
 # For each path: what to replace to switch it off, and its jobs.
 PATHS = {
     "bands": ("umaxent_bench.agents.inference.scaled._BANDED_COSTS", (1e9,) * 3, (*SMALL, wide_blur)),
-    "chain": (TRACKS + "scaled_pass_for_chain", never, (*SMALL, wide_blur)),
-    "followers": (
-        "umaxent_bench.estimation.problem.count_followers",
-        never,
-        (street_effects, given_street_effects),
-    ),
-    "surrogate": ("umaxent_bench.estimation.uncertainty.hamiltonian._MOST_DIMENSIONS", 0, (draws,)),
-    "narrowing": (TRACKS + "suits_narrowing", never, (large_map,)),
+    "the fused pass": (TRACKS + "fused_pass", never, (*SMALL, wide_blur)),
     "shortlists": ("umaxent_bench.agents.inference.shortlists.is_worth_listing", never, (large_map,)),
-    "warm start": (TRACKS + "suits_a_warm_start", never, (many_tracks,)),
-    "square roots": (TRACKS + "suits_roots", never, (learned_channel, two_kinds)),
+    "narrowing": (TRACKS + "TrackProblem.approximation", never, (large_map,)),
+    "a warm start": (TRACKS + "suits_a_warm_start", never, (many_tracks,)),
+    "square roots": (TRACKS + "TrackProblem.may_search_in_roots", never, (learned_channel, two_kinds)),
+    "the surrogate": ("umaxent_bench.estimation.uncertainty.hamiltonian._MOST_DIMENSIONS", 0, (draws,)),
 }
 
 

@@ -38,7 +38,6 @@ def length_is_right(fit):
 
 
 def link_effects(side, scale):
-    """With over 1,000 effects, the weights follow them in the search."""
     ub = package("Effects")
     city, features, _, routes = drawn_routes(ub, side, 300, effect_std=0.4)
     terms = {"link": ub.Effects("to", prior_std=scale)}

@@ -62,7 +62,7 @@ def words(text):
     return re.sub(r"-?\d+\.\d+", lambda found: f"{float(found[0]):.3g}", text).split()
 
 
-@pytest.mark.parametrize("page", ["tutorial", "learning", "using", "episodes", "terms"])
+@pytest.mark.parametrize("page", ["tutorial", "learning", "using", "episodes", "terms", "behaviour"])
 def test_a_page_runs_as_one_script_and_prints_what_it_shows(shell, page):
     code, shown = (
         "\n".join(text for kind, text in blocks(f"docs/{page}.md") if kind == wanted)
@@ -78,11 +78,6 @@ def test_the_routes_page_runs(shell):
     assert "converged" in shell(code, sys.executable)
     (command,) = (text for kind, text in blocks("docs/routes.md") if kind == "sh")
     assert shell(f"{command}head -1 flows.csv").endswith("link,flow\n")
-
-
-def test_a_hidden_state_that_switches(shell):
-    weight, _, chance, _, right = map(float, re.findall(r"\d[\d.]*", shell("python examples/switching.py")))
-    assert (weight, chance, right > 75) == (pytest.approx(1.5, abs=0.15), pytest.approx(0.05, abs=0.01), True)
 
 
 def test_a_world_a_metric_and_a_method_from_the_docs_appear_beside_every_baseline(shell):
@@ -134,8 +129,3 @@ def test_help_imports_nothing_heavy():
         "set(sys.modules))"
     )
     assert python(code) == "set()"
-
-
-def test_every_public_name_is_documented():
-    manual = (ROOT / "docs/python.md").read_text(encoding="utf-8")
-    assert [name for name in ub.__all__ if not getattr(ub, name).__doc__ or f"`{name}" not in manual] == []
