@@ -23,8 +23,8 @@ METHODS = {
     method.__qualname__: method
     for kind in filter(inspect.isclass, NAMED.values())
     for name, method in inspect.getmembers(kind, inspect.isroutine)
-    if getattr(method, "__module__", "").startswith("umaxent_bench")
-    and hasattr(method, "__code__")
+    if hasattr(method, "__code__")
+    and method.__module__.startswith("umaxent_bench")
     and not name.startswith("_")
     and ":meta private:" not in (method.__doc__ or "")
 }

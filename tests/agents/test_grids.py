@@ -93,7 +93,7 @@ def test_plots_put_each_value_on_its_cell():
         (lambda: ub.grid("##"), "no open cell"),
         (lambda: ub.grid([[0.5, 1]]), "only True (open) and False (wall)"),
         (lambda: ub.grid("..", moves=5), "moves must be 4, 8 or 9"),
-        (lambda: ub.grid("..", slip=1.5), "slip must be a chance"),
+        (lambda: ub.grid("..", slip=1.5), "slip must be a probability"),
         (lambda: ub.grid(TEXT).marked("g"), "no open cell is marked 'g'"),
         (lambda: ub.grid(TEXT).states([1, 2, 3]), "of shape (..., 2)"),
         (lambda: ub.grid(TEXT).plot_reward([1, 2]), "the map has 5 states"),

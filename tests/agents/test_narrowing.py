@@ -31,7 +31,7 @@ def test_the_fit_is_that_of_a_plain_search(monkeypatch, case):
     runs, kernel = [], narrowing.smooth_lists
     monkeypatch.setattr(narrowing, "smooth_lists", lambda *given: runs.append(1) or kernel(*given))
     narrow = ub.fit_irl(mdp, tracks, GPS, prior_std=2, **options)
-    monkeypatch.setattr(track_problem, "suits_narrowing", lambda *_: False)
+    monkeypatch.setattr(track_problem.TrackProblem, "approximation", lambda _: None)
     plain = ub.fit_irl(mdp, tracks, GPS, prior_std=2, **options)
     assert len(runs) >= 3
     assert narrow.converged

@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import umaxent_bench as ub
-from umaxent_bench.agents.fitting import track_problem
-from umaxent_bench.estimation.search import roots, solutions
+from umaxent_bench.estimation.search import roots, solutions, strategy
 
 AREA = ub.grid(np.ones((4, 5), bool), slip=0.2)
 MDP = AREA.mdp(AREA.places / 4, horizon=8)
@@ -46,8 +45,8 @@ def test_the_answer_is_that_of_logits(monkeypatch, options):
 
 @pytest.mark.parametrize(("horizon", "in_roots"), [(12, True), (None, False)])
 def test_a_model_with_a_feasibility_boundary_keeps_to_logits(monkeypatch, horizon, in_roots):
-    line, searches, solve = ub.grid("A . . . B"), [], track_problem.solve_in_roots
-    monkeypatch.setattr(track_problem, "solve_in_roots", lambda *given: searches.append(1) or solve(*given))
+    line, searches, solve = ub.grid("A . . . B"), [], strategy.solve_in_roots
+    monkeypatch.setattr(strategy, "solve_in_roots", lambda *given: searches.append(1) or solve(*given))
     mdps = [line.mdp(np.ones((5, 1)), horizon=horizon, terminal=goal) for goal in "AB"]
     fit = ub.fit_mixture(mdps, [[2, 1, 0]] * 3 + [[2, 3, 3, 4]], prior_std=2, init=[-3])
     assert (fit.converged, bool(searches)) == (True, in_roots)

@@ -11,8 +11,7 @@ def test_kernels_stay_in_bounds_when_numpy_checks_every_index():
         "tests/agents/test_e_step.py",
         "tests/agents/test_derivatives.py",
         "tests/agents/test_gradients.py::test_a_grid_wider_than_a_register_whose_tracks_need_rescaling",
-        "tests/agents/test_chain_likelihood.py::test_it_is_the_general_likelihood[False-True]",
-        "tests/agents/test_chain_likelihood.py::test_a_large_maps_later_plans_and_gradients_are_as_its_first",
+        "tests/agents/test_fused.py::test_it_is_the_general_likelihood[False-True]",
         "tests/core/test_any_input.py",
     ]
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-W", "ignore::RuntimeWarning", *tests]

@@ -13,8 +13,8 @@ from tests.route_oracles import Dense, town, town_features
 from tests.support import real_data
 from umaxent_bench.bench.datasets.roads import read_borlange
 from umaxent_bench.core import threads
+from umaxent_bench.estimation.search import strategy
 from umaxent_bench.routes.fitting.barriers import MARGIN, LoopBarrier
-from umaxent_bench.routes.fitting.problem import RouteProblem
 
 TRUTH = np.array([-0.6, 0.2, -1.0])
 
@@ -257,18 +257,17 @@ def test_borlange_gives_the_published_estimates():
 def test_a_search_behind_the_barrier_ends_at_a_solution_that_lies_inside(monkeypatch):
     city, features, routes = drawn(5, 300)
     plain = ub.fit_routes(city, features, routes, prior_std=2, tol=1e-9)
-    monkeypatch.setattr("umaxent_bench.routes.fitting.problem.FIRST_BURST", 2)
-    monkeypatch.setattr("umaxent_bench.routes.fitting.problem._MOST_BUMPS", -1)
-    monkeypatch.setattr("umaxent_bench.routes.fitting.problem._BUMP_SHARE", -1)
-    solve, barriers = RouteProblem.solve, []
+    monkeypatch.setattr(strategy, "FIRST_BURST", 2)
+    monkeypatch.setattr(strategy, "_MOST_INFEASIBLE", -1)
+    monkeypatch.setattr(strategy, "_MOST_INFEASIBLE_SHARE", -1)
+    search, barriers = strategy.quasi_newton, []
 
-    def watched(self, *given):
-        barriers.append(self.barrier)
-        if len(barriers) > 1:
-            monkeypatch.setattr("umaxent_bench.routes.fitting.problem.FIRST_BURST", 99)
-        return solve(self, *given)
+    def watched(problem, *given):
+        barriers.append(problem.data.barrier)
+        monkeypatch.setattr(strategy, "FIRST_BURST", 99)
+        return search(problem, *given)
 
-    monkeypatch.setattr(RouteProblem, "solve", watched)
+    monkeypatch.setattr(strategy, "quasi_newton", watched)
     fit = ub.fit_routes(city, features, routes, prior_std=2, tol=1e-9)
     assert len(set(barriers)) >= 4
     assert fit.converged

@@ -91,14 +91,14 @@ def test_a_wider_set_of_routes_changes_nothing(monkeypatch):
     [
         ("routes.fitting.rounds", 2, "the routes that match its fixes"),
         ("routes.fitting.rounds", "auto", "the routes that match its fixes"),
-        ("estimation.scales", "auto", "the scales of its priors"),
+        ("estimation.search.scales", "auto", "the scales of its priors"),
     ],
 )
 def test_a_fit_that_runs_out_of_rounds_says_of_what(rounds_of, prior_std, cause, monkeypatch):
     city, features, _, trips = driven(4, 40)
     monkeypatch.setattr(f"umaxent_bench.{rounds_of}._MOST_ROUNDS", 1)
     monkeypatch.setattr("umaxent_bench.estimation.search.scales._have_settled", lambda *_: False)
-    if rounds_of != "estimation.scales":
+    if rounds_of != "estimation.search.scales":
         monkeypatch.setattr("umaxent_bench.routes.fitting.rounds._LEAST_GAIN", -np.inf)
     with pytest.warns(ub.ConvergenceWarning, match=cause):
         fit = ub.fit_routes(city, features, trips, ub.GPS(), prior_std=prior_std)

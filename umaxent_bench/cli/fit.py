@@ -1,18 +1,21 @@
 """`umaxent-bench fit`: the solvers on people's own CSV tables."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from umaxent_bench.agents.files.track_tables import Trajectories
-from umaxent_bench.agents.fitting.irl import IRLFit
-from umaxent_bench.estimation.model.unknown import Learnable
-
 from . import options, terms
 from .options import Estimator, table
+
+if TYPE_CHECKING:
+    from umaxent_bench.agents.files.track_tables import Trajectories
+    from umaxent_bench.agents.fitting.irl import IRLFit
+    from umaxent_bench.estimation.model.unknown import Learnable
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Fit a model to your own CSV tables.")
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
 import typer
 
-from umaxent_bench.agents.model.sensors import Gaussian
-from umaxent_bench.agents.model.tracks import SensorKey
-from umaxent_bench.core.inputs import Sparse
-from umaxent_bench.core.tables import Names
-from umaxent_bench.kernels.types import Floats
-
 from . import options
+
+if TYPE_CHECKING:
+    from umaxent_bench.agents.model.sensors import Gaussian
+    from umaxent_bench.agents.model.tracks import SensorKey
+    from umaxent_bench.core.inputs import Sparse
+    from umaxent_bench.core.tables import Names
+    from umaxent_bench.kernels.types import Floats
 
 
 def infer(
@@ -107,6 +107,8 @@ def _reading(
     key: SensorKey, sensor: Floats | Sparse | Gaussian | None, symbols: list[str] | None, states: list[str]
 ) -> Names | list[str]:
     """A fit from Python has numbers for names. A Gaussian's columns are its means', or <sensor>_0..."""
+    import numpy as np
+
     from umaxent_bench.agents.model.sensors import Gaussian
     from umaxent_bench.core.tables import Names
 

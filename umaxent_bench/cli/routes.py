@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from umaxent_bench.routes.files.trip_tables import Trips
-from umaxent_bench.routes.fitting.route_fit import RouteFit
-
 from . import options, terms
 from .options import table
 
@@ -18,6 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from umaxent_bench.estimation.terms.fitted import FittedTerms
+    from umaxent_bench.routes.files.trip_tables import Trips
+    from umaxent_bench.routes.fitting.route_fit import RouteFit
 
 _MAPS = "CSV|GEOJSON|GPKG"
 

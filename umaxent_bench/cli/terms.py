@@ -1,17 +1,18 @@
 """The options that add terms to a reward, and the table of what those learned."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from umaxent_bench.core.inputs import Document
-from umaxent_bench.estimation.terms.contract import Term
-
 if TYPE_CHECKING:
     import pandas as pd
 
+    from umaxent_bench.core.inputs import Document
+    from umaxent_bench.estimation.terms.contract import Term
     from umaxent_bench.estimation.terms.fitted import FittedTerms
 
 Smooth = Annotated[
@@ -73,12 +74,12 @@ def _named(flag: str, text: str, kind: str, choices: Sequence[str]) -> list[str]
 
 
 def terms_table(
-    terms: "FittedTerms",
-    entries: "pd.DataFrame",
+    terms: FittedTerms,
+    entries: pd.DataFrame,
     task_column: str | None,
     tasks: Sequence[str],
-    errors: "FittedTerms",
-) -> "pd.DataFrame":
+    errors: FittedTerms,
+) -> pd.DataFrame:
     """`entries` names each entry of the reward. The result adds columns for each term and its errors."""
     import pandas as pd
 

@@ -174,7 +174,7 @@ def test_levines_protocol():
     assert np.array_equal(world.reward[:, 0], within[:, 0, 2] * (2 * within[:, 1, 1] - 1))
 
 
-@pytest.mark.parametrize(("name", "methods"), [("arena", 23), ("arena-full", 23)])
+@pytest.mark.parametrize(("name", "methods"), [("arena", 26), ("arena-full", 26)])
 def test_the_built_in_arenas(name, methods):
     assert len(prepare(ROOT / f"suites/{name}.toml", Callables({}, {}, {}, {}), None).methods()) == methods
 

@@ -72,7 +72,8 @@ def test_nothing_is_gained_by_failing_or_by_not_applying(errors):
     scores = np.array([[0.1] * 4, [0.9] * 4])
     found = standings({"steady": scores, "picky": scores * [[1], [np.nan]]}, errors=errors)
     assert found.ranking("regret")["score"].tolist() == pytest.approx([0.5, 0.55])
-    assert leaderboard.tables(found)["By world: regret"]["w1"].iloc[1] == ("1.00!" if errors else "n/a")
+    by_world = leaderboard.tables(found)[f"By world: regret ({found.title})"]
+    assert by_world["w1"].iloc[1] == ("1.00!" if errors else "n/a")
 
 
 def test_crashes_that_the_quartiles_would_trim_are_counted_and_marked():
@@ -123,7 +124,7 @@ def folder(tmp_path_factory):
 def test_the_leaderboard_leads_the_report_and_can_be_rebuilt(cli, folder, tmp_path):
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert re.findall(r'<h2 id="(\w+)"', page)[0] == "leaderboard"
-    assert ("<b>" in page, "<td>Ωμέγα_1 & <b></td>" in html.unescape(page)) == (False, True)
+    assert ("<b>" in page, "<td>Ωμέγα_1 & <b> ‡</td>" in html.unescape(page)) == (False, True)
     assert not re.search("paper|claim", re.sub(r"base64,[^\"]*", "", page), re.IGNORECASE)
     copy = shutil.copytree(folder, tmp_path / "copy", ignore=shutil.ignore_patterns("*.tex", ".*"))
     assert cli("report", copy).status == cli("compare", folder, copy).status == 0

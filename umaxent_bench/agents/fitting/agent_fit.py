@@ -155,7 +155,7 @@ class AgentFit(Fit[Population]):
         >>> mdp = ub.grid("A . B").mdp(horizon=8)
         >>> fit = ub.fit_irl(mdp, ub.simulate(mdp, [0, 0, 1], 500, seed=0).states, prior_std=2)
         >>> fit.standard_errors().round(1), fit.reward_errors(reference=0)[:, 0].round(1)
-        (array([1.2, 1.2, 1.2]), array([0. , 0.1, 0. ]))
+        (array([1.2, 1.2, 1.2]), array([0. , 0.1, 0.1]))
         """
         errors, model, domains = self._errors(kind, groups), self._model, self._domains()
 

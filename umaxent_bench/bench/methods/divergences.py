@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from umaxent_bench import MDP
+from umaxent_bench import MDP, soft_policy
 from umaxent_bench.agents.model.mdp import reward_from
 from umaxent_bench.agents.planning.catalogue import planner_for
 from umaxent_bench.agents.planning.policies import follow, state_visits, uniform_policy
@@ -86,7 +86,10 @@ def f_irl(problem: IRLProblem) -> Estimate:
         return float(divergence + _precision(problem) * weights @ weights / 2), gradient * unit
 
     best, converged, iterations = _minimised(loss, mdp.n_features)
-    return Estimate(weights=best * unit, converged=converged, iterations=iterations)
+    weights = best * unit
+    return Estimate(
+        weights=weights, policy=soft_policy(mdp, weights), converged=converged, iterations=iterations
+    )
 
 
 def airl(problem: IRLProblem, steps: int = 300, rate: float = 0.3) -> Estimate:
@@ -123,7 +126,8 @@ def airl(problem: IRLProblem, steps: int = 300, rate: float = 0.3) -> Estimate:
             mean / (1 - _MOMENTUM**step) / (np.sqrt(square / (1 - _SMOOTHING**step)) + 1e-8 * n_tracks)
         )
         x += rate * (1 - step / steps) * direction
-    return Estimate(weights=x[:size] / ranges, iterations=steps)
+    weights = x[:size] / ranges
+    return Estimate(weights=weights, policy=soft_policy(mdp, weights), iterations=steps)
 
 
 def _precision(problem: IRLProblem) -> float:
