@@ -17,6 +17,7 @@ from umaxent_bench.tracking import history
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
 
 
+@pytest.mark.slow
 def test_a_format_1_result_folder(cli, tmp_path):
     copy = shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
     results = read_results(copy)
@@ -74,6 +75,7 @@ def test_a_saved_fit_with_memory_and_switching():
 
 
 @pytest.mark.parametrize("release", ["047ab5f", "f42727c", "ed6b03e", "da40cdc"])
+@pytest.mark.slow
 def test_a_program_written_against_a_release_prints_what_it_did(release, capsys, monkeypatch):
     program = ROOT / f"tests/fixtures/programs/{release}.py"
     runpy.run_path(program)
@@ -89,6 +91,7 @@ def test_a_program_written_against_a_release_prints_what_it_did(release, capsys,
     assert found == {name: pytest.approx(values, rel=1e-5, abs=1e-5) for name, values in expected.items()}
 
 
+@pytest.mark.slow
 def test_an_arena_folder_from_f42727c(cli, tmp_path):
     copy = shutil.copytree(FORMAT_1 / "arena", tmp_path / "arena")
     keys = ["by", "part", "n", "metric", "method"]

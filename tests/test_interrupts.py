@@ -12,6 +12,8 @@ from tests.interrupting import INTERRUPTS
 from tests.support import ROOT
 from umaxent_bench.kernels.extensions.jit import kernel
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("subject", ["agents", "routes"])
 def test_every_long_call_survives_interrupts(subject):

@@ -261,6 +261,7 @@ def check_baselines(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_a_drawn_combination(seed, tmp_path):
     check(seed, tmp_path)
     if seed < 12:
@@ -307,6 +308,7 @@ def plant_baselines_that_ignore_the_discount(patch):
 @pytest.mark.parametrize(
     "plant", [value for name, value in list(globals().items()) if name.startswith("plant_")]
 )
+@pytest.mark.slow
 def test_the_combinations_catch_a_planted_bug(plant, monkeypatch, tmp_path):
     def run_all():
         for seed in SEEDS:

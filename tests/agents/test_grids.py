@@ -57,6 +57,7 @@ def test_the_blur():
         assert_allclose(blur, odds / odds.sum(axis=1, keepdims=True), atol=1e-15)
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_cells_stay_sparse():
     def run(side=316):
         area = ub.grid(np.ones((side, side + 1), bool), slip=0.1)

@@ -113,6 +113,7 @@ def test_learning_error_needs_a_discount():
 @pytest.mark.parametrize(
     "options", [{"horizon": 5}, {"horizon": 5, "estimator": "em"}, {"horizon": None, "discount": 0.9}]
 )
+@pytest.mark.slow
 def test_a_sparse_chain_of_fifty_thousand_states(options):
     def fitted(size, estimator="likelihood", **timing):
         mdp = ub.MDP(chain(size), np.arange(size) == 0, **timing)

@@ -52,6 +52,7 @@ def test_a_mixtures_errors_take_no_more_evaluations_for_each_kinds_weights(monke
 
 
 @pytest.mark.parametrize("options", [{}, {"fixed": {3: 0.2}, "sample_weight": np.arange(9000) % 3}])
+@pytest.mark.slow
 def test_a_warm_started_fit_ends_at_the_same_point_in_fewer_evaluations(options, monkeypatch):
     counts = []
     for seed in range(1, 5):  # One subsample can be unlucky.

@@ -57,6 +57,7 @@ VARIANTS = {
 
 @pytest.mark.parametrize("example", OPTIONS)
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.slow
 def test_a_file_as_people_save_it_gives_the_same_answer(fit, example, variant):
     clean, done = fit(example), fit(example, VARIANTS[variant])
     assert (done.status, done.out) == (0, clean.out), done.err

@@ -12,6 +12,8 @@ import pytest
 import umaxent_bench as ub
 from tests.support import ROOT, python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def shell(tmp_path_factory):

@@ -164,6 +164,7 @@ def test_learned_tables_never_replace_the_guesses(office, tmp_path):
     assert "already an input" in office("--learn=channel=3", "--tables-out", tmp_path).err
 
 
+@pytest.mark.slow
 def test_a_console_that_lacks_a_letter(tmp_path):
     folder = shutil.copytree(ROOT / "examples/die", tmp_path / "die")
     (folder / "features.csv").write_text(

@@ -190,6 +190,7 @@ def test_shuffled_labels_beside_a_plain_array_are_refused(attempt):
         attempt()
 
 
+@pytest.mark.slow
 def test_a_model_or_a_fit_that_joblib_hands_to_a_worker():
     tracks = MODEL.sample(np.ones(3), 30, np.random.default_rng(0))[2]
     fit = ub.fit_irl(MDP, tracks, MODEL.channel, prior_std=2, estimator="em")

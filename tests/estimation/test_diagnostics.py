@@ -43,6 +43,7 @@ def test_maxent_intervals_cover():
     assert_allclose(coverage(fits, truth), 0.95, atol=0.021)  # Three standard errors of 1,000 draws.
 
 
+@pytest.mark.slow
 def test_irl_intervals_cover():
     model, rng, truth = (
         random_model(0, states=4, features=2, symbols=6, horizon=6),

@@ -129,6 +129,7 @@ def office_log_likelihood(features, channel, transitions, tracks, weights):
 
 
 @pytest.mark.parametrize(("size", "seed"), [(1, 2), (1, 6), (1, 9), (3, 4)])
+@pytest.mark.slow
 def test_the_tails_of_draws_match_a_grids(size, seed):
     office = ub.grid(["S...#..C", "....#...", "..D....."], slip=0.1)
     features = np.column_stack([office.marked(mark) for mark in "CDS"[:size]])

@@ -34,6 +34,7 @@ def given_the_weights(features, counts, scale, weights):
 
 
 @pytest.mark.parametrize("size", [10, 60, 140], ids=["exactly", "by random directions", "by probes"])
+@pytest.mark.slow
 def test_the_weights_maximise_the_marginal_posterior(size):
     features, counts = sparse_counts(size, 3 * size, 1.0, seed=0)
     fit = ub.fit_maxent(features, counts, prior_std=2, terms={"own": ub.Effects("element", prior_std=1.0)})
@@ -66,6 +67,7 @@ def test_the_scale_of_large_effects_on_sparse_counts():
 
 
 @pytest.mark.parametrize("scale", ["auto", 0.5])
+@pytest.mark.slow
 def test_link_effects_leave_the_cost_of_length_unbiased(scale):
     links, nodes = (
         pd.read_csv(ROOT / f"examples/town/{name}.csv", index_col=0) for name in ("links", "nodes")

@@ -168,6 +168,7 @@ def sigma_model(n, seed):
     return mdp, model.sample(np.eye(12)[11], n, np.random.default_rng(seed))[2]
 
 
+@pytest.mark.slow
 def test_intervals_on_a_learned_sigma_cover():
     mdp, tracks = sigma_model(400 * 100, 0)
     sensor, covered = ub.Parametric(lambda x: problems.blur(x[0]), [1.2], prior_std=None), []

@@ -205,6 +205,7 @@ def test_scales_settle_where_looking_ahead_swings_between_two_peaks():
 
 
 @pytest.mark.parametrize(("world", "number"), [("Gridworld", 15), ("Garnet", 3), ("Objects", 0)])
+@pytest.mark.slow
 def test_the_correction_for_terms_does_not_run_away_with_an_expert_who_never_errs(world, number):
     arena = prepare(ROOT / "suites/arena.toml", Callables({}, {}, {}, {}), None).job.experiment
     setting = next(one for one in arena.settings() if (one["world"], one["expert"]) == (world, "greedy"))

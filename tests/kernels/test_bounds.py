@@ -2,7 +2,11 @@ import subprocess
 import sys
 from os import environ
 
+import pytest
+
 from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_kernels_stay_in_bounds_when_numpy_checks_every_index():

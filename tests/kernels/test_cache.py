@@ -9,6 +9,8 @@ import umaxent_bench as ub
 from tests.support import ROOT, python
 from umaxent_bench.kernels.extensions import lanes
 
+pytestmark = pytest.mark.slow
+
 CALLER = """
 from .extensions.jit import kernel
 from .callee import value

@@ -41,6 +41,7 @@ def test_a_trip_in_pieces_is_checked_whole():
         assert_allclose(drivers.check(given, ub.GPS()).loc[exact.index, "model"], exact, rtol=0.15)
 
 
+@pytest.mark.slow
 def test_loops_seen_through_gps_are_as_common_as_they_are():
     routes, trips = routes_and_trips(600, seconds=45)
     fit = fitted(trips)

@@ -145,6 +145,7 @@ def test_a_sample_weight_is_that_many_copies():
         (10, True, {"bad_first": 0.2}),
     ],
 )
+@pytest.mark.slow
 def test_an_ordinary_logger_gives_the_exact_routes_fit(std, has_times, logger):
     city, features, routes, trips = driven(7, 800, **logger)
     trips = trips if has_times else [trip[["x", "y"]].to_numpy() for trip in trips]
@@ -228,6 +229,7 @@ def test_the_rival_matcher_recovers_routes_from_close_fixes():
 
 
 @pytest.mark.parametrize(("seconds", "most"), [(1, 0.02), (10, 0.02), (30, 0.04)])
+@pytest.mark.slow
 def test_real_drives_are_matched(seconds, most):
     errors = []
     for drive in read_drives(real_data("kubicka")):

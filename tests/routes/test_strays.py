@@ -194,6 +194,7 @@ def test_many_broken_exact_trips_are_refused(clean):
         fitted(routes, None)
 
 
+@pytest.mark.slow
 def test_trips_with_no_fix_on_arrival_give_the_same_weights():
     _, trips = routes_and_trips(1500, seconds=60)
     whole, cut = fitted(trips), fitted([trip.iloc[:-1] for trip in trips if len(trip) > 2])

@@ -90,6 +90,7 @@ def test_effects_follow_their_labels_to_another_network_and_onto_a_map():
     assert coloured.max() == fit.terms["link"].values.max()
 
 
+@pytest.mark.slow
 def test_shanghai_with_link_and_turn_effects():
     city, features, trips, held_out, _ = read_shanghai(real_data("shanghai"))
     terms = {"link": ub.Effects("to"), "turn": ub.Effects("from", "to")}

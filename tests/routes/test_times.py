@@ -179,6 +179,7 @@ def test_the_command_reads_what_python_does(cli, tmp_path, form):
 
 
 @pytest.mark.parametrize(("wait", "noise", "is_silent"), [(90, 10, False), (90, 10, True), (600, 30, False)])
+@pytest.mark.slow
 def test_fares_are_cut_apart_at_short_or_noisy_stops(wait, noise, is_silent):
     rng, model = np.random.default_rng(0), true_drivers()
     stops = [rng.choice(len(LINKS), 6, replace=False) for _ in range(20)]

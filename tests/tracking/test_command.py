@@ -15,6 +15,8 @@ from umaxent_bench.tracking.evidence import Comparison
 from umaxent_bench.tracking.timing import profile_both
 from umaxent_bench.tracking.trees import opened_project
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def toy(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from tests.enumeration import Tables
 from tests.oracles import random_model
 from tests.support import ROOT, arena_file, chain
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_figures")]
 
 ONE_METHOD = "[[methods]]\nname = 'OnePass'\n"
 

@@ -11,6 +11,8 @@ from umaxent_bench.bench.experiments.calibration.calibration import FITS, defaul
 from umaxent_bench.bench.experiments.calibration.coverage import coverage_table, readable
 from umaxent_bench.bench.reporting.results import read_results
 
+pytestmark = pytest.mark.slow
+
 
 def run(folder, rows, trials, options="{}", **methods):
     folder.mkdir(exist_ok=True)

@@ -85,6 +85,7 @@ def exceptions(name, trials, case=""):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_part_fails_just_past_its_threshold(name, change, expected):
     assert exceptions(name, table(name, change)) == expected
 
@@ -112,6 +113,7 @@ def test_a_noisy_curve_decides_nothing():
     assert exceptions("ile", trials) == {5: "undecided: Too few trials to tell whether it never improves"}
 
 
+@pytest.mark.slow
 def test_flat_curves_that_are_all_or_nothing_seldom_fail():
     rng, failures = np.random.default_rng(0), 0
     trials = table("ile")

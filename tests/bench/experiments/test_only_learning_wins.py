@@ -18,6 +18,8 @@ from umaxent_bench.bench.runner.run import Callables, prepare
 from umaxent_bench.bench.worlds.drawn_rules import counts, objects
 from umaxent_bench.bench.worlds.towns import town
 
+pytestmark = pytest.mark.slow
+
 NEW_MAPS = "[scenario]\nsensors = ['exact']\n[[worlds]]\nname = '{}'\noptions = {{ new_maps = 2 }}\n"
 
 

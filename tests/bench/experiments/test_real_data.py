@@ -15,7 +15,7 @@ from umaxent_bench.bench.datasets.mice import read_mice
 from umaxent_bench.bench.datasets.zurcher import read_fleet
 from umaxent_bench.bench.runner.suite import read_suite
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_figures")]
 
 
 def test_the_raw_bus_file_gives_the_table_and_rusts_mileage_steps():

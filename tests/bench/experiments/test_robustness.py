@@ -11,6 +11,8 @@ from umaxent_bench.bench.robustness import judging, scenarios
 from umaxent_bench.bench.robustness.deciders import deciders
 from umaxent_bench.bench.runner.suite import parse_suite, read_suite
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_scenario_keeps_what_the_paper_fixes():
     for number in range(60):

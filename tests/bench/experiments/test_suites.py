@@ -9,7 +9,7 @@ import umaxent_bench as ub
 from tests.support import ROOT, real_data, suite_file
 from umaxent_bench.bench.runner.suite import read_suite
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_figures")]
 
 
 def test_kld_is_the_divergence_from_the_truth():

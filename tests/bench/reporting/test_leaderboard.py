@@ -31,6 +31,7 @@ def standings(scores, controls=(), errors=()):
     return Standings(trials, list(scores), controls, {"regret": "lower"})
 
 
+@pytest.mark.slow
 def test_the_score_is_the_interquartile_mean_and_its_interval_covers():
     rng, covered = np.random.default_rng(0), []
     truth = stats.trim_mean(rng.random((2, 10**6)) * [[1], [0.2]], 0.25, axis=None)
@@ -121,6 +122,7 @@ def folder(tmp_path_factory):
     return path / "out"
 
 
+@pytest.mark.slow
 def test_the_leaderboard_leads_the_report_and_can_be_rebuilt(cli, folder, tmp_path):
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert re.findall(r'<h2 id="(\w+)"', page)[0] == "leaderboard"
@@ -131,6 +133,7 @@ def test_the_leaderboard_leads_the_report_and_can_be_rebuilt(cli, folder, tmp_pa
     assert (copy / "tables.tex").read_bytes() == (folder / "tables.tex").read_bytes()
 
 
+@pytest.mark.slow
 def test_greek_names_are_typeset_in_latex(folder):
     assert r"$\Omega$$\mu$" in (folder / "tables.tex").read_text(encoding="utf-8")
 

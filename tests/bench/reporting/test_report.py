@@ -15,6 +15,8 @@ from umaxent_bench.bench.experiments.intervals import mean_interval, median_inte
 from umaxent_bench.bench.reporting.curves import draw_accuracy_against_time
 from umaxent_bench.bench.reporting.results import read_results
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["<script>alert(1)</script>", "=SUM(A1)", r"_50% $\nope$ a|b & c", "NA", "007", "'quoted"]
 
 

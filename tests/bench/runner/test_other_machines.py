@@ -15,6 +15,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import umaxent_bench as ub
 from tests.support import COMMAND, plug_in, python, suite_file
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_fit_in_a_thread_that_outlives_the_main_one():
     code = """

@@ -16,7 +16,7 @@ from tests.support import COMMAND, ROOT, plug_in, python, suite_file, trials_of
 from umaxent_bench.bench.experiments.contract import digest
 from umaxent_bench.bench.runner.provenance import PACKAGE_FINGERPRINT
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_figures")]
 
 CONSTANT = "def method(problem, scale=1):\n    return [scale * {}] * problem.features.shape[1]\n"
 

@@ -15,7 +15,7 @@ import umaxent_bench as ub
 from tests.support import plug_in, suite_file, trials_of
 from umaxent_bench.bench.runner import dispatch
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_figures")]
 
 AT_ONE_SIZE = """
 import os, re, time

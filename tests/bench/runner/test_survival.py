@@ -16,7 +16,7 @@ import umaxent_bench as ub
 from tests.support import COMMAND, plug_in, suite_file, trials_of
 from umaxent_bench.bench.runner.folder import locked_folder
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_figures")]
 
 BASELINE = "[[methods]]\nname = 'uMaxEnt'\n"
 # Logs each call's process, so that a test can act once a run is under way.
