@@ -2,6 +2,7 @@
 
 import re
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 import umaxent_bench
@@ -27,7 +28,7 @@ myst_heading_anchors = 3
 
 autodoc_mock_imports = ["torch"]
 autodoc_typehints = "none"  # The docstrings give shapes, which say more.
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # Then several may share one entry.
 napoleon_use_param = False
 napoleon_use_rtype = False
 
@@ -45,7 +46,8 @@ html_title = project
 html_theme = "pydata_sphinx_theme"
 html_theme_options = {"footer_start": [], "footer_end": []}
 html_context = {"default_mode": "light"}
-html_static_path = ["_static"]
+# MathML needs a font that is made for it, and many systems have none.
+html_static_path = ["_static", str(files("ziamath") / "fonts/STIXTwoMath-Regular.ttf")]
 html_css_files = ["site.css"]
 html_show_sourcelink = False
 html_math_renderer = "mathml"
@@ -56,5 +58,12 @@ def offer_stored_tables_as_files(app, page, source):
     source[0] = re.sub(r"\]\((\.\./results/\S+\.md)\)", r"](path:\1)", source[0])
 
 
+def hide_private_constructors(app, kind, name, thing, options, signature, returned):
+    """Users never call the classes that our functions return."""
+    is_returned = name.count(".") > 1 or name.endswith("Fit")
+    return ("", returned) if kind == "class" and is_returned else None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", hide_private_constructors)
     app.connect("source-read", offer_stored_tables_as_files)

@@ -34,5 +34,6 @@ with TemporaryDirectory() as folder:
     trials = ub.run_suite(suite, methods={"Most visited": most_visited}, out=Path(folder, "out"), jobs=1)
 
 _, axes = plt.subplots(layout="constrained")
-trials.pivot_table("regret", "world", "method").plot.barh(ax=axes)
+trials.pivot_table("regret", "world", "method").plot.barh(ax=axes, ylabel="")
+axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 axes.set_xlabel("Mean regret: 0 is the best policy, and 1 is acting at random")

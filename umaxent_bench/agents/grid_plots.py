@@ -161,7 +161,7 @@ class GridPlots:
         >>> axes = line.plot_belief([0.1, 0.2, 0.7], path=[0, 1, 2])
         """
         table = _by_state(self, "belief", belief, {1: "(S,)", 2: "(steps, S)"}, axis=-1)
-        ax = _paint(self, np.atleast_2d(table).max(axis=0), ax, "Chance", cmap="Blues", vmin=0)
+        ax = _paint(self, np.atleast_2d(table).max(axis=0), ax, "Probability", cmap="Blues", vmin=0)
         if path is not None:
             states = np.asarray(path)
             if states.ndim != 1 or states.dtype.kind not in "iu" or np.any(states >= self.n_states):

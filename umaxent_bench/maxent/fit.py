@@ -33,7 +33,7 @@ class MaxEntFit(Fit[Distribution]):
     Attributes
     ----------
     weights
-        (K,).
+        (K,), the weight of each feature.
     distribution
         (X,) probabilities.
     channel
@@ -108,7 +108,7 @@ def fit_maxent(
     Parameters
     ----------
     features
-        (X, K).
+        (X, K), the features of each element.
     counts
         (Ω,) times that each symbol was seen; they need not be whole numbers.
     channel

@@ -34,7 +34,7 @@ class IRLFit(AgentFit):
     Attributes
     ----------
     weights
-        (K,).
+        (K,), the weight of each feature.
     reward, policy, mdp
         (S, A); (T, S, A), or (S, A) with no horizon; and the MDP. With tasks, a sequence of each.
     channel
