@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 import umaxent_bench as ub
-from umaxent_bench.agents.fitting.irl import IRLFit
+from umaxent_bench import MDP, IRLFit
 from umaxent_bench.agents.model.features import read_features
-from umaxent_bench.agents.model.mdp import MDP, changed
+from umaxent_bench.agents.model.mdp import changed
 from umaxent_bench.core import arrays
 from umaxent_bench.core.inputs import Document, Matrix
 from umaxent_bench.kernels.types import Floats
