@@ -187,6 +187,7 @@ def test_tasks_with_other_ends_share_one_unknown_table():
     assert_allclose(objective.evaluate(x)[1], slope(lambda x: objective.evaluate(x)[0], x), atol=1e-7)
 
 
+@pytest.mark.slow
 def test_many_tasks_are_planned_once_an_evaluation_and_not_kept(monkeypatch):
     area, plans = ub.grid(np.ones((12, 12), bool), slip=0.1), []
     mdps = [area.mdp(np.ones((144, 1)), horizon=60, terminal=[goal]) for goal in range(0, 144, 2)]

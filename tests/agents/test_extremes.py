@@ -85,6 +85,7 @@ def test_a_discount_near_1_on_a_network_of_trips():
     assert "terminal=" in outcome or fit.weights[0] == pytest.approx(-2 + np.log(4), abs=0.15)
 
 
+@pytest.mark.slow
 def test_a_learned_std_that_collapses():
     mdp = LINE.mdp({"b": "B"}, horizon=6)
     tracks = ub.simulate(

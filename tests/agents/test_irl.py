@@ -56,6 +56,7 @@ def test_em_ends_at_the_papers_constraint(seed, discount):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_accelerated_em_reaches_plain_ems_answer(seed):
     model = random_model(seed, features=2, horizon=3)
     tracks, weights = sampled(model, 8, seed)[2], np.zeros(2)
@@ -116,6 +117,7 @@ def test_every_form_of_the_same_problem_gives_the_same_fit(estimator):
 
 
 @given(SEEDS)
+@pytest.mark.slow
 def test_inverse_learning_error(seed):
     model, rng = random_model(seed, states=5, actions=3), np.random.default_rng(seed)
     truth, learned = rng.normal(size=(2, 3))

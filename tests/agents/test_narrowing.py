@@ -26,6 +26,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_the_fit_is_that_of_a_plain_search(monkeypatch, case):
     mdp, tracks, options = CASES[case]
     runs, kernel = [], narrowing.smooth_lists
@@ -43,6 +44,7 @@ def test_the_fit_is_that_of_a_plain_search(monkeypatch, case):
 
 @pytest.mark.filterwarnings("ignore::umaxent_bench.ConvergenceWarning")
 @pytest.mark.parametrize("options", [{"max_iter": 4}, {"tol": 0.1}])
+@pytest.mark.slow
 def test_a_search_that_is_cut_short_reports_the_exact_likelihood(options):
     tracks = SEEN.observations[:8]
     fit = ub.fit_irl(MDP, tracks, GPS, prior_std=2, init=-12 * WEIGHTS, **options)

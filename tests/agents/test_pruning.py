@@ -118,6 +118,7 @@ def depths(monkeypatch):
 
 
 @pytest.mark.parametrize("sharpness", [1, 300])
+@pytest.mark.slow
 def test_no_fault_changes_a_score_or_a_belief(sharpness, monkeypatch):
     monkeypatch.setattr("umaxent_bench.agents.inference.shortlists._FEWEST_CELLS", 1)
     seen = held(MDP, TRACKS, GPS, sharpness * WEIGHTS).infer(TRACKS)
@@ -186,6 +187,7 @@ def test_several_sensors_with_recorded_actions_on_states_in_any_order():
         assert found[number] == pytest.approx(exact(logs, actions=actions[number])[0], abs=1e-8)
 
 
+@pytest.mark.slow
 def test_the_gradients_of_the_reward_and_of_the_sensor():
     tracks, weight = TRACKS[[0, 1, 3, 5, 7, 9]], np.array([1, 2, 0.5, 1, 3, 1])
 
@@ -203,6 +205,7 @@ def test_the_gradients_of_the_reward_and_of_the_sensor():
     assert_allclose(ours, slope(total, np.array([1.0, 0, 0])), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_mixture_over_tasks_with_a_learned_sensor():
     features = [FEATURES, FEATURES[::-1]]
     mdps = [ub.MDP(MOVES, START, own, horizon=STEPS) for own in features]
@@ -221,6 +224,7 @@ def test_a_mixture_over_tasks_with_a_learned_sensor():
 
 @pytest.mark.parametrize("distance", [10, 20, 28])
 @pytest.mark.parametrize("with_actions", [False, True])
+@pytest.mark.slow
 def test_a_jump_through_a_blur_leaves_the_other_tracks_to_the_fast_kernel(
     distance, with_actions, depths, monkeypatch
 ):

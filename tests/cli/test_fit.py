@@ -76,6 +76,7 @@ def test_letter_case_does_not_matter(fit, example):
 @pytest.mark.parametrize(
     "slip", [str.upper, "{}.".format, "{}\a".format, "\u200b{}".format, "\x1b[1m{}\x1b[0m".format, full_width]
 )
+@pytest.mark.slow
 def test_a_slip_in_one_cell_matches_a_known_name_and_never_makes_a_new_one(fit, slip):
     clean, edit = fit("office"), replacing(",front,", f",{slip('front')},")
     assert fit("office", edit, "trajectories").out == clean.out

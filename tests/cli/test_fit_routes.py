@@ -40,6 +40,7 @@ def test_exact_trips_with_a_held_weight_agree_with_python(fit, city, tmp_path):
     assert_allclose(pd.read_csv(tmp_path / "flows-out", index_col=0)["flow"][flows.index], flows, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_fixes_give_the_true_weights_and_routes_and_a_map(fit, tmp_path):
     outputs = [f"--out={tmp_path}/out", f"--routes-out={tmp_path}/routes", f"--map={tmp_path}/map.png"]
     done = fit(f"--fixes={TOWN}/fixes.csv", "--gps-std=25", "--learn-std", *outputs)
@@ -133,6 +134,7 @@ def test_other_spellings_give_the_clean_weights(cli, tmp_path, tables, form):
     assert_allclose(weights, expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_fleets_log_to_gis_files(cli, tmp_path, tables, city):
     fixes = pd.read_csv(TOWN / "fixes.csv")
     clock = pd.to_datetime(1.7e9 + 5000 * fixes["trip"] + 40 * fixes["step"], unit="s")

@@ -46,6 +46,7 @@ def office_states():
     return pd.read_csv(ROOT / "examples/office/transitions.csv")["state"].unique()
 
 
+@pytest.mark.slow
 def test_routes_with_kinds_and_tasks(cli, tmp_path):
     links, trips = pd.read_csv(TOWN / "links.csv"), pd.read_csv(TOWN / "trips.csv")
     periods = pd.concat([links.assign(period="peak", main=0), links.assign(period="night")])

@@ -34,6 +34,7 @@ def coverage(fits, truth):
     return np.mean([np.abs(fit.weights - truth) < 1.96 * fit.standard_errors() for fit in fits], axis=0)
 
 
+@pytest.mark.slow
 def test_maxent_intervals_cover():
     rng, truth = np.random.default_rng(0), np.array([1.0, -2.0])
     features, channel = rng.random((8, 2)), rng.dirichlet(np.full(10, 0.3), 8)

@@ -69,6 +69,7 @@ def moved(fit, city, **options):
 @pytest.mark.parametrize("kind", LABELS)
 @settings(max_examples=3)
 @given(seed=st.integers(0, 99), form=st.sampled_from(["column", "two columns", "array"]))
+@pytest.mark.slow
 def test_a_saved_fit_on_the_same_map_has_its_training_likelihood(kind, seed, form, tmp_path_factory):
     city = city_with(LABELS[kind].take(np.random.default_rng(seed).integers(6, size=len(LINKS))))
     by = {"column": ["zone"], "two columns": ["zone", "main"], "array": [city.turns["zone"]]}[form]

@@ -56,6 +56,7 @@ def test_a_fit_from_an_earlier_one_is_not_corrected_twice():
     assert_allclose(ub.fit_maxent(features, counts, init=fit, **options).weights, fit.weights, atol=0.005)
 
 
+@pytest.mark.slow
 def test_the_scale_of_large_effects_on_sparse_counts():
     scales = []
     for seed in range(15):

@@ -210,6 +210,7 @@ def test_a_sparse_function_may_change_its_zeros():
     assert_allclose(*(fit.parameters["channel"] for fit in fits), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_memory_grows_with_the_non_zero_entries():
     def fitted(size):
         mdp = ub.MDP(

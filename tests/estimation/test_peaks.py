@@ -57,6 +57,7 @@ def test_it_does_so_with_other_options(setting, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", [4, 22, 80])
+@pytest.mark.slow
 def test_a_mixture_that_split_on_the_wrong_side_finds_its_small_kind(seed, monkeypatch):
     links, nodes = (
         pd.read_csv(ROOT / f"examples/town/{name}.csv", index_col=0) for name in ("links", "nodes")

@@ -92,6 +92,7 @@ def test_a_term_that_the_data_do_not_need_costs_almost_nothing():
     assert with_terms < linear + 0.5  # Nats, over all 2,000 observations.
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_effects():
     features, counts, truth = program(10**5, 10**6, 0.5)
     fit = ub.fit_maxent(features, counts, prior_std=2, terms={"own": ub.Effects("element")})
@@ -110,6 +111,7 @@ def curved_map(seed):
     return area, area.mdp(features, horizon=10), 1.5 * np.cos(3 * features[:, 0]) + features[:, 1]
 
 
+@pytest.mark.slow
 def test_a_smooth_carries_to_a_new_map_and_survives_saving(tmp_path):
     area, mdp, reward = curved_map(0)
     tracks = ub.simulate(mdp, None, 500, area.blur(0.7), reward=reward, seed=0).observations
@@ -196,6 +198,7 @@ def test_a_new_likelihood_gets_priors_terms_and_errors():
     assert_allclose(fit.covariance("hessian"), covariance[:2, :2], rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_scales_settle_where_looking_ahead_swings_between_two_peaks():
     arena = prepare(ROOT / "suites/arena.toml", Callables({}, {}, {}, {}), None).job.experiment
     setting = next(one for one in arena.settings() if (one["world"], one["level"]) == ("Garnet", 0.9))

@@ -49,6 +49,7 @@ def tiny():
     return fit, some, [Enumeration(dense, lines_of(*town(2)), fit.gps.sensor, trip, 7) for trip in some]
 
 
+@pytest.mark.slow
 def test_the_likelihood_and_link_use_are_those_of_an_enumeration(tiny):
     fit, trips, oracles = tiny
     seen = fit.infer(trips)
@@ -78,6 +79,7 @@ def test_only_the_normaliser_shows_which_way_a_trip_began():
     assert fit.infer([trip.assign(time=-trip["time"])], ub.GPS(5)).path(0) == ["dc", "cb", "ba", "ab"]
 
 
+@pytest.mark.slow
 def test_a_wider_set_of_routes_changes_nothing(monkeypatch):
     city, features, _, trips = driven(6, 200, seconds=60)
     usual = ub.fit_routes(city, features, trips, ub.GPS(), prior_std=2)
@@ -178,6 +180,7 @@ def test_a_route_far_from_its_fixes_is_found():
     assert fit.infer([trip], ub.GPS(10)).path(0) == list(range(81))
 
 
+@pytest.mark.slow
 def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
     city, features, _, trips = driven(5, 30)
     for name in ("lattices._WORK_A_BATCH", "lattices._EDGES_A_SHARE"):
@@ -190,6 +193,7 @@ def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
     assert_array_equal(found, [found[0]] * 3)
 
 
+@pytest.mark.slow
 def test_the_check_of_a_fit():
     city, features, routes, trips = driven(5, 150)
     fit = ub.fit_routes(city, features, trips, ub.GPS(), prior_std=2)

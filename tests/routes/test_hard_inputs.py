@@ -27,6 +27,7 @@ def streets(rows, columns):
 
 
 @pytest.mark.parametrize("shape", [(2, 400), (30, 30), (1, 600)])
+@pytest.mark.slow
 def test_a_plain_grid_is_feasible(shape):
     city = ub.network(*streets(*shape))
     features, origins = city.turns[["length", "u_turn"]], np.arange(0, 1100, 11)
@@ -147,6 +148,7 @@ def test_huge_ids_are_never_merged():
 
 
 @pytest.mark.parametrize(("links", "nodes"), [(50_000, 12_500), (6000, 1500), (400_000, 300_000)])
+@pytest.mark.slow
 def test_a_tangle_is_refused(links, nodes):
     ends = np.random.default_rng(0).integers(nodes, size=(links, 2))
     city = ub.network(pd.DataFrame(ends, columns=["source", "target"]))

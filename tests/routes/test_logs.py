@@ -172,6 +172,7 @@ def small():
     as_a_dict=st.booleans(),
     seed=st.integers(0, 9),
 )
+@pytest.mark.slow
 def test_one_town_in_any_form_gives_one_fit(small, crs, form, ids, as_a_dict, seed):
     trips, expected = small
     links, nodes = town(4)

@@ -41,6 +41,7 @@ def test_clean_trips_have_next_to_no_strays(clean):
 
 
 @pytest.mark.parametrize("block", [0, 1, 30, -1])
+@pytest.mark.slow
 def test_a_taxi_that_circles_a_block_moves_no_weight(clean, block):
     _, trips, tidy = clean
     trips = [*trips, drive(CITY, blocks()[block] * 16, 15, 10, 10, np.random.default_rng(0))]
@@ -61,6 +62,7 @@ def test_a_taxi_parked_for_hours_moves_no_weight(clean):
 
 
 @pytest.mark.parametrize("pair", range(4))
+@pytest.mark.slow
 def test_two_vehicles_under_one_id_move_no_weight(clean, pair):
     _, trips, tidy = clean
     others = sorted(routes_and_trips(40, seed=1)[1], key=len)[-8:][2 * pair : 2 * pair + 2]
@@ -86,6 +88,7 @@ def stray_logs(city, table, strays, routes):
 
 @pytest.mark.parametrize("kinds", [None, 2])
 @pytest.mark.parametrize("has_terms", [False, True])
+@pytest.mark.slow
 def test_exact_routes_with_kinds_terms_tasks_and_weights(kinds, has_terms, tmp_path):
     city, features, routes = drawn(3, 100, 2, [-1.0, -2.0, -2.5])
     routes += drawn(3, 80, 1, [-4.0, 3.0, -3.0])[2]

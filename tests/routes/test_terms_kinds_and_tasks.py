@@ -21,6 +21,7 @@ from umaxent_bench.estimation.search import evidence
 
 
 @pytest.mark.parametrize(("kinds", "n_tasks", "is_sparse"), list(product([None, 2], [1, 2], [False, True])))
+@pytest.mark.slow
 def test_a_combination(kinds, n_tasks, is_sparse, tmp_path):
     city, features, routes = drawn(3, 30, 2, [-0.8, 0.0, -1.5])
     routes += drawn(3, 20, 1, [-1.5, 0.9, -3.0])[2]

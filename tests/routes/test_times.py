@@ -150,6 +150,7 @@ def test_one_unreadable_cell_is_an_incomplete_row(cell, spell):
 
 
 @pytest.mark.parametrize("form", ["milliseconds", "digits", "basic ISO", "UTC", "date and time"])
+@pytest.mark.slow
 def test_the_command_reads_what_python_does(cli, tmp_path, form):
     log = fleet("2024-03-01 23:30").assign(firm=lambda log: log["taxi"] // 2, cab=lambda log: log["taxi"] % 2)
     expected = fitted(split(log.drop(5), unix(log["when"])))
@@ -159,22 +160,14 @@ def test_the_command_reads_what_python_does(cli, tmp_path, form):
     given = [f"--{name}={ROOT}/examples/town/{name}.csv" for name in ("links", "nodes")]
     given += [f"--{name}={tmp_path}/{name}.csv" for name in ("fixes", "out", "left-out", "fixes-out")]
     given += ["--split-by=firm", "--split-by=cab", "--feature=length", "--feature=main", "--feature=u_turn"]
-    done = cli("fit", "routes", *given, "--prior-std=5")
+    given += ["--prior-std=5", "--no-errors"]
+    done = cli("fit", "routes", *given)
     assert done.status == 0, done.err
     assert_allclose(pd.read_csv(tmp_path / "out.csv")["weight"], expected.weights, rtol=1e-4)
     assert_allclose(pd.read_csv(tmp_path / "left-out.csv")["stray"], expected.left_out["stray"], atol=1e-4)
     assert pd.read_csv(tmp_path / "fixes-out.csv")["trip"].iloc[-1] == "1/1/5"
     if form == "UTC":
-        cli(
-            "fit",
-            "routes",
-            *given,
-            "--prior-std=5",
-            "--silence=1000",
-            "--stop=1000",
-            "--radius=10",
-            "--no-strays",
-        )
+        cli("fit", "routes", *given, "--silence=1000", "--stop=1000", "--radius=10", "--no-strays")
         assert pd.read_csv(tmp_path / "left-out.csv")["stray"].tolist() == [0] * 4
 
 

@@ -95,6 +95,7 @@ def test_ratios_form_one_line_across_machines_from_the_first_commit_that_runs_ea
     assert [steps.behind_its_best(records, name) for name in ("fit", "routes")] == [None, (1.5, commits[1])]
 
 
+@pytest.mark.slow
 def test_a_reference_that_was_squashed_away_is_replaced_and_the_break_is_marked(toy, monkeypatch):
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
     root, *branch = (toy.add(f"Number {number}", fit=1) for number in range(4))
@@ -221,6 +222,7 @@ def test_the_search_finds_each_commit_in_three_tries(culprit):
 
 
 @pytest.mark.parametrize("change", [{"fit": 1.4, "routes": 0.2}, {"fit": 0.5}, {"peak_bytes": 10**8}])
+@pytest.mark.slow
 def test_bisection_names_the_commit_past_one_that_does_not_build(toy, capsys, change):
     plain = {"fit": 1, "routes": 1}
     commits = [toy.add(**plain), toy.add(**plain), toy.add("Break"), toy.add(**plain)]
@@ -239,6 +241,7 @@ def test_bisection_names_the_commit_past_one_that_does_not_build(toy, capsys, ch
         ([1, None, 1.4], "Skipped commits hide the step"),
     ],
 )
+@pytest.mark.slow
 def test_bisection_says_when_it_cannot_name_one_commit(toy, capsys, costs, ending):
     commits = [toy.add(fit=cost) if cost else toy.add() for cost in costs]
     assert not toy.bisect(commits[0], commits[-1])

@@ -14,6 +14,8 @@ from umaxent_bench.bench.reporting.standings import Standings
 from umaxent_bench.bench.runner.run import Callables, prepare
 from umaxent_bench.bench.worlds.levine import levine
 
+pytestmark = pytest.mark.slow
+
 SUITE = """
 format = 1
 experiment = "arena"
@@ -74,7 +76,6 @@ def stored(tmp_path_factory):
     return home
 
 
-@pytest.mark.slow
 def test_the_overall_score_is_the_mean_of_the_ranked_divisions(stored):
     trials, board = (pd.read_csv(stored / "out" / name) for name in ("trials.csv", "leaderboard.csv"))
     assert trials["error"].isna().all()
@@ -180,7 +181,6 @@ def test_the_built_in_arenas(name, methods):
     assert len(prepare(ROOT / f"suites/{name}.toml", Callables({}, {}, {}, {}), None).methods()) == methods
 
 
-@pytest.mark.slow
 def test_the_example_entry_gets_its_row(cli, stored, tmp_path, no_figures):
     options = f"--beside={stored}/out", f"--out={tmp_path}", "--jobs=1", "--trials=2"
     done = cli("run", ROOT / "examples/entry/entry.toml", *options)
@@ -188,7 +188,6 @@ def test_the_example_entry_gets_its_row(cli, stored, tmp_path, no_figures):
     assert all(name in done.out for name in ("Doubting", "OnePass"))
 
 
-@pytest.mark.slow
 def test_intervals_cover_the_mean_of_the_arenas_own_scores():
     """Each method's stored trials are the population, overall and in each division and world."""
     standings, rng = read_results(ROOT / "results/arena").standings, np.random.default_rng(0)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -27,6 +28,7 @@ def test_the_kalman_filter_against_one_large_gaussian():
     assert_allclose(extrapolation._smoothed(means, covariances, x)[:, 0, 0], expected, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_straight_lines_find_two_streams():
     rng = np.random.default_rng(0)
     speeds = rng.choice([-0.5, 0.5], (260, 1, 1)) * [1, 0]

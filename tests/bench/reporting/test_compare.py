@@ -48,6 +48,7 @@ def test_new_failures_are_a_regression(cli, run):
     assert (done.status, "uMaxEnt, failed fits" in done.out) == (3, True)
 
 
+@pytest.mark.slow
 def test_folders_without_trials_are_compared_by_their_summaries(cli, run):
     base = run("base", trials=200)
     (base / "trials.csv").unlink()
