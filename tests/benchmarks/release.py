@@ -17,7 +17,7 @@ from tests.benchmarks import commands, problems
 from tests.benchmarks.commands import ROOT, output_in
 
 PROBLEMS = 3
-WARM_SECONDS = 8
+WARM_SECONDS = 4
 ARENA = "The arena"
 ONE_CORE = dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "1")
 
@@ -124,14 +124,20 @@ def with_no_horizon(ub, seed, moves, start, features, discount):
     return taken, fit.log_likelihood / drawn.states.size / 10
 
 
-def maze_with_memory(ub, seed):
+def maze_with_memory(ub, seed, copies=4):
     """The mice's binary tree, by pairs of a place and the last action, with a weight for each place."""
-    place = np.arange(127).repeat(5)
+    place, size = np.arange(127).repeat(copies), 127 * copies
     children = [np.where(place < 63, 2 * place + side, place) for side in (1, 2)]
-    arrivals = 5 * np.column_stack([*children, np.maximum((place - 1) // 2, 0), place]) + np.arange(1, 5)
-    habits = np.eye(20).reshape(5, 4, 20)[np.arange(635) % 5]
+    next_places = np.column_stack([*children, np.maximum((place - 1) // 2, 0), place])
+    arrivals = copies * next_places + np.arange(copies - 4, copies)
+    habits = np.eye(4 * copies).reshape(copies, 4, -1)[np.arange(size) % copies]
     features = np.dstack([np.eye(127)[place][:, None].repeat(4, axis=1), habits])
-    return with_no_horizon(ub, seed, np.eye(635)[arrivals], np.eye(635)[0], features, 0.7)
+    return with_no_horizon(ub, seed, np.eye(size)[arrivals], np.eye(size)[0], features, 0.7)
+
+
+def maze_with_a_first_step(ub, seed):
+    """As `with_memory` lays it out, with a copy for no last action. This one is solved by elimination."""
+    return maze_with_memory(ub, seed, copies=5)
 
 
 def random_mdp(ub, seed):
@@ -229,6 +235,9 @@ JOBS = {
         tree, given_link_effects, seed
     ),
     "No horizon: the maze with memory": lambda tree, seed: in_a_process(tree, maze_with_memory, seed),
+    "No horizon: the maze with a first step": lambda tree, seed: in_a_process(
+        tree, maze_with_a_first_step, seed
+    ),
     "No horizon: a random MDP": lambda tree, seed: in_a_process(tree, random_mdp, seed),
     "No horizon: a grid": lambda tree, seed: in_a_process(tree, endless_grid, seed),
     "100 effective draws": lambda tree, seed: in_a_process(tree, draws, seed),

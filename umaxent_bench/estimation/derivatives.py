@@ -86,9 +86,8 @@ class Derivatives:
     x: Floats
     directions: Floats
     labels: pd.Index | None = None  # These are the labels of the tracks or trips.
-    one_sided: bool = field(
-        default=False, init=False
-    )  # One-sided differences need half the evaluations, and give five digits in place of ten.
+    # One-sided differences need half the evaluations, and give five digits in place of ten.
+    one_sided: bool = field(default=False, init=False)
 
     def information(self) -> Floats:
         """Return the observed information, the priors' share included."""

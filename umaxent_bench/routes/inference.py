@@ -33,9 +33,8 @@ class InferredTrips(NamedTuple):
     """The trips of one task."""
 
     numbers: Integers | None  # Theirs among all the trips, unless they are all.
-    kinds: Sequence[
-        Any
-    ]  # The same trips as `ExactTrips` or `TripsByGPS`: for each kind, and then for any strays.
+    # The same trips as `ExactTrips` or `TripsByGPS`: for each kind, and then for any strays.
+    kinds: Sequence[Any]
 
 
 class RouteInference:

@@ -25,9 +25,8 @@ Reading = Names | Sequence[str]  # A sensor's symbols, or the columns of its rea
 class Trajectories:
     table: Table
     names: Names
-    observations: dict[
-        SensorKey, list[Array] | Array
-    ]  # By sensor. A lone one has the key None, and the column "observation".
+    # By sensor. A lone one has the key None, and the column "observation".
+    observations: dict[SensorKey, list[Array] | Array]
     actions: list[Array] | Array | None
     tracks: Integers  # Of each row, as is the next.
     steps: Integers

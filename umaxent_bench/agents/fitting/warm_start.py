@@ -34,9 +34,8 @@ def suits_a_warm_start(problem: Problem, mdp: MDP, tracks: Tracks, max_iter: int
         len(tracks) >= _MANY_TRACKS
         and len(problem.pool.tasks) == 1
         and 0 < parameters.size == parameters.weights.size <= _FEW_WEIGHTS <= max_iter
-        and (
-            parameters.weights.precision.all() or problem.settings.dimensions == parameters.size
-        )  # No drift.
+        # Otherwise the weights could drift along a direction that neither a prior nor the data fix.
+        and (parameters.weights.precision.all() or problem.settings.dimensions == parameters.size)
         and tracks.offsets[-1]
         >= _MANY_TRACKS * (mdp.horizon or 10) / 2  # Planning is not the expensive part.
     )

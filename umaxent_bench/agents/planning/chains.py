@@ -21,10 +21,8 @@ from ..model.pattern import Pattern
 
 _FEW_STATES = 200  # Up to here even a dense elimination is quick.
 _MOST_STEPS = 200  # Of BiCGSTAB, after which the chain is factorised.
-_EXACT, _ROUNDING = (
-    1e-14,
-    1e-12,
-)  # Relative residuals: the one that is asked for, and the one that is accepted.
+# These are relative residuals: the one that is asked for, and the one that is accepted.
+_EXACT, _ROUNDING = 1e-14, 1e-12
 
 
 class Chain:

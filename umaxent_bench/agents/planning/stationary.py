@@ -10,6 +10,7 @@ from .chains import Chain
 from .contract import Planner, empty_plan
 
 MOST_NEWTON_STEPS = 1000
+_ROUGH = 1e-3  # The information only preconditions a search, so this relative error does no harm.
 
 
 class StationaryPlanner(Planner):
@@ -48,7 +49,9 @@ class StationaryPlanner(Planner):
         expected = np.einsum("sa,sak->ks", policy, features)
         if self._stops is None:  # A constant changes no choice, and would cost digits.
             expected -= expected.mean(axis=1, keepdims=True)
-        ahead = np.array([multiply(self._onward, chain.solve(feature.copy())) for feature in expected])
+        tolerance = _ROUGH * (1 - mdp.discount)
+        totals = [chain.solve(feature.copy(), tolerance=tolerance) for feature in expected]
+        ahead = np.array([multiply(self._onward, total) for total in totals])
         q = features + mdp.discount * ahead.T.reshape(features.shape)
         advantages = q - np.einsum("sa,sak->sk", policy, q)[:, None]
         scores = (advantages * np.sqrt(visits[0][:, None] * policy)[..., None]).reshape(-1, mdp.n_features)

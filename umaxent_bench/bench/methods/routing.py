@@ -29,10 +29,8 @@ if TYPE_CHECKING:
 _POPULARITY_POWERS = (0.1, 0.2, 0.3, 0.45, 0.6, 1.0)
 _PRIOR_FOR_KINDS = 5.0
 _BACK_OFFS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
-_TUNING_SHARE, _MOST_TUNING_ROUTES = (
-    0.2,
-    2000,
-)  # Of the training routes, on which a rival's one setting is chosen.
+# A rival's one setting is chosen on this share of the training routes.
+_TUNING_SHARE, _MOST_TUNING_ROUTES = 0.2, 2000
 
 SomeRoute = TypeVar("SomeRoute", bound=Route)
 

@@ -78,11 +78,9 @@ def _settle(descent: Descending, refit: Callable[[Problem], None], corrects: boo
         if not descent.solution.converged:
             break
         scales = {block.key: block.scale for block in blocks}
-        if (
-            looks_ahead and measured.at is not None and steps.is_stuck()
+        if looks_ahead and measured.at is not None and steps.is_stuck():
             # The predicted marginal likelihood is alternating between two peaks, so plain steps are taken
             # from now on.
-        ):
             looks_ahead, steps = False, _Damper()
         measured = measured if looks_ahead else measured._replace(at=None)
         wanted, gain = _wanted(blocks, measured)

@@ -36,12 +36,9 @@ _ROUND = 8  # The fewest gradients between two fits of the surrogate.
 _EXACT_EVERY = 100
 # A distant proposal whose acceptance probability exceeds this shows that the posterior has a long tail.
 _TAIL_PROBABILITY = 1e-3
-_EARLY_DRAWS, _REDRAWS = (
-    200,
-    8,
-    # Once a tail has shown, each draw makes `_REDRAWS` independent proposals. If the early draws show none,
-    # only one draw in `_REDRAWS` makes one.
-)
+# Once a tail has shown, each draw makes `_REDRAWS` independent proposals. If the early draws show none, only
+# one draw in `_REDRAWS` makes one.
+_EARLY_DRAWS, _REDRAWS = 200, 8
 
 
 class Energy(NamedTuple):

@@ -91,9 +91,8 @@ def read(header: Document, archive: Archive, record: Record) -> RouteModel:
     left_out = None
     if header["left_out"]:
         counts = archive[header["left_out"]].astype(np.int64)
-        left_out = np.pad(
-            counts, [(0, 0), (0, len(LEFT_OUT) - counts.shape[1])]
-        )  # Format 2 had fewer columns.
+        # Format 2 had fewer columns.
+        left_out = np.pad(counts, [(0, 0), (0, len(LEFT_OUT) - counts.shape[1])])
         if trip_ids is not None and len(trip_ids) != len(left_out):
             raise ValueError("its trips and their ids do not fit one another")
     gps = header["gps"] and GPS(*header["gps"])
