@@ -179,7 +179,7 @@ def diagnostics():
 
     def run():
         fit = fitting()  # A fit keeps its diagnostics, so each call needs a new one.
-        return fit.weights, fit.standard_errors(), fit.identifiability()
+        return fit.weights, fit.standard_errors("hessian"), fit.identifiability()
 
     def check(answer):
         expected = partial(references.log_likelihood, model, pings, None)

@@ -17,7 +17,7 @@ from tests.benchmarks import commands, problems
 from tests.benchmarks.commands import ROOT, output_in
 
 PROBLEMS = 3
-WARM_SECONDS = 4
+WARM_SECONDS = 8
 ARENA = "The arena"
 ONE_CORE = dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "1")
 
