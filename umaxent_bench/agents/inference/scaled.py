@@ -33,7 +33,9 @@ _COSTS = {
 # a block spends the last on each band at each state.
 _BANDED_COSTS = 0.6, 0.22, 0.7
 _CACHED_STATES, _BAND_WIDTHS = 2400, (8, 16)  # These keep one step of a block in the L1 cache.
-_FEWEST_BANDED_STATES = 17  # With fewer, the padding around the bands costs more than they save.
+# With fewer states, the padding around the bands costs more than they save, unless the tracks are too few to
+# fill a block.
+_FEWEST_BANDED_STATES = 17
 _MOST_CELLS, _HELD_CELLS = 10**8, 10**6
 _SAMPLED = 4096
 _TINY = 2 * 10**6  # Below this many edges times steps, comparing widths would cost more than it could save.
@@ -61,7 +63,7 @@ def best_shape(mdp: MDP, tracks: Tracks, shortest: int) -> Shape:
     fewest, most = _BAND_WIDTHS
     band_width = min(max(_CACHED_STATES // padded // fewest, 1) * fewest, most, n_tracks or 1)
 
-    suits_bands = layers == 1 and n_states >= _FEWEST_BANDED_STATES
+    suits_bands = layers == 1 and (n_states >= _FEWEST_BANDED_STATES or n_tracks < fewest)
 
     def step(width: int) -> float:
         return n_states * _COSTS[width][0] + min(layers, width, n_tracks) * n_edges * _COSTS[width][1]
