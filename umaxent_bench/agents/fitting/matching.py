@@ -77,6 +77,7 @@ class _TotalsDerivatives(Derivatives):
             mdp.discount,
             1.0,
             np.zeros(len(self.x)),
+            None,
         )
         return null_directions(self.parameters.n * fisher / ranges / ranges[:, None], self.parameters.n)
 

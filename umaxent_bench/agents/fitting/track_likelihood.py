@@ -112,7 +112,7 @@ class TrackLikelihood(Likelihood):
         if self._fused_in_use:
             policy, visits = self._fused_in_use.policy_and_visits()
             plan = bare_plan(mdp, policy)
-            return hessian(mdp.transition_rows, features, plan, visits, mdp.discount, 1.0, no_ridge)
+            return hessian(mdp.transition_rows, features, plan, visits, mdp.discount, 1.0, no_ridge, None)
         return self._planner.information(self._counts.taken)
 
     def release(self) -> None:

@@ -57,13 +57,12 @@ def best_shape(mdp: MDP, tracks: Tracks, shortest: int) -> Shape:
     layers = 1 if tracks.actions is None else mdp.n_actions + 1
     steps = max(tracks.longest, shortest) + 1
     times = mdp.horizon or 1
+    fewest, most = _BAND_WIDTHS
+    suits_bands = layers == 1 and (n_states >= _FEWEST_BANDED_STATES or n_tracks < fewest)
     bands = mdp.pattern.bands[0]
     padded = bands.stride - bands.margin
     n_bands = len(bands.shifts)
-    fewest, most = _BAND_WIDTHS
     band_width = min(max(_CACHED_STATES // padded // fewest, 1) * fewest, most, n_tracks or 1)
-
-    suits_bands = layers == 1 and (n_states >= _FEWEST_BANDED_STATES or n_tracks < fewest)
 
     def step(width: int) -> float:
         return n_states * _COSTS[width][0] + min(layers, width, n_tracks) * n_edges * _COSTS[width][1]

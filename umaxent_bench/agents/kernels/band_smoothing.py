@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.kernels.extensions.jit import in_place, inlined, kernel
+from umaxent_bench.kernels.extensions.jit import in_place, inlined
 from umaxent_bench.kernels.extensions.lanes import Lanes, lanes_of, splat, total
 from umaxent_bench.kernels.extensions.runs import ONES, RUN, add_run, load_run, store_run
 from umaxent_bench.kernels.extensions.subnormals import flush_subnormals, restore_subnormals
-from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Floats, Integers, Mask
 
 from .block_smoothing import SAFE_LOG, SMALL, TOO_LARGE, TOO_SMALL, lay_out, weigh
@@ -43,36 +42,24 @@ class BandScratch(NamedTuple):
 
     alpha: Floats  # B * L * W vectors
     beta: Floats  # 2 * W
-    ends: (
-        Floats  # 2 + T: the start, the sum of the first betas, and the posterior of a last step at each time
-    )
+    # 2 + T: the start, the sum of the first betas, and the posterior of a last step at each time
+    ends: Floats
     shrinks: Floats  # (B, L + 2, W): by which each step's evidence was rescaled; the last scale; its logs
     spare: Floats  # (2, W)
     cells: Integers  # (L, W), where each step's row of the evidence table starts
 
 
-@kernel
-def find_bands(transitions: Rows, n_states: int) -> tuple[Integers, int, int, Integers]:
-    """Return the fields of `Bands`, and each entry's place in an array that has a vector for each band."""
-    starts, targets, _ = transitions
-    n_actions = (len(starts) - 1) // n_states
-    n_bands = 0
-    margin = 0
-    band_of, shifts = np.zeros(2 * n_states, np.int64), np.zeros(2 * n_states + GROUP, np.int64)
-    for s in range(n_states):
-        for j in range(starts[s * n_actions], starts[(s + 1) * n_actions]):
-            shift = int(np.int64(targets[j])) - s
-            if not band_of[n_states + shift]:
-                shifts[n_bands] = shift
-                band_of[n_states + shift] = n_bands + 1
-                n_bands = n_bands + 1
-                margin = max(margin, -(-abs(shift) // RUN) * RUN)
-    stride = margin - (-n_states // RUN) * RUN
-    places = np.empty(len(targets), np.uint32)
-    for s in range(n_states):
-        for j in range(starts[s * n_actions], starts[(s + 1) * n_actions]):
-            places[j] = (band_of[n_states + np.int64(targets[j]) - s] - 1) * stride + margin + s
-    return shifts[: -(-n_bands // GROUP) * GROUP], margin, stride, places
+def find_bands(sources: Integers, targets: Integers, n_states: int) -> tuple[Bands, Integers]:
+    """Return the bands of these moves, and each move's place in an array that has a vector for each band."""
+    offsets = targets.astype(np.int64) - sources + n_states
+    is_used = np.bincount(offsets) > 0
+    used = is_used.nonzero()[0] - n_states
+    shifts = np.zeros(math.ceil(len(used) / GROUP) * GROUP, np.int64)
+    shifts[: len(used)] = used
+    margin = math.ceil(max(-used[0], used[-1]) / RUN) * RUN
+    stride = margin + math.ceil(n_states / RUN) * RUN
+    places = (is_used.cumsum() - 1)[offsets] * stride + margin + sources
+    return Bands(shifts, margin, stride), places.astype(np.uint32)
 
 
 @inlined

@@ -222,10 +222,11 @@ def smooth_blocks(
     room = layers.shape[1] - 1
     zero = splat(0.0, lanes_of(ones))
     one = splat(1.0, zero)
-    flows.fill(0.0)
-    ended.fill(0.0)
+    # As vectors, they share one compiled `fill`.
+    flows.reshape(flows.size).fill(0.0)
+    ended.reshape(ended.size).fill(0.0)
     began.fill(0.0)
-    emitted.fill(0.0)
+    emitted.reshape(emitted.size).fill(0.0)
     log_likelihood = 0.0
     n_aside = 0
     mode = flush_subnormals()

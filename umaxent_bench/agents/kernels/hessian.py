@@ -19,7 +19,7 @@ _ONES = (1.0,) * WIDTH
 
 
 @inlined
-def _add_products(offsets: Floats, masses: Floats, count: int, size: int, sums: Floats) -> None:
+def _add_products(offsets: Floats, masses: Floats, count: np.int64, size: int, sums: Floats) -> None:
     """Add to the lower triangle of `sums` the first `count` terms of  mass * outer(offset, offset).
 
     A block of four rows and two runs just fits in the registers.
@@ -65,12 +65,14 @@ def hessian(
     discount: float,
     decay: float,
     ridge: Floats,
+    tilts: Floats | None,
 ) -> Floats:
     """Return  sum_t decay^t sum_s visits Cov_a(grad Q) + diag(ridge),  as a (K, K) array.
 
     `decay` is the discount for the dual's Hessian, and 1 for the Fisher information. Tilted outcomes respond
     to the weights too, so their covariance is over the action and its outcome together. With features of the
-    state alone, that is over the next state.
+    state alone, that is over the next state. `tilts` is the plan's outcomes, or None, which spares Numba from
+    compiling for tilted ones.
     """
     starts, successors, _ = transitions
     policy, outcomes = plan.policy, plan.outcomes
@@ -80,8 +82,7 @@ def hessian(
     n_pairs = n_states * n_actions
     per_pair = len(features.starts) == n_pairs + 1
     n_rows = len(features.starts) - 1
-    tilted = len(outcomes) > 1
-    n_terms = len(successors) if tilted else n_pairs
+    n_terms = len(successors) if len(outcomes) > 1 else n_pairs
     chunks = (size + WIDTH - 1) // WIDTH
     dense = np.zeros((chunks * n_rows, WIDTH))
     for row in range(n_rows):
@@ -91,7 +92,7 @@ def hessian(
     later, now = np.zeros((chunks * n_states, WIDTH)), np.zeros((chunks * n_states, WIDTH))
     offsets = np.empty((chunks * n_terms, WIDTH))
     masses = np.empty(n_terms)
-    term_of = np.zeros(n_states, np.int64)  # Of each next state, plus 1.
+    term_of = np.empty(n_states, np.int64)  # Of each next state, plus 1.
     sums = np.zeros((chunks * WIDTH, chunks * WIDTH))
     count = 0
     for t in range(horizon - 1, -1, -1):
@@ -104,7 +105,8 @@ def hessian(
                 offsets[chunk * n_terms :],
                 dense[chunk * n_rows :],
             )
-            term_of.fill(0)
+            for s in range(n_states):
+                term_of[s] = 0
             count = 0
             for s in range(n_states):
                 first = count
@@ -116,7 +118,7 @@ def hessian(
                     for j in entries_of(starts, pair):
                         q = q + discount * probabilities[j] * load(ahead, successors[j], zero)
                     value = value + acting[s, a] * q
-                    if not tilted:
+                    if tilts is None or len(tilts) == 1:
                         masses[np.uint64(count)] = mass
                         store(terms, count, q)
                         count += 1
@@ -132,7 +134,8 @@ def hessian(
                 for term in range(first, count):
                     store(terms, term, load(terms, term, zero) - value)
         if t < horizon - 1 or per_pair:  # At the last step, every action has the same features of the state.
-            _add_products(offsets, masses, count, size, sums)
+            # Without the cast, Numba would compile it once more for the literal 0.
+            _add_products(offsets, masses, np.int64(count), size, sums)
         later, now = now, later
     result = np.empty((size, size))
     for k in range(size):

@@ -56,7 +56,7 @@ def _evaluate(dual: Matching, weights: Floats) -> tuple[float, Floats]:
         dual.weights[k] = weights[k]
     if has_moved:
         reward = linear_reward(dual.features, weights, dual.action_mask)
-        back_up(dual.transitions, reward, dual.discount, dual.plan)
+        back_up(dual.transitions, reward, dual.discount, dual.plan, dual.plan.outcomes)
     totals = visit(dual.transitions, dual.start, dual.plan, dual.discount, dual.visits)
     for s in range(n_states):
         for a in range(n_actions):
@@ -76,7 +76,10 @@ def _hessian(dual: Matching) -> Floats:
     if is_near:
         return dual.kept[:size].copy()
     discount = dual.discount
-    block = hessian(dual.transitions, dual.features, dual.plan, dual.visits, discount, discount, dual.ridge)
+    plan = dual.plan
+    block = hessian(
+        dual.transitions, dual.features, plan, dual.visits, discount, discount, dual.ridge, plan.outcomes
+    )
     for k in range(size):
         dual.kept[size, k] = dual.weights[k]
         for j in range(size):

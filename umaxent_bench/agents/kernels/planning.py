@@ -84,12 +84,13 @@ def _tilt(
 
 
 @kernel
-def back_up(transitions: Rows, reward: Floats, discount: float, plan: Plan) -> None:
+def back_up(transitions: Rows, reward: Floats, discount: float, plan: Plan, tilts: Floats | None) -> None:
     """Fill `plan` from its last row of values, with  V = logsumexp Q.
 
-    A plan with outcomes of its own for each step is the non-causal model's.
+    The non-causal model passes the plan's outcomes as `tilts`, with a row to fill for each step. Given None,
+    Numba does not compile that model.
     """
-    policy, log_policy, values, outcomes = plan
+    policy, log_policy, values, _ = plan
     horizon, n_states, n_actions = policy.shape
     like = lanes_of(ONES)
     pair_blocks = (n_states * n_actions + WIDTH - 1) // WIDTH
@@ -102,10 +103,10 @@ def back_up(transitions: Rows, reward: Floats, discount: float, plan: Plan) -> N
         q = log_policy[t]
         probabilities = policy[t]
         best = values[t]
-        if len(outcomes) == 1:
+        if tilts is None or len(tilts) == 1:
             action_values(transitions, reward, values[t + 1], discount, q, best)
         else:
-            _tilt(transitions, reward, values[t + 1], sums, outcomes[t], q, best)
+            _tilt(transitions, reward, values[t + 1], sums, tilts[t], q, best)
         for s in range(n_states):
             for a in range(n_actions):
                 q[s, a] -= best[s]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umaxent_bench.kernels.extensions.jit import kernel
+from umaxent_bench.kernels.extensions.jit import inlined, kernel
 from umaxent_bench.kernels.sparse import Rows
 from umaxent_bench.kernels.types import Array, Floats, Integers
 
@@ -57,6 +57,37 @@ def boxes_around(means: Floats, std: Floats, order: Integers) -> Floats:
     return boxes
 
 
+@inlined
+def _gaussian_cost(boxes: Floats, node: int, readings: Floats, t: int, floors: Floats) -> float:
+    """Return a lower bound on minus the log-density of any state in the node's box, less the floors."""
+    cost = 0.0
+    box = np.uint64(node)
+    for d in range(np.uint64(len(floors))):
+        reading = readings[np.uint64(t), d]
+        if reading == reading:
+            miss = max(boxes[box, d, _LOW] - reading, reading - boxes[box, d, _HIGH], 0.0)
+            z = miss * boxes[box, d, _SHARPNESS]
+            cost += z * z / 2 + boxes[box, d, _LOG_STD] - floors[d]
+    return cost
+
+
+@inlined
+def _symbol_cost(channels: Rows, symbols: Integers, t: int, s: int) -> float:
+    """Return minus the log-probability that this state shows the step's symbols."""
+    row_starts, emitters, symbol_logs = channels
+    cost = 0.0
+    for k in range(symbols.shape[1]):
+        if symbols[t, k] >= 0:
+            first = np.int64(row_starts[symbols[t, k]])
+            end = np.int64(row_starts[symbols[t, k] + 1])
+            last = end
+            while first < last:
+                middle = (first + last) // 2
+                first, last = (middle + 1, last) if emitters[middle] < s else (first, middle)
+            cost -= symbol_logs[first] if first < end and emitters[first] == s else -math.inf
+    return cost
+
+
 @kernel
 def shortlists(
     index: SensorIndex, readings: Floats, symbols: Integers, depths: Floats, peaks: Floats, rests: Floats
@@ -66,7 +97,8 @@ def shortlists(
     `readings` is (steps, D), and `symbols` (steps, channels) holds rows of the channels, or -1. Each
     step's best log goes to `peaks`, and is taken from the others. `rests` bounds those left out.
     """
-    boxes, order, leaves, (row_starts, emitters, symbol_logs) = index
+    boxes, order, leaves, channels = index
+    row_starts, emitters, _ = channels
     steps, dimensions = readings.shape
     inner = len(boxes) - len(order)
     starts = np.zeros(steps + 1, np.uint64)
@@ -78,31 +110,6 @@ def shortlists(
     stacked_costs = np.empty(30 * _FAN)
     floors = np.empty(dimensions)
     size = 0
-
-    def gaussian_cost(t: int, node: int) -> float:
-        """At most minus the log-density of any state in the box, less the floors."""
-        cost = 0.0
-        box = np.uint64(node)
-        for d in range(np.uint64(dimensions)):
-            reading = readings[np.uint64(t), d]
-            if reading == reading:
-                miss = max(boxes[box, d, _LOW] - reading, reading - boxes[box, d, _HIGH], 0.0)
-                z = miss * boxes[box, d, _SHARPNESS]
-                cost += z * z / 2 + boxes[box, d, _LOG_STD] - floors[d]
-        return cost
-
-    def symbol_cost(t: int, s: int) -> float:
-        cost = 0.0
-        for k in range(symbols.shape[1]):
-            if symbols[t, k] >= 0:
-                first = np.int64(row_starts[symbols[t, k]])
-                end = np.int64(row_starts[symbols[t, k] + 1])
-                last = end
-                while first < last:
-                    middle = (first + last) // 2
-                    first, last = (middle + 1, last) if emitters[middle] < s else (first, middle)
-                cost -= symbol_logs[first] if first < end and emitters[first] == s else -math.inf
-        return cost
 
     for t in range(steps):
         # Each reading's least cost is taken out by itself, so that a wild one cannot round away the others.
@@ -131,7 +138,8 @@ def shortlists(
             for j in range(first, end):
                 s = emitters[j]
                 found[count] = s
-                costs[count] = gaussian_cost(t, leaves[s]) + symbol_cost(t, s)
+                costs[count] = _gaussian_cost(boxes, leaves[s], readings, t, floors)
+                costs[count] += _symbol_cost(channels, symbols, t, s)
                 best = costs[count] if costs[count] < best else best
                 count = count + 1
         elif has_reading:
@@ -146,12 +154,12 @@ def shortlists(
                 if not stacked_costs[height] <= best + depth:
                     continue
                 for child in range(_FAN * node + 1, min(_FAN * node + _FAN + 1, len(boxes))):
-                    cost = gaussian_cost(t, child)
+                    cost = _gaussian_cost(boxes, child, readings, t, floors)
                     if not (cost <= best + depth and cost < math.inf):
                         continue
                     if child >= inner:
                         s = order[np.uint64(child - inner)]
-                        cost += symbol_cost(t, s)
+                        cost += _symbol_cost(channels, symbols, t, s)
                         found[np.uint64(count)] = s
                         costs[np.uint64(count)] = cost
                         best = min(best, cost)

@@ -33,9 +33,8 @@ def _list_moves(transitions: Rows, outcomes: Floats, s: int, acts: Floats, moves
         for j in entries_of(starts, s * n_actions + a):
             top = scratch[successors[j], 0]
             if acts[a] > -math.inf and outcomes[j] > 0:
-                scratch[successors[j], 1] += (1.0 if acts[a] == top else math.exp(acts[a] - top)) * outcomes[
-                    j
-                ]
+                odds = 1.0 if acts[a] == top else math.exp(acts[a] - top)
+                scratch[successors[j], 1] += odds * outcomes[j]
     ends[s] = starts[s * n_actions]
     for j in range(starts[s * n_actions], starts[(s + 1) * n_actions]):
         target = successors[j]

@@ -47,8 +47,7 @@ class Pattern:
     @cached
     def bands(self) -> tuple[Bands, Integers]:
         """The moves by their shift, and where among the bands each entry of the transitions lies."""
-        shifts, margin, stride, places = find_bands(self._transitions, self._n_states)
-        return Bands(shifts, margin, stride), places
+        return find_bands(self.sources, self._transitions.columns, self._n_states)
 
     @cached
     def most_targets(self) -> int:

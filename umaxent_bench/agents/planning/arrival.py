@@ -52,12 +52,12 @@ class ArrivalPlanner(StationaryPlanner):
         plan = self._plan_to_improve()
         mdp = self.mdp
         if self._warm_start is not None or mdp.discount < 1:
-            back_up(self._onward, reward, mdp.discount, plan)
+            back_up(self._onward, reward, mdp.discount, plan, None)
             if self._improve(plan, reward):
                 return plan
         for haste in (3.0, 0.0):  # Head for the nearest end; failing that, wander.
             plan.values[1] = -haste * np.nan_to_num(mdp.moves_to_an_end, posinf=0.0)
-            back_up(self._onward, mdp.action_mask, mdp.discount, plan)
+            back_up(self._onward, mdp.action_mask, mdp.discount, plan, None)
             if self._improve(plan, reward):
                 return plan
         raise OutOfRangeError(
@@ -78,7 +78,7 @@ class ArrivalPlanner(StationaryPlanner):
                 return False
             change = np.abs(better - values).max()
             values[:] = better
-            back_up(self._onward, reward, discount, plan)
+            back_up(self._onward, reward, discount, plan, None)
             tolerance = 1e-11 * np.abs(values).max()
             if change <= 1e-7 + tolerance and np.abs(plan.values[0] - values).max() <= 1e-10 + tolerance:
                 self._warm_start = values

@@ -29,7 +29,7 @@ class DiscountedPlanner(StationaryPlanner):
         plan = self._plan_to_improve()
         discount = self.mdp.discount
         backed_up, values = plan.values
-        back_up(self._onward, reward, discount, plan)
+        back_up(self._onward, reward, discount, plan, None)
         for _ in range(MOST_NEWTON_STEPS):
             gap = backed_up - values
             gap -= gap.sum() / len(gap)
@@ -39,7 +39,7 @@ class DiscountedPlanner(StationaryPlanner):
                 tolerance = min(max(size, 1e-16 / size), 0.1) * (1 - discount)
                 values += self._chain(plan).solve(gap, tolerance=tolerance)
                 values -= values.sum() / len(gap)
-                back_up(self._onward, reward, discount, plan)
+                back_up(self._onward, reward, discount, plan, None)
             if not size > 1e-10:  # Convergence is quadratic, so that last step reached rounding error.
                 self._warm_start = values if np.isfinite(size) else None
                 return plan

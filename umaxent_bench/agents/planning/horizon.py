@@ -25,7 +25,7 @@ class HorizonPlanner(Planner):
         plan = self.latest if hasattr(self, "latest") else self.empty_plan(mdp)
         if len(plan.outcomes) == 1 and plan.outcomes.base is not mdp.transition_rows.values:
             plan = plan._replace(outcomes=mdp.transition_rows.values[None])
-        back_up(self._onward, reward, mdp.discount, plan)
+        back_up(self._onward, reward, mdp.discount, plan, _tilts(plan))
         return plan
 
     def _pull_back(self, taken: Floats, in_moves: Floats) -> Floats:
@@ -37,11 +37,15 @@ class HorizonPlanner(Planner):
     def _information(self, visits: Floats) -> Floats:
         mdp = self.mdp
         no_ridge = np.zeros(self.mdp.n_features)
-        return hessian(
-            self._onward, mdp.feature_table.rows, self._until_the_end(), visits, mdp.discount, 1.0, no_ridge
-        )
+        plan, features = self._until_the_end(), mdp.feature_table.rows
+        return hessian(self._onward, features, plan, visits, mdp.discount, 1.0, no_ridge, _tilts(plan))
 
     def _until_the_end(self) -> Plan:
         return (
             self.latest if self._stops is None else self.latest._replace(outcomes=self._onward.values[None])
         )
+
+
+def _tilts(plan: Plan) -> Floats | None:
+    """Only a non-causal plan has outcomes of its own for each step."""
+    return plan.outcomes if len(plan.outcomes) > 1 else None

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
-from numba.core import compiler, compiler_machinery, lowering, typed_passes
+from numba.core import compiler, compiler_machinery, lowering, typed_passes, untyped_passes
 from numba.extending import overload
 
 from .cache import Cache
@@ -38,6 +38,11 @@ class _CompactLowering(typed_passes.NativeLowering):  # type: ignore[misc]
     lowering_class = _CompactLower
 
 
+# These inline closures and fuse array expressions. Kernels have neither, and skipping them saves a twentieth
+# of the time to compile.
+_UNNEEDED_PASSES = untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites
+
+
 class _CompactCompiler(compiler.CompilerBase):  # type: ignore[misc]
     def compile_extra(self, function: Callable[..., object]) -> compiler.CompileResult:
         """Compiling makes millions of objects, and the collector's sweeps would be a tenth of its time."""
@@ -55,6 +60,7 @@ class _CompactCompiler(compiler.CompilerBase):  # type: ignore[misc]
         pipeline.passes = [
             (_CompactLowering if step is typed_passes.NativeLowering else step, purpose)
             for step, purpose in pipeline.passes
+            if step not in _UNNEEDED_PASSES
         ]
         pipeline.finalize()
         return [pipeline]
