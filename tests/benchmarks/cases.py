@@ -5,6 +5,7 @@ the answer's error, the most that is allowed, and the iteration count if there i
 public API alone, so that they run against old commits too.
 """
 
+import inspect
 import os
 import subprocess
 import sys
@@ -176,10 +177,12 @@ def routes(by_gps):
 def diagnostics():
     model, _, _, pings = problems.small_world(256)
     fitting = partial(package().fit_irl, small_mdp(model), pings, model.channel, prior_std=PRIOR_STD)
+    # The first release, which is this benchmark's reference, has only the Hessian's errors.
+    kind = ["hessian"] if inspect.signature(fitting().standard_errors).parameters else []
 
     def run():
         fit = fitting()  # A fit keeps its diagnostics, so each call needs a new one.
-        return fit.weights, fit.standard_errors("hessian"), fit.identifiability()
+        return fit.weights, fit.standard_errors(*kind), fit.identifiability()
 
     def check(answer):
         expected = partial(references.log_likelihood, model, pings, None)

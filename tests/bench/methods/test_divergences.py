@@ -94,3 +94,19 @@ def test_the_reward_distance_ignores_shaping_and_scale_and_nothing_else():
     left /= np.linalg.norm(left, axis=1, keepdims=True)
     assert distance.to(other) == pytest.approx(np.linalg.norm(left[0] - left[1]) / 2, abs=1e-7)
     assert distance.to(np.ones((4, 2))) == pytest.approx(0.5**0.5)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_figures")
+def test_each_learns_gridworld_from_exact_tracks(tmp_path):
+    (suite := tmp_path / "exact.toml").write_text("""
+        format = 1
+        experiment = "arena"
+        trials = 10
+        sizes = [1024]
+        scenario = { sensors = ["exact"], tuning = { trials = 2, prior_stds = [0.3, 1.0, 3.0] } }
+        worlds = [{ name = "Gridworld" }]
+        methods = [{ name = "IQ-Learn" }, { name = "AIRL" }, { name = "f-IRL" }]
+    """)
+    regrets = ub.run_suite(suite, out=tmp_path / "out", jobs=1).groupby("method")["regret"].mean()
+    assert (regrets < 0.15).tolist() == [True] * 3
