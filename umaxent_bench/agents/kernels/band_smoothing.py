@@ -42,7 +42,8 @@ class BandScratch(NamedTuple):
 
     alpha: Floats  # B * L * W vectors
     beta: Floats  # 2 * W
-    # 2 + T: the start, the sum of the first betas, and the posterior of a last step at each time
+    # These 2 + T vectors hold the start distribution, the sum of the first step's backward messages, and for
+    # each time the posterior over states of the tracks that end then.
     ends: Floats
     shrinks: Floats  # (B, L + 2, W): by which each step's evidence was rescaled; the last scale; its logs
     spare: Floats  # (2, W)
